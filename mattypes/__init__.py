@@ -1,0 +1,1 @@
+"""GPU sparse matrix types for Python and PETSc."""

@@ -1,0 +1,59 @@
+"""What many tests need: the public data files, and programs run in a process of their own."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parent.parent
+DATA = Path(os.environ.get("MATTYPES_TEST_DATA", ROOT.parent / "shared" / "data")).resolve()
+
+# Taken before MPI starts here: what it adds to the environment breaks a child's mpiexec.
+_ENVIRONMENT = {
+    **os.environ,
+    "PYTHONPATH": os.pathsep.join(filter(None, [str(ROOT), os.environ.get("PYTHONPATH")])),
+    "OMPI_ALLOW_RUN_AS_ROOT": "1",
+    "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
+    "OMPI_MCA_rmaps_base_oversubscribe": "1",
+    "OMPI_MCA_mpi_yield_when_idle": "1",
+    "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
+    "OMP_NUM_THREADS": "1",
+}
+
+
+def data_file(relative):
+    """The path of a public test file. Skips the test where the data is absent."""
+    if not DATA.is_dir():
+        pytest.skip(f"no test data in {DATA}; set MATTYPES_TEST_DATA")
+    return DATA / relative
+
+
+def data_files(pattern):
+    """Parameters for each public test file that matches, or one skip where the data is absent."""
+    found = [pytest.param(path, id=path.name) for path in sorted(DATA.glob(pattern))]
+    reason = f"no test data in {DATA}; set MATTYPES_TEST_DATA"
+    return found or [pytest.param(None, marks=pytest.mark.skip(reason=reason))]
+
+
+def run_python(*arguments, ranks=1, check=True, cwd=None, timeout=300, **environment):
+    """Run this Python on `arguments`, under mpiexec for several ranks, and return the result."""
+    command = [sys.executable, *map(str, arguments)]
+    if ranks > 1:
+        search = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+        command = [shutil.which("mpiexec", path=search), "-n", str(ranks), *command]
+    result = subprocess.run(
+        command,
+        env={**_ENVIRONMENT, **{name: str(value) for name, value in environment.items()}},
+        cwd=cwd,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        text=True,
+        timeout=timeout,
+        check=False,
+    )
+    if check:
+        assert result.returncode == 0, f"{command}\n{result.stdout}\n{result.stderr}"
+    return result
