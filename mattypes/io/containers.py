@@ -1,0 +1,90 @@
+"""What a file may be wrapped in: compression, and the SuiteSparse collection's archives."""
+
+import bz2
+import gzip
+import lzma
+import os
+import stat
+import tarfile
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path, PurePosixPath
+from typing import IO, Any, NamedTuple
+
+FilePath = str | os.PathLike[str]
+
+
+class Compression(NamedTuple):
+    magic: bytes
+    open: Callable[..., Any]
+
+
+COMPRESSIONS = {
+    ".gz": Compression(b"\x1f\x8b", gzip.open),
+    ".bz2": Compression(b"BZh", bz2.open),
+    ".xz": Compression(b"\xfd7zXZ\x00", lzma.open),
+}
+
+
+@contextmanager
+def unpacked(path: FilePath) -> Iterator[IO[bytes]]:
+    """The file's bytes, decompressed. A refusal raised while it is open gains the file's name."""
+    with refusals_in(path), ExitStack() as stack:
+        if not stat.S_ISREG(Path(path).stat().st_mode):
+            raise ValueError("not a regular file: a folder or a pipe cannot be read")
+        stream = stack.enter_context(Path(path).open("rb"))
+        start = peek(stream, 6)
+        for compression in COMPRESSIONS.values():
+            if start.startswith(compression.magic):
+                stream = stack.enter_context(compression.open(stream))
+        try:
+            yield stream
+        except (EOFError, OSError, zlib.error, lzma.LZMAError, tarfile.TarError) as error:
+            raise ValueError(f"the file is damaged or truncated ({error})") from None
+
+
+@contextmanager
+def refusals_in(place: FilePath) -> Iterator[None]:
+    """Put `place` before the message of a ValueError."""
+    try:
+        yield
+    except ValueError as error:
+        raise ValueError(f"{os.fspath(place)}: {error}") from None
+
+
+def peek(stream: IO[bytes], count: int) -> bytes:
+    start = stream.read(count)
+    stream.seek(0)
+    return start
+
+
+def is_archive(stream: IO[bytes]) -> bool:
+    return peek(stream, 262)[257:] == b"ustar"
+
+
+def has_member(stream: IO[bytes], ending: str) -> bool:
+    with tarfile.open(fileobj=stream, mode="r:") as archive:
+        return _find_member(archive, ending) is not None
+
+
+@contextmanager
+def member(stream: IO[bytes], ending: str) -> Iterator[IO[bytes]]:
+    """The archive's file NAME/NAME`ending`."""
+    with tarfile.open(fileobj=stream, mode="r:") as archive:
+        found = _find_member(archive, ending)
+        content = archive.extractfile(found) if found else None
+        if found is None or content is None:
+            names = ", ".join(archive.getnames()[:8])
+            raise ValueError(f"the archive has no NAME/NAME{ending}; it holds {names}")
+        with refusals_in(found.name):
+            yield content
+    stream.seek(0, os.SEEK_END)  # a compressed file's checksum is tested at its end
+
+
+def _find_member(archive: tarfile.TarFile, ending: str) -> tarfile.TarInfo | None:
+    for entry in archive:
+        path = PurePosixPath(entry.name)
+        if entry.isfile() and path.name == path.parent.name + ending:
+            return entry
+    return None

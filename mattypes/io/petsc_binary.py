@@ -1,0 +1,196 @@
+"""PETSc's binary format: big-endian objects, one after another, each led by a class id."""
+
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import IO
+
+import numpy as np
+from scipy import sparse
+
+from .containers import peek, refusals_in
+from .limits import MAX_INDEX, check_shape
+
+_VECTOR, _MATRIX, _INDEX_SET = 1211214, 1211216, 1211218
+_CLASS_IDS = range(1211211, 1211230)
+_DENSE = -1  # in place of a matrix's number of entries
+_INDEX_TYPES = (np.dtype(">i4"), np.dtype(">i8"))
+_SCALAR_TYPES = (np.dtype(">f4"), np.dtype(">f8"), np.dtype(">c16"))
+_CHUNK = 1 << 20  # row lengths read at a time
+
+
+@dataclass(frozen=True)
+class _Object:
+    """A matrix, vector or index set. Places are byte offsets."""
+
+    class_id: int
+    shape: tuple[int, int]
+    count: int  # of values
+    dense: bool
+    dtype: np.dtype
+    body: int
+    values: int
+
+    @property
+    def end(self) -> int:
+        return self.values + self.count * self.dtype.itemsize
+
+
+def is_petsc_binary(stream: IO[bytes]) -> bool:
+    return _index_type(stream) is not None
+
+
+def write_vector(stream: IO[bytes], values: np.ndarray) -> None:
+    """Write as a PETSc with 32-bit indices and the scalar type of `values` does."""
+    stream.write(np.array([_VECTOR, len(values)], ">i4").tobytes())
+    stream.write(values.astype(values.dtype.newbyteorder(">")).tobytes())
+
+
+class PetscBinary:
+    """An open PETSc binary file. Nothing is read until the file is known to hold it."""
+
+    def __init__(self, stream: IO[bytes]) -> None:
+        index_type = _index_type(stream)
+        if index_type is None:
+            raise ValueError("not a PETSc binary file")
+        self._stream = stream
+        self._index = index_type
+        self._size = stream.seek(0, os.SEEK_END)
+
+    def shape(self) -> tuple[int, int]:
+        """The shape of the first matrix."""
+        return self._first(_MATRIX, "matrix").shape
+
+    def rows(self, start: int, stop: int) -> sparse.csr_array:
+        """Rows `start` to `stop` of the first matrix, in the file's scalar type."""
+        matrix = self._first(_MATRIX, "matrix")
+        height, width = matrix.shape
+        if not 0 <= start <= stop <= height:
+            raise ValueError(f"rows {start} to {stop} are outside the {height} x {width} matrix")
+        if matrix.dense:
+            skipped, pointers = start * width, np.arange(stop - start + 1) * width
+            columns = np.arange(pointers[-1]) % max(width, 1)
+        else:
+            skipped, pointers, columns = self._pattern(matrix, start, stop)
+        values = self._read(matrix.values, matrix.dtype, len(columns), skipped)
+        index = np.int32 if len(columns) <= MAX_INDEX else np.int64
+        arrays = values, columns.astype(index, copy=False), pointers.astype(index)
+        rows = sparse.csr_array(arrays, shape=(stop - start, width))
+        rows.sum_duplicates()
+        return rows
+
+    def has_vector(self) -> bool:
+        """Whether a vector follows the first matrix."""
+        return self._vector_after_matrix() is not None
+
+    def vector(self) -> np.ndarray:
+        """The first vector after the first matrix, or else the first in the file."""
+        vector = self._vector_after_matrix() or self._first(_VECTOR, "vector")
+        return self._read(vector.values, vector.dtype, vector.count)
+
+    def _pattern(
+        self, matrix: _Object, start: int, stop: int
+    ) -> tuple[int, np.ndarray, np.ndarray]:
+        """How many entries precede the rows, and the rows' pointers and columns."""
+        height, width = matrix.shape
+        skipped = self._count_entries(matrix, 0, start)
+        total = skipped + self._count_entries(matrix, start, height)
+        if total != matrix.count:
+            raise ValueError(f"the rows have {total} entries, but the header says {matrix.count}")
+        lengths = self._read(matrix.body, self._index, stop - start, start)
+        pointers = np.concatenate([[0], np.cumsum(lengths)])
+        columns = self._read(matrix.body, self._index, int(pointers[-1]), height + skipped)
+        outside = (columns < 0) | (columns >= width)
+        if outside.any():
+            entry = outside.argmax()
+            row = start + np.searchsorted(pointers, entry, side="right") - 1
+            raise ValueError(
+                f"row {row} has column {columns[entry]}, outside the {height} x {width} matrix"
+            )
+        return skipped, pointers, columns
+
+    def _count_entries(self, matrix: _Object, start: int, stop: int) -> int:
+        total = 0
+        for first in range(start, stop, _CHUNK):
+            lengths = self._read(matrix.body, self._index, min(_CHUNK, stop - first), first)
+            wrong = (lengths < 0) | (lengths > matrix.count)
+            if wrong.any():
+                row = wrong.argmax()
+                raise ValueError(f"row {first + row} has the impossible length {lengths[row]}")
+            total += int(lengths.sum(dtype=np.int64))
+        return total
+
+    def _first(self, class_id: int, name: str) -> _Object:
+        for found in self._objects():
+            if found.class_id == class_id:
+                return found
+        raise ValueError(f"this PETSc binary file holds no {name} that can be read")
+
+    def _vector_after_matrix(self) -> _Object | None:
+        after_matrix = False
+        for found in self._objects():
+            if after_matrix and found.class_id == _VECTOR:
+                return found
+            after_matrix |= found.class_id == _MATRIX
+        return None
+
+    def _objects(self) -> Iterator[_Object]:
+        """The objects in order, up to the first of a class whose length is not known."""
+        offset = 0
+        while (class_id := self._class_id(offset)) in (_VECTOR, _MATRIX, _INDEX_SET):
+            with refusals_in(f"byte {offset}"):
+                found = self._object(class_id, offset)
+            yield found
+            offset = found.end
+
+    def _object(self, class_id: int, offset: int) -> _Object:
+        header = self._read(offset, self._index, 4 if class_id == _MATRIX else 2).tolist()
+        height, width, count = header[1:] if class_id == _MATRIX else (header[1], 1, _DENSE)
+        check_shape(height, width)
+        if count < _DENSE:
+            raise ValueError(f"the number of entries, {count}, is negative")
+        dense = count == _DENSE
+        body = offset + len(header) * self._index.itemsize
+        if dense:
+            count, values = height * width, body
+        else:
+            values = body + (height + count) * self._index.itemsize
+        dtype = self._index if class_id == _INDEX_SET else self._scalar_type(values, count)
+        return _Object(class_id, (height, width), count, dense, dtype, body, values)
+
+    def _scalar_type(self, offset: int, count: int) -> np.dtype:
+        """The type with which the values end at the next class id or at the end of the file.
+
+        The file does not record it. Narrow types go first: real values and the vector after them
+        can be just as long as complex values alone.
+        """
+        for dtype in _SCALAR_TYPES if count else [np.dtype(">f8")]:
+            end = offset + count * dtype.itemsize
+            if end == self._size or self._class_id(end) in _CLASS_IDS:
+                return dtype
+        raise ValueError(
+            f"the file is truncated, or has data that is not PETSc's: as float32, float64 or "
+            f"complex128, the {count} values end neither with the file nor at another object"
+        )
+
+    def _class_id(self, offset: int) -> int:
+        if offset + self._index.itemsize > self._size:
+            return 0
+        return int(self._read(offset, self._index, 1)[0])
+
+    def _read(self, offset: int, dtype: np.dtype, count: int, skipped: int = 0) -> np.ndarray:
+        offset += skipped * dtype.itemsize
+        if offset + count * dtype.itemsize > self._size:
+            raise ValueError(f"the file is truncated at byte {self._size}")
+        self._stream.seek(offset)
+        content = self._stream.read(count * dtype.itemsize)
+        return np.frombuffer(content, dtype, count).astype(dtype.newbyteorder("="))
+
+
+def _index_type(stream: IO[bytes]) -> np.dtype | None:
+    """The class id is as wide as every other integer in the file."""
+    start = peek(stream, 8)
+    for dtype in _INDEX_TYPES:
+        if int.from_bytes(start[: dtype.itemsize], "big") in _CLASS_IDS:
+            return dtype
+    return None

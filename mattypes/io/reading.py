@@ -1,0 +1,62 @@
+"""Read a file of any supported kind."""
+
+import numpy as np
+from scipy import sparse
+
+from . import matrix_market
+from .containers import FilePath, has_member, is_archive, member, unpacked
+from .petsc_binary import PetscBinary, is_petsc_binary
+
+_MATRIX_MEMBER, _VECTOR_MEMBER = ".mtx", "_b.mtx"
+
+
+def read_matrix(path: FilePath) -> sparse.csr_array:
+    """The file's matrix, with sorted columns, duplicates summed and stored zeros kept."""
+    with unpacked(path) as stream:
+        if is_petsc_binary(stream):
+            binary = PetscBinary(stream)
+            return binary.rows(0, binary.shape()[0])
+        if is_archive(stream):
+            with member(stream, _MATRIX_MEMBER) as content:
+                return matrix_market.read(content)
+        return matrix_market.read(stream)
+
+
+def shape_if_splittable(path: FilePath) -> tuple[int, int] | None:
+    """The matrix's shape if `read_rows` can read parts of it, as in PETSc binary; else None."""
+    with unpacked(path) as stream:
+        return PetscBinary(stream).shape() if is_petsc_binary(stream) else None
+
+
+def read_rows(path: FilePath, start: int, stop: int) -> sparse.csr_array:
+    """Rows `start` to `stop` of a PETSc binary matrix, without loading the others."""
+    with unpacked(path) as stream:
+        return PetscBinary(stream).rows(start, stop)
+
+
+def has_vector(path: FilePath) -> bool:
+    """Whether a matrix file also carries a right-hand side."""
+    with unpacked(path) as stream:
+        if is_petsc_binary(stream):
+            return PetscBinary(stream).has_vector()
+        return is_archive(stream) and has_member(stream, _VECTOR_MEMBER)
+
+
+def read_vector(path: FilePath) -> np.ndarray:
+    """The vector of a vector file, or the first right-hand side of a matrix file."""
+    with unpacked(path) as stream:
+        if is_petsc_binary(stream):
+            return PetscBinary(stream).vector()
+        if is_archive(stream):
+            with member(stream, _VECTOR_MEMBER) as content:
+                return _to_vector(matrix_market.read(content)[:, :1])
+        return _to_vector(matrix_market.read(stream))
+
+
+def _to_vector(column: sparse.csr_array) -> np.ndarray:
+    height, width = column.shape
+    if width != 1:
+        raise ValueError(f"a vector has one column, and this is a {height} x {width} matrix")
+    vector = np.zeros(height, column.dtype)
+    vector[np.diff(column.indptr) > 0] = column.data  # toarray would turn -0.0 into 0.0
+    return vector
