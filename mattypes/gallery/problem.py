@@ -1,0 +1,62 @@
+"""The record of a model problem, and what its makers share."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from numbers import Integral
+
+import numpy as np
+from scipy.sparse import csr_array
+
+_ROWS_PER_PASS = 1 << 14
+
+
+@dataclass(frozen=True)
+class Problem:
+    """A square matrix whose rows are made on demand.
+
+    `candidates(rows)` gives the columns, the values and a mask of those that exist, each with one
+    line per row and columns ascending. `coordinates(nodes)` gives the position of each node, a
+    block of rows, where the problem has rigid-body modes.
+    """
+
+    description: str
+    order: int
+    candidates: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray, np.ndarray]]
+    block_size: int = 1
+    coordinates: Callable[[np.ndarray], np.ndarray] | None = None
+
+    def __post_init__(self) -> None:
+        if self.order > np.iinfo(np.int64).max:
+            raise ValueError(f"{self.description} has too many rows for 64-bit indices")
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.order, self.order
+
+    def rows(self, start: int = 0, stop: int | None = None) -> csr_array:
+        """Rows `start` to `stop`, with global columns. By default, the whole matrix."""
+        stop = self.order if stop is None else stop
+        if not 0 <= start <= stop <= self.order:
+            raise ValueError(f"rows {start} to {stop} are not a range of {self.order} rows")
+        narrow = np.iinfo(np.int32).max
+        index = np.int32 if self.order <= narrow else np.int64
+        lengths, columns, values = [np.zeros(1, np.int64)], [np.empty(0, index)], [np.empty(0)]
+        # In passes, so that the padded candidates stay small beside the result.
+        for first in range(start, stop, _ROWS_PER_PASS):
+            rows = np.arange(first, min(first + _ROWS_PER_PASS, stop), dtype=np.int64)
+            column, value, exists = self.candidates(rows)
+            lengths.append(exists.sum(axis=1))
+            columns.append(column[exists].astype(index))
+            values.append(value[exists])
+        offsets = np.concatenate(lengths).cumsum()
+        if offsets[-1] <= narrow:
+            offsets = offsets.astype(index)
+        arrays = np.concatenate(values), np.concatenate(columns), offsets
+        return csr_array(arrays, shape=(stop - start, self.order))
+
+
+def checked_size(n: int) -> int:
+    """`n` as a Python integer, whose powers cannot overflow."""
+    if not isinstance(n, Integral) or n < 1:
+        raise ValueError(f"the grid size n must be a positive integer, not {n!r}")
+    return int(n)
