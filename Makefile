@@ -1,0 +1,59 @@
+PYTHON ?= python3
+RANKS ?= 2
+OPTIONS ?= -mat_type sellcuda -ksp_type cg -pc_type gamg -ksp_monitor
+
+DEFAULT_MATRIX := ../shared/data/matrices/bcsstk16.mtx.gz
+DEFAULT_PROBLEM := poisson
+ifeq ($(MATRIX)$(PROBLEM),)
+  MATRIX := $(wildcard $(DEFAULT_MATRIX))
+  ifeq ($(MATRIX),)
+    PROBLEM := $(DEFAULT_PROBLEM)
+    NOTICE := $(DEFAULT_MATRIX) is absent: solving the built-in $(PROBLEM) problem instead.
+  endif
+endif
+SYSTEM = $(strip $(if $(MATRIX),"$(MATRIX)") $(if $(PROBLEM),-problem $(PROBLEM)))
+
+IN_ENV := . .env/activate &&
+
+# All ranks are on this machine, and Open MPI's TCP transport complains about some networks.
+export OMPI_MCA_btl ?= self,sm
+
+.PHONY: help env solve test lint kernels bench clean
+
+help:
+	@echo 'make solve    solve a system; set MATRIX or PROBLEM, RANKS, OPTIONS'
+	@echo 'make test     run the tests; ARGS go to pytest'
+	@echo 'make lint     check style and types'
+	@echo 'make kernels  compile every CUDA kernel'
+	@echo 'make bench    time the product; ARGS go to the benchmark'
+	@echo 'make env      only build ./.env; then ". .env/activate" puts it in your shell'
+	@echo 'make clean    remove ./.env and what builds and tests leave'
+
+env:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 8))' || \
+	  { echo 'error: need Python 3.8 or later: make PYTHON=/path/to/python3' >&2; exit 1; }
+	@$(PYTHON) -m tools.environment $(EXTRA_PACKAGES)
+
+# One BLAS thread a rank, or the ranks' threads fight over the cores.
+solve: export OMP_NUM_THREADS ?= 1
+solve: env
+	$(if $(NOTICE),@echo '$(NOTICE)')
+	$(IN_ENV) mpiexec -n $(RANKS) mattypes solve $(SYSTEM) $(OPTIONS) $(ARGS)
+
+test: env
+	$(IN_ENV) python -m pytest $(ARGS)
+
+lint: env
+	$(IN_ENV) ruff check .
+	$(IN_ENV) ruff format --check .
+	$(IN_ENV) mypy
+
+kernels: env
+	$(IN_ENV) python -m pytest tests/test_kernels_compile.py $(ARGS)
+
+bench: env
+	$(IN_ENV) python -m benchmarks.product $(ARGS)
+
+clean:
+	rm -rf .env build dist *.egg-info .hypothesis .mypy_cache .pytest_cache .ruff_cache
+	find . -name __pycache__ -prune -exec rm -rf {} +

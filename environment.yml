@@ -1,0 +1,20 @@
+# What `make` installs in ./.env. With an NVIDIA driver it adds environment-gpu.yml.
+name: mattypes
+channels:
+  - conda-forge
+dependencies:
+  - python 3.12.*
+  - numba
+  - numpy
+  - scipy
+  # Types are registered through PETSc's ABI, so a new release is admitted once it is tested.
+  - petsc >=3.21,<3.27 real_*
+  - petsc4py
+  - openmpi
+  - mpi4py
+  - hypothesis
+  - mypy
+  - pip
+  - pytest
+  - ruff 0.16.*  # its formatting changes between minor releases
+  - setuptools >=70.1  # builds wheels with no other package

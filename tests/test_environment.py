@@ -1,0 +1,143 @@
+"""What the Makefile and its environment tool decide. Nothing is downloaded."""
+
+import shutil
+import subprocess
+
+import pytest
+
+from support import ROOT
+from tools import environment, installer
+from tools.installer import SetupError
+
+
+@pytest.fixture
+def checkout(tmp_path):
+    root = tmp_path / "a checkout"
+    shutil.copytree(ROOT / "tools", root / "tools")
+    for name in ("Makefile", "environment.yml", "environment-gpu.yml", "setup.cfg"):
+        shutil.copy(ROOT / name, root)
+    return root
+
+
+@pytest.fixture
+def steps(monkeypatch):
+    """The slow steps that were asked for, on a machine with no driver."""
+    taken = []
+
+    def install(prefix, channels, packages, scratch):
+        shutil.rmtree(prefix, ignore_errors=True)
+        prefix.mkdir()
+        taken.append("install")
+
+    monkeypatch.setattr(environment, "install", install)
+    monkeypatch.setattr(environment, "link_checkout", lambda root, prefix: taken.append("link"))
+    monkeypatch.setenv("CONDA_OVERRIDE_CUDA", "")
+    return taken
+
+
+def append(path, text):
+    path.write_text(path.read_text() + text)
+
+
+@pytest.mark.parametrize(("cuda", "gpu"), [(None, False), (11, False), (12, True), (13, True)])
+def test_gpu_packages_follow_the_driver(cuda, gpu, capsys):
+    channels, packages = environment.wanted_packages(ROOT, cuda)
+    names = {package.split()[0] for package in packages}
+    assert channels == ["conda-forge"]
+    assert {"petsc4py", "mpi4py", "pytest"} <= names
+    assert ({"cupy", "pycuda", "cuda-nvcc"} <= names) == gpu
+    assert ("Update the driver" in capsys.readouterr().err) == (cuda == 11)
+
+
+@pytest.mark.parametrize(("override", "major"), [("", None), ("12.4", 12), ("13", 13)])
+def test_the_driver_can_be_overridden(override, major, monkeypatch):
+    monkeypatch.setenv("CONDA_OVERRIDE_CUDA", override)
+    assert environment.driver_cuda() == major
+
+
+def test_a_bad_override_is_named(monkeypatch):
+    monkeypatch.setenv("CONDA_OVERRIDE_CUDA", "yes")
+    with pytest.raises(SetupError, match=r"CONDA_OVERRIDE_CUDA.*'yes'"):
+        environment.driver_cuda()
+
+
+@pytest.mark.parametrize("line", ["  - pip:", "variables:", "numpy"])
+def test_unsupported_yaml_is_refused_with_its_line(line, tmp_path):
+    path = tmp_path / "environment.yml"
+    path.write_text(f"dependencies:\n  - scipy  # a comment\n{line}\n")
+    with pytest.raises(SetupError, match=r"environment\.yml:3"):
+        environment.read_environment_file(path)
+
+
+@pytest.mark.parametrize(
+    ("name", "addition", "expected"),
+    [
+        ("environment.yml", "# a comment\n", []),
+        ("environment.yml", "  - rich\n", ["install", "link"]),
+        ("environment-gpu.yml", "  - rich\n", []),
+        ("setup.cfg", "\n", ["link"]),
+    ],
+)
+def test_an_edit_repeats_only_the_steps_it_affects(name, addition, expected, checkout, steps):
+    environment.update(checkout, [])
+    append(checkout / name, addition)
+    environment.update(checkout, [])
+    assert steps == ["install", "link", *expected]
+
+
+def test_a_move_a_new_driver_and_an_extra_package_each_rebuild(checkout, steps, monkeypatch):
+    environment.update(checkout, [])
+    moved = checkout.rename(checkout.with_name("moved"))
+    environment.update(moved, [])
+    monkeypatch.setenv("CONDA_OVERRIDE_CUDA", "12.4")
+    environment.update(moved, [])
+    environment.update(moved, ["rich"])
+    assert steps == ["install", "link"] * 4
+
+
+def test_an_interrupted_step_is_not_taken_for_a_whole_one(tmp_path):
+    def interrupt():
+        raise KeyboardInterrupt
+
+    stamp, runs = tmp_path / "stamp", []
+    environment.run_if_changed(stamp, "old", lambda: runs.append(1))
+    with pytest.raises(KeyboardInterrupt):
+        environment.run_if_changed(stamp, "new", interrupt)
+    environment.run_if_changed(stamp, "old", lambda: runs.append(2))
+    assert runs == [1, 2]
+
+
+def test_a_file_named_env_is_left_alone(checkout, steps):
+    (checkout / ".env").write_text("KEY=value")
+    with pytest.raises(SetupError, match="in the way"):
+        environment.update(checkout, [])
+    assert steps == []
+
+
+def test_a_python_with_no_way_to_pip_says_what_to_install(tmp_path, monkeypatch):
+    monkeypatch.setattr(installer, "find_spec", lambda name: None)
+    monkeypatch.setattr(installer, "succeeds", lambda *command, cwd=None: False)
+    with pytest.raises(SetupError, match="python3-pip"):
+        installer.find_pip(tmp_path)
+
+
+@pytest.mark.skipif(not shutil.which("make"), reason="needs make")
+@pytest.mark.parametrize(
+    ("has_data", "variables", "expected"),
+    [
+        (True, [], '-n 2 mattypes solve "../shared/data/matrices/bcsstk16.mtx.gz" -mat_type sell'),
+        (False, [], "-n 2 mattypes solve -problem poisson -mat_type sellcuda"),
+        (True, ["PROBLEM=elasticity"], "solve -problem elasticity -mat_type"),
+        (False, ["MATRIX=a b", "RANKS=3", "OPTIONS=-help"], '-n 3 mattypes solve "a b" -help'),
+    ],
+)
+def test_make_solve_picks_its_system(has_data, variables, expected, checkout):
+    if has_data:
+        matrices = checkout.parent / "shared" / "data" / "matrices"
+        matrices.mkdir(parents=True)
+        (matrices / "bcsstk16.mtx.gz").touch()
+    command = [shutil.which("make"), "--dry-run", "solve", *variables]
+    # An empty environment, or the variables of an enclosing make would come along.
+    plan = subprocess.check_output(command, cwd=checkout, env={}, text=True)
+    assert expected in plan
+    assert ("is absent" in plan) == (not has_data and not variables)

@@ -1,0 +1,1 @@
+"""Builds the local environment that the Makefile runs in."""
