@@ -13,6 +13,7 @@ from .containers import refusals_in
 from .limits import MAX_EMPTY_ROWS, MAX_INDEX, check_shape
 
 _CHUNK = 1 << 20  # characters parsed, or values written, at a time
+_MAX_HEADER_LINE = 1 << 20  # a file of another kind may have no line ends at all
 _BANNER = "%%MatrixMarket matrix coordinate real general"
 
 
@@ -102,7 +103,7 @@ def write_vector(stream: IO[bytes], values: np.ndarray) -> None:
 
 
 def _read_header(text: IO[str]) -> _Header:
-    numbered = enumerate(iter(lambda: text.readline(_CHUNK), ""), 1)
+    numbered = enumerate(iter(lambda: text.readline(_MAX_HEADER_LINE), ""), 1)
     lines = ((number, line) for number, line in numbered if line.strip())
     number, line = next(lines, (1, ""))
     with refusals_in(f"line {number}"):

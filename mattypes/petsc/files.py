@@ -1,0 +1,110 @@
+"""Files to and from distributed PETSc objects.
+
+Every function is collective, and a bad file raises the same exception on every rank.
+"""
+
+import os
+from collections.abc import Callable
+from typing import TypeVar
+
+import numpy as np
+from mpi4py import MPI
+from petsc4py import PETSc
+from scipy import sparse
+
+from mattypes import io
+from mattypes.io.containers import FilePath
+
+from .assembly import Comm, as_scalars, from_rows, on_every_rank, to_mpi
+
+__all__ = ["check_writable", "from_rows", "has_vector", "read", "read_vector", "write_vector"]
+
+T = TypeVar("T")
+
+
+def read(path: FilePath, comm: Comm = None) -> PETSc.Mat:
+    """An assembled matrix from a file, split over the ranks and typed by the options."""
+    mpi = to_mpi(comm)
+    shape = mpi.bcast(_on_root(mpi, lambda: io.shape_if_splittable(path)))
+    if shape is not None:
+        return from_rows(shape, lambda start, stop: _own_rows(path, start, stop), mpi)
+
+    whole = _on_root(mpi, lambda: _with_scalars(io.read_matrix(path), path))
+    shape = mpi.bcast(None if whole is None else whole.shape)
+    return from_rows(
+        shape, lambda start, stop: _scatter_rows(mpi, whole, (stop - start, shape[1])), mpi
+    )
+
+
+def has_vector(path: FilePath, comm: Comm = None) -> bool:
+    """Whether a matrix file also carries a right-hand side."""
+    mpi = to_mpi(comm)
+    return mpi.bcast(_on_root(mpi, lambda: io.has_vector(path)))
+
+
+def read_vector(path: FilePath, vec: PETSc.Vec) -> None:
+    """Fill `vec` from a vector file, or with the first right-hand side of a matrix file."""
+
+    def load() -> np.ndarray:
+        values = io.read_vector(path)
+        if len(values) != vec.getSize():
+            raise ValueError(
+                f"{os.fspath(path)}: the vector has {len(values)} entries "
+                f"where {vec.getSize()} are needed"
+            )
+        return as_scalars(values, os.fspath(path))
+
+    mpi = to_mpi(vec.getComm())
+    vec.array = _scatter(mpi, _on_root(mpi, load), vec.getLocalSize())
+
+
+def write_vector(path: FilePath, vec: PETSc.Vec) -> None:
+    """Write `vec` whole or not at all: Matrix Market for .mtx and .mtx.gz, else PETSc binary."""
+    mpi = to_mpi(vec.getComm())
+    own = vec.getArray(readonly=True)
+    counts = mpi.gather(len(own))
+    whole = np.empty(vec.getSize() if mpi.rank == 0 else 0, own.dtype)
+    mpi.Gatherv(own, [whole, counts] if mpi.rank == 0 else None)
+    _on_root(mpi, lambda: io.write_vector(path, whole))
+
+
+def check_writable(path: FilePath, comm: Comm = None) -> None:
+    """Raise now the OSError that `write_vector` would raise after a long solve."""
+    _on_root(to_mpi(comm), lambda: io.check_writable(path))
+
+
+def _on_root(comm: MPI.Intracomm, work: Callable[[], T]) -> T | None:
+    return on_every_rank(comm, lambda: work() if comm.rank == 0 else None)
+
+
+def _own_rows(path: FilePath, start: int, stop: int) -> sparse.csr_array:
+    return _with_scalars(io.read_rows(path, start, stop), path)
+
+
+def _with_scalars(matrix: sparse.csr_array, path: FilePath) -> sparse.csr_array:
+    matrix.data = as_scalars(matrix.data, os.fspath(path))
+    return matrix
+
+
+def _scatter_rows(
+    comm: MPI.Intracomm, whole: sparse.csr_array | None, shape: tuple[int, int]
+) -> sparse.csr_array:
+    """This rank's rows, of the given shape, of a matrix that rank 0 holds."""
+    if comm.size == 1:
+        return whole
+    lengths, columns, values = (
+        (None, None, None) if whole is None else (np.diff(whole.indptr), whole.indices, whole.data)
+    )
+    lengths = _scatter(comm, lengths, shape[0])
+    pointers = np.insert(np.cumsum(lengths, dtype=lengths.dtype), 0, 0)
+    columns, values = (_scatter(comm, part, int(pointers[-1])) for part in (columns, values))
+    return sparse.csr_array((values, columns, pointers), shape=shape)
+
+
+def _scatter(comm: MPI.Intracomm, whole: np.ndarray | None, count: int) -> np.ndarray:
+    """Deal out rank 0's array in rank order, `count` items to this rank."""
+    dtype = comm.bcast(None if whole is None else whole.dtype)
+    own = on_every_rank(comm, lambda: np.empty(count, dtype))
+    counts = comm.gather(count)
+    comm.Scatterv(None if whole is None else [whole, counts], own)
+    return own

@@ -1,0 +1,134 @@
+"""Reading PETSc binary files."""
+
+import gzip
+import tracemalloc
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+from mattypes import io
+from support import data_file, data_files
+
+DENSE = np.array([[1.5, 0, -2], [0, 0, 0], [0, 3, 0], [4, 0, 5]])
+
+
+def pack(integers, values=(), index=">i4", scalar=">f8"):
+    return np.array(integers, index).tobytes() + np.array(values, scalar).tobytes()
+
+
+def matrix_bytes(matrix, **types):
+    csr = sparse.csr_array(matrix)
+    pattern = np.concatenate([[1211216, *csr.shape, csr.nnz], np.diff(csr.indptr), csr.indices])
+    return pack(pattern, csr.data, **types)
+
+
+def vector_bytes(values, **types):
+    return pack([1211214, len(values)], values, **types)
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(content):
+        (tmp_path / "a.bin").write_bytes(content)
+        return tmp_path / "a.bin"
+
+    return save
+
+
+@pytest.mark.parametrize("path", data_files("petsc-binary/spd-*"))
+def test_public_samples_of_one_matrix(path):
+    matrix = io.read_matrix(path)
+    assert (matrix.dtype.name, matrix.nnz) == (path.name.split("-")[-1], 46)
+    assert np.linalg.eigvalsh(matrix.toarray())[0] == pytest.approx(0.96775, abs=1e-5)
+    assert io.read_vector(path).tolist() == [2, 1, 2, 1, 0, 1, 1, 0, 1, 2, 1, 2]
+
+
+@pytest.mark.parametrize("path", data_files("petsc-binary/tiny_*"))
+def test_public_systems(path):
+    assert np.linalg.solve(io.read_matrix(path).toarray(), io.read_vector(path)) == pytest.approx(1)
+
+
+def test_public_complex_sample():
+    dense = io.read_matrix(data_file("petsc-binary/hpd-complex-int32-float64")).toarray()
+    assert dense[0, 1] == -1 + 1j
+    np.testing.assert_array_equal(dense, dense.conj().T)
+
+
+@pytest.mark.parametrize("index", [">i4", ">i8"])
+@pytest.mark.parametrize("scalar", [">f4", ">f8", ">c16"])
+@pytest.mark.parametrize("length", [None, 0, 1, 2, 3, 4, 5])
+def test_types_are_told_apart(saved, index, scalar, length):
+    # Some of these lengths make the file just as long as a matrix of a wider type.
+    dense = DENSE * (1 + 2j if scalar == ">c16" else 1)
+    vector = b"" if length is None else vector_bytes(range(length), index=index, scalar=scalar)
+    path = saved(matrix_bytes(dense, index=index, scalar=scalar) + vector)
+    assert io.read_matrix(path).dtype == scalar[1:]
+    np.testing.assert_array_equal(io.read_matrix(path).toarray(), dense)
+    assert io.has_vector(path) == bool(vector)
+    if vector:
+        assert io.read_vector(path).tolist() == list(range(length))
+
+
+@pytest.mark.parametrize(
+    "content",
+    [matrix_bytes(DENSE), gzip.compress(matrix_bytes(DENSE)), pack([1211216, 4, 3, -1], DENSE)],
+    ids=["sparse", "compressed", "dense"],
+)
+def test_every_range_of_rows(saved, content):
+    path = saved(content)
+    assert io.shape_if_splittable(path) == (4, 3)
+    for start in range(5):
+        for stop in range(start, 5):
+            rows = io.read_rows(path, start, stop)
+            np.testing.assert_array_equal(rows.toarray(), DENSE[start:stop])
+    with pytest.raises(ValueError, match="rows 2 to 5 are outside"):
+        io.read_rows(path, 2, 5)
+
+
+def test_a_range_does_not_load_the_rest(saved):
+    path = saved(matrix_bytes(np.ones((1000, 1000))))
+    tracemalloc.start()
+    rows = io.read_rows(path, 500, 510)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert rows.nnz == 10_000
+    assert peak < path.stat().st_size / 10
+
+
+def test_unsorted_and_repeated_columns(saved):
+    matrix = io.read_matrix(saved(pack([1211216, 1, 3, 3, 3, 2, 0, 2], [1, 0, 4])))
+    assert (matrix.indices.tolist(), matrix.data.tolist()) == ([0, 2], [0, 5])
+
+
+def test_the_right_hand_side_is_the_first_vector_after_the_matrix(saved):
+    others = matrix_bytes(np.eye(2)) + pack([1211218, 2, 1, 0])
+    content = vector_bytes([9]) + matrix_bytes(DENSE) + others + vector_bytes([1, 2])
+    path = saved(content + vector_bytes([8]))
+    assert io.read_matrix(path).shape == (4, 3)
+    assert io.read_vector(path).tolist() == [1, 2]
+    with pytest.raises(ValueError, match="holds no vector"):
+        io.read_vector(saved(matrix_bytes(DENSE)))
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (vector_bytes([1]), "holds no matrix"),
+        (matrix_bytes(DENSE)[:10], "truncated"),
+        (matrix_bytes(DENSE)[:-8], "truncated"),
+        (matrix_bytes(DENSE) + b"more", "data that is not PETSc's"),
+        (pack([1211216, 2**31 - 1, 5, 2**31 - 1]), "truncated"),
+        (pack([1211216, 2**31 - 1, 5, 0]), "truncated"),
+        (pack([1211216, 2**31, 5, 0], index=">i8"), "32-bit"),
+        (pack([1211216, -1, 5, 0]), "negative"),
+        (pack([1211216, 2, 2, 1, 2, -1, 0], [1]), "row 0 has the impossible length 2"),
+        (pack([1211216, 2, 2, 1, 1, 1, 0], [1]), "2 entries, but the header says 1"),
+        (pack([1211216, 2, 2, 1, 0, 1, 2], [1]), "row 1 has column 2"),
+        (pack([1211216, 2, 2, 1, 1, 0, -1], [1]), "row 0 has column -1"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_refusals(saved, content, message):
+    with pytest.raises(ValueError, match=f"a.bin: .*{message}"):
+        io.read_matrix(saved(content))

@@ -1,0 +1,65 @@
+"""Writing vectors."""
+
+import errno
+import gzip
+import os
+
+import numpy as np
+import pytest
+
+from mattypes import io
+from mattypes.io import petsc_binary
+
+AWKWARD = np.array([0.0, -0.0, 1 / 3, 5e-324, -1.7976931348623157e308, np.inf, np.nan, 0.1])
+
+
+@pytest.mark.parametrize("name", ["x.mtx", "x.mtx.gz", "x.mtx.xz", "x", "x.bin.bz2"])
+@pytest.mark.parametrize("values", [AWKWARD, AWKWARD.view(complex), AWKWARD[:0]], ids=len)
+def test_vectors_read_back_to_the_bit(tmp_path, name, values):
+    io.write_vector(tmp_path / name, values)
+    assert io.read_vector(tmp_path / name).tobytes() == values.tobytes()
+    assert list(tmp_path.iterdir()) == [tmp_path / name]
+
+
+def test_the_name_picks_the_format(tmp_path):
+    for name in ("x.mtx", "x.mtx.gz", "x.dat"):
+        io.write_vector(tmp_path / name, np.array([2.0]))
+    text = b"%%MatrixMarket matrix array real general\n1 1\n2.0\n"
+    assert (tmp_path / "x.mtx").read_bytes() == text
+    assert gzip.decompress((tmp_path / "x.mtx.gz").read_bytes()) == text
+    assert (tmp_path / "x.dat").read_bytes().hex() == "00127b4e000000014000000000000000"
+
+
+def test_a_failed_write_keeps_the_old_file(tmp_path, monkeypatch):
+    def fill_the_disk(stream, values):
+        stream.write(b"part")
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    path = tmp_path / "x"
+    path.write_text("old")
+    monkeypatch.setattr(petsc_binary, "write_vector", fill_the_disk)
+    with pytest.raises(OSError, match=r"No space left on device: '.*/x'"):
+        io.write_vector(path, np.ones(2))
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["old"]
+
+
+def test_a_link_is_followed(tmp_path):
+    (tmp_path / "link").symlink_to(tmp_path / "x")
+    io.write_vector(tmp_path / "link", np.ones(1))
+    assert io.read_vector(tmp_path / "x").tolist() == [1]
+
+
+def test_check_writable(tmp_path):
+    io.check_writable(tmp_path / "x")
+    assert not list(tmp_path.iterdir())
+    with pytest.raises(FileNotFoundError, match="absent/x"):
+        io.check_writable(tmp_path / "absent" / "x")
+    os.mkfifo(tmp_path / "pipe")
+    for path in (tmp_path, tmp_path / "pipe"):
+        with pytest.raises(OSError, match="Not a regular file"):
+            io.check_writable(path)
+
+
+def test_only_vectors_of_scalars_are_written(tmp_path):
+    with pytest.raises(ValueError, match="not int64"):
+        io.write_vector(tmp_path / "x", np.arange(3, dtype=np.int64))
