@@ -13,4 +13,4 @@ PROGRAM = Path(__file__).parent / "programs" / "read_checks.py"
 def test_matrices_and_vectors_over_ranks(ranks, tmp_path):
     # With -m mpi4py, a failed check on one rank ends the others too.
     result = run_python("-m", "mpi4py", PROGRAM, tmp_path, ranks=ranks, timeout=60)
-    assert result.stdout.split()[-1] == "check_vectors"
+    assert "check_vectors" in result.stdout

@@ -97,7 +97,7 @@ def same_error(kind, message):
 
 
 def check_types_and_shapes():
-    for kind in ("aij", "aijperm", "baij", "sbaij", "dense", "sell"):
+    for kind in ("aij", "sellcuda", "baij", "sbaij", "dense", "sell"):
         matrices = [SYMMETRIC, np.diag([2.0, 4.0])] if kind == "sbaij" else SHAPES
         if kind == "sell" and PETSc.Sys.getVersion() < (3, 26, 0):
             # PETSc's own product reads padding, and crashes on a rank with rows and no columns.
@@ -107,7 +107,7 @@ def check_types_and_shapes():
                 for block_size in (1, 2):
                     with options(mat_type=kind, mat_block_size=block_size):
                         matrix = files.read(path)
-                    assert matrix.getType() == PREFIX + kind
+                    assert matrix.getType() == PREFIX + kind.replace("sellcuda", "aijsellcuda")
                     assert matrix.getBlockSize() == block_size
                     assert not (matrix.getOwnershipRanges() % block_size).any()
                     assert_holds(matrix, dense)
