@@ -1,0 +1,50 @@
+"""Where products run: on a GPU through CUDA, or on the host through Numba."""
+
+from __future__ import annotations
+
+import functools
+import re
+import sys
+from collections.abc import Callable
+
+from . import cuda, launcher
+from .base import Array, Backend, Operand, Product
+from .host import HostBackend
+
+__all__ = ["Array", "Backend", "Operand", "Product", "parse_request", "select"]
+
+
+def parse_request(request: str) -> tuple[str, int | None]:
+    """Split a device's name into its kind and, where it has one, the number of the GPU."""
+    match = re.fullmatch(r"(auto|cpu|cuda)|(cuda):(\d+)", str(request).strip().lower())
+    if match is None:
+        raise ValueError(f"unknown device {request!r}; the choices are auto, cuda, cuda:N, cpu")
+    return match[1] or match[2], int(match[3]) if match[3] else None
+
+
+def select(request: str = "auto", default_gpu: Callable[[], int | None] = lambda: None) -> Backend:
+    """The back end for "auto", "cuda", "cuda:N" or "cpu".
+
+    With no N, the GPU is the one that `default_gpu` names, or else this rank's turn on its node.
+    """
+    kind, number = parse_request(request)
+    if kind == "cpu" or (kind == "auto" and not _has_gpu()):
+        return _host()
+    cuda.load_driver()
+    return cuda.open_gpu(default_gpu() if number is None else number)
+
+
+@functools.cache
+def _host() -> Backend:
+    return HostBackend()
+
+
+@functools.cache
+def _has_gpu() -> bool:
+    try:
+        cuda.load_driver()
+    except cuda.NoGpuError as error:
+        if launcher.local_rank() == 0:
+            print(f"mattypes: running on the host, as {error.reason}", file=sys.stderr, flush=True)
+        return False
+    return True

@@ -1,0 +1,65 @@
+"""What the rest of the package asks of a back end."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from ..counters import Counters
+
+Array: TypeAlias = Any
+"""A NumPy or a CuPy array."""
+
+Operand: TypeAlias = "np.ndarray | int"
+"""A contiguous vector: an array on the host, or an address on the GPU."""
+
+Product: TypeAlias = Callable[[float, Any, float, Any, Any], None]
+"""`product(alpha, x, beta, z, y)` sets y = alpha A x + beta z, and reads no z if beta is 0.
+
+It gets addresses on the GPU and arrays on the host. z may be y; x never is.
+"""
+
+
+class Backend(ABC):
+    """One place to keep arrays and run kernels. Its memory is called the device's."""
+
+    name: str
+    description: str
+    xp: Any
+    """The array module: NumPy or CuPy."""
+    resident_threads: int
+    """How many threads it takes to keep the device busy."""
+
+    @abstractmethod
+    def set_up(self) -> AbstractContextManager[None]:
+        """The scope for work with `xp`. Arrays made in it are scratch, unless kept."""
+
+    @abstractmethod
+    def keep(self, array: Array) -> Array:
+        """`array`, in memory of its own that is returned as soon as it is dropped."""
+
+    @abstractmethod
+    def zeros(self, size: int, dtype: np.dtype) -> Array:
+        """A new array that is already kept."""
+
+    @abstractmethod
+    def upload(self, array: np.ndarray, counters: Counters) -> Array:
+        """The host's `array` on the device, to be read only."""
+
+    @abstractmethod
+    def download(self, array: Array, counters: Counters) -> np.ndarray:
+        """A scratch `array` of the device, handed over to the host."""
+
+    @abstractmethod
+    def run(
+        self, product: Product, x: Operand, z: Operand | None, y: Operand, counters: Counters
+    ) -> None:
+        """Set y = A x + z, carrying to and from the device whichever vectors are not there."""
+
+    @abstractmethod
+    def trim(self) -> None:
+        """Return the memory that is cached for vectors in transit."""

@@ -1,0 +1,56 @@
+"""The folder of compiled kernels, which many processes may use at once."""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+import os
+import sys
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+_DIGEST_BYTES = hashlib.sha256().digest_size
+
+
+def folder() -> Path:
+    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    return Path(os.environ.get("MATTYPES_CACHE_DIR") or Path(home, "mattypes"))
+
+
+def key(*parts: object) -> str:
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]
+
+
+@functools.cache
+def warn_unwritable(where: Path) -> None:
+    print(
+        f"mattypes: cannot write to {where}, so kernels are compiled on every run; "
+        "set MATTYPES_CACHE_DIR to a folder that you can write to",
+        file=sys.stderr,
+    )
+
+
+def fetch(name: str, make: Callable[[], bytes]) -> bytes:
+    """The bytes stored under `name`, made anew if they are missing or damaged.
+
+    A file appears whole, by a rename, and starts with its digest, so no lock is needed.
+    """
+    path = folder() / name
+    try:
+        stored = path.read_bytes()
+    except OSError:
+        stored = b""
+    content = stored[_DIGEST_BYTES:]
+    if hashlib.sha256(content).digest() == stored[:_DIGEST_BYTES]:
+        return content
+    content = make()
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=path.parent) as private:
+            draft = Path(private, name)
+            draft.write_bytes(hashlib.sha256(content).digest() + content)
+            draft.replace(path)
+    except OSError:
+        warn_unwritable(folder())
+    return content

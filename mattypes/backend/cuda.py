@@ -1,0 +1,240 @@
+"""The GPU back end: PyCUDA loads and launches kernels, CuPy holds arrays and sets up layouts.
+
+All work goes to the legacy default stream of the device's primary context, which PETSc, CuPy and
+PyTorch use too. The context is pushed only for the length of a call, so any thread may call, the
+caller's current device is left alone, and PyCUDA finds nothing pushed at exit.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import functools
+import importlib
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..counters import Counters
+from . import launcher, nvcc
+from .base import Array, Backend, Operand, Product
+from .staging import Staging
+
+_OUT_OF_MEMORY = 2  # cudaErrorMemoryAllocation
+_LEGACY_STREAMS = (None, 0, 1)
+
+TransferLog = Callable[[bool, int], contextlib.AbstractContextManager[None]]
+
+
+class NoGpuError(RuntimeError):
+    """Something that products on a GPU need is missing."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(f"cannot use the GPU, as {reason}")
+        self.reason = reason
+
+
+def _import(module: str, package: str) -> Any:
+    try:
+        return importlib.import_module(module)
+    except ImportError as error:
+        detail = str(error).strip().splitlines()[0]
+        raise NoGpuError(f"{package} cannot be imported ({detail})") from error
+
+
+@functools.cache
+def load_driver() -> Any:
+    try:
+        ctypes.CDLL("libcuda.so.1")
+    except OSError as error:
+        raise NoGpuError("no NVIDIA driver was found") from error
+    driver = _import("pycuda.driver", "PyCUDA")
+    try:
+        driver.init()
+    except driver.Error as error:
+        raise NoGpuError(f"the NVIDIA driver found no usable GPU ({error})") from error
+    if nvcc.find() is None:
+        raise NoGpuError("nvcc was not found on PATH or in CUDA_HOME")
+    _import("cupy", "CuPy")
+    return driver
+
+
+def open_gpu(number: int | None) -> CudaBackend:
+    """The back end of GPU `number`; by default ranks take the node's GPUs in turn."""
+    count = load_driver().Device.count()
+    if number is None:
+        number = launcher.local_rank() % count
+    if number >= count:
+        raise ValueError(f"there is no GPU {number}: the numbers here are 0 to {count - 1}")
+    return _open(number)
+
+
+@functools.cache
+def _open(number: int) -> CudaBackend:
+    return CudaBackend(number)
+
+
+class CudaBackend(Backend):
+    name = "cuda"
+    log_transfer: TransferLog = staticmethod(lambda to_device, size: contextlib.nullcontext())
+    """Wraps each copy across the bus. The PETSc layer sets it, for -log_view."""
+
+    def __init__(self, number: int) -> None:
+        self.number = number
+        self.xp = importlib.import_module("cupy")
+        self._driver = load_driver()
+        device = self._driver.Device(number)
+        self.description = f"GPU {number}, {device.name()}"
+        self.architecture = "sm_{}{}".format(*device.compute_capability())
+        attribute = self._driver.device_attribute
+        self.resident_threads = device.get_attribute(attribute.MULTIPROCESSOR_COUNT)
+        self.resident_threads *= device.get_attribute(attribute.MAX_THREADS_PER_MULTIPROCESSOR)
+        self._context = device.retain_primary_context()
+        self._staging = Staging(self._driver, self._context)
+        # Pools of our own: emptying CuPy's would take the user's cached memory with it.
+        self._scratch = self.xp.cuda.MemoryPool()
+        self._transit = self.xp.cuda.MemoryPool()
+        self._modules: dict[object, Any] = {}
+
+    @contextlib.contextmanager
+    def _current(self) -> Iterator[None]:
+        cuda = self.xp.cuda
+        self._context.push()
+        try:
+            with cuda.Stream.null:
+                yield
+        except (cuda.memory.OutOfMemoryError, cuda.runtime.CUDARuntimeError) as error:
+            if getattr(error, "status", _OUT_OF_MEMORY) != _OUT_OF_MEMORY:
+                raise
+            raise MemoryError(
+                f"out of memory on {self.description}; the matrix is unharmed: "
+                "free some GPU memory and try again, or use the device cpu"
+            ) from error
+        finally:
+            self._context.pop()
+
+    @contextlib.contextmanager
+    def set_up(self) -> Iterator[None]:
+        with self._current():
+            try:
+                with self.xp.cuda.using_allocator(self._scratch.malloc):
+                    yield
+            finally:
+                self._scratch.free_all_blocks()
+
+    def _allocate(self, shape: tuple[int, ...], dtype: np.dtype) -> Array:
+        cuda = self.xp.cuda
+        with cuda.using_allocator(lambda size: cuda.MemoryPointer(cuda.Memory(size), 0)):
+            return self.xp.empty(shape, dtype)
+
+    def keep(self, array: Array) -> Array:
+        kept = self._allocate(array.shape, array.dtype)
+        kept[...] = array
+        return kept
+
+    def zeros(self, size: int, dtype: np.dtype) -> Array:
+        kept = self._allocate((size,), dtype)
+        kept.fill(0)
+        return kept
+
+    def upload(self, array: np.ndarray, counters: Counters) -> Array:
+        copy = self.xp.empty(array.shape, array.dtype)
+        self._send(array, copy.data.ptr, counters)
+        return copy
+
+    def download(self, array: Array, counters: Counters) -> np.ndarray:
+        copy = np.empty(array.shape, array.dtype)
+        self._receive(array.data.ptr, copy, counters)
+        return copy
+
+    def _send(self, array: np.ndarray, address: int, counters: Counters) -> None:
+        with self.log_transfer(True, array.nbytes):
+            self._staging.upload(array, address)
+        counters.add("bytes_to_device", array.nbytes)
+
+    def _receive(self, address: int, array: np.ndarray, counters: Counters) -> None:
+        with self.log_transfer(False, array.nbytes):
+            self._staging.download(address, array)
+        counters.add("bytes_to_host", array.nbytes)
+
+    def run(
+        self, product: Product, x: Operand, z: Operand | None, y: Operand, counters: Counters
+    ) -> None:
+        if type(x) is not int or type(y) is not int or isinstance(z, np.ndarray):
+            self._run_staged(product, x, z, y, counters)
+            return
+        self._context.push()
+        try:
+            product(1.0, x, float(z is not None), y if z is None else z, y)
+        finally:
+            self._context.pop()
+
+    def _run_staged(
+        self, product: Product, x: Operand, z: Operand | None, y: Operand, counters: Counters
+    ) -> None:
+        held = []
+
+        def place(vector: Operand, read: bool) -> int:
+            if isinstance(vector, int):
+                return vector
+            held.append(self._transit.malloc(vector.nbytes))
+            if read:
+                self._send(vector, held[-1].ptr, counters)
+            return int(held[-1].ptr)
+
+        with self._current():
+            result = place(y, read=z is y)
+            addend = result if z is None or z is y else place(z, read=True)
+            product(1.0, place(x, read=True), float(z is not None), addend, result)
+            if isinstance(y, np.ndarray):
+                self._receive(result, y, counters)
+
+    def trim(self) -> None:
+        with self._current():
+            self._transit.free_all_blocks()
+
+    def synchronize(self) -> None:
+        """Wait for the work of every stream."""
+        with self._current():
+            self._context.synchronize()
+
+    def view(self, array: Any) -> Array:
+        """A CuPy array over the memory of any `array` with `__cuda_array_interface__`."""
+        address = array.__cuda_array_interface__["data"][0]
+        owner = self.xp.cuda.runtime.pointerGetAttributes(address).device if address else None
+        if owner not in (None, self.number):
+            raise ValueError(f"the array is on GPU {owner}, and the matrix on GPU {self.number}")
+        return self.xp.asarray(array)
+
+    @contextlib.contextmanager
+    def for_user_arrays(self, *arrays: Any) -> Iterator[None]:
+        """The scope for work on the user's `arrays`, in order with the streams that they name."""
+        interfaces = [getattr(array, "__cuda_array_interface__", {}) for array in arrays]
+        elsewhere = any(each.get("stream") not in _LEGACY_STREAMS for each in interfaces)
+        with self._current():
+            if elsewhere:
+                self._context.synchronize()
+            yield
+            if elsewhere:
+                self._context.synchronize()
+
+    def kernel(
+        self, source: Path, name: str, signature: str, dtype: np.dtype, **defines: int
+    ) -> Callable[..., None]:
+        """`launch(blocks, threads, *arguments)` for the kernel `name` of the file `source`.
+
+        `signature` has a letter of the `struct` module for each argument: P is an address.
+        """
+        key = source, dtype, frozenset(defines.items())
+        if key not in self._modules:
+            cubin = nvcc.build(source, self.architecture, dtype, defines)
+            self._modules[key] = self._driver.module_from_buffer(cubin)
+        call = self._modules[key].get_function(name).prepare(signature).prepared_async_call
+
+        def launch(blocks: int, threads: int, *arguments: float) -> None:
+            if blocks:
+                call((blocks, 1, 1), (threads, 1, 1), None, *arguments)
+
+        return launch

@@ -1,0 +1,105 @@
+"""The column indices of the slices, compressed.
+
+A column is taken relative to its slice's first slot. A slice whose columns then fall into at most
+31 aligned runs of 2048 keeps a table of the runs and a 16-bit code for each entry: 5 bits pick the
+run and 11 the column in it. Slices with the same table and codes, as nearly all of a structured
+grid's are, share one copy, which stays in cache. Any other slice keeps 32-bit columns.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ...backend import Array, Backend
+from ...ops.segments import offsets_of, owners, ramps
+from . import cuda, host
+from .host import MOST_RUNS, RUN_BITS, TABLE_SIZE
+
+
+@dataclass(frozen=True)
+class Indices:
+    slices: Array
+    """Four int32 for each slice: the position of its first value, how many it has, where its
+    codes or columns start, and where its table starts, or -1 where it has 32-bit columns."""
+    tables: Array
+    codes: Array
+    columns: Array
+    """-1 marks padding."""
+
+    @property
+    def nbytes(self) -> int:
+        return sum(a.nbytes for a in (self.slices, self.tables, self.codes, self.columns))
+
+
+def compress(backend: Backend, columns: Array, widths: Array, enabled: bool) -> Indices:
+    """Compress `columns`, which has a line for each column of each slice."""
+    xp, height = backend.xp, columns.shape[1]
+    lines = offsets_of(xp, widths)
+    every_slice = xp.arange(widths.size, dtype=xp.int32)
+    codes = xp.zeros(columns.shape, xp.uint16)
+    tables = xp.zeros((widths.size, TABLE_SIZE), xp.int32)
+    runs = xp.full(widths.size, MOST_RUNS + 1, xp.int32)
+    owner = every_slice
+    if enabled and columns.size:
+        hashes = xp.zeros(widths.size, xp.int64)
+        encode = cuda.encode if backend.name == "cuda" else host.encode
+        encode(backend, lines, columns, codes, tables, runs, hashes)  # type: ignore[arg-type]
+        owner = _first_twins(xp, hashes, lines, codes, tables, runs)
+    coded = runs <= MOST_RUNS
+    stores_codes = (coded & (owner == every_slice)).astype(xp.int32)
+    code_lines = offsets_of(xp, widths * stores_codes)
+    table_starts = offsets_of(xp, runs * stores_codes)
+    column_lines = offsets_of(xp, widths * (~coded).astype(xp.int32))
+
+    slices = xp.empty((widths.size, 4), xp.int32)
+    slices[:, 0] = lines[:-1] * xp.int32(height)
+    slices[:, 1] = widths * xp.int32(height)
+    slices[:, 2] = xp.where(coded, code_lines[owner], column_lines[:-1]) * xp.int32(height)
+    slices[:, 3] = xp.where(coded, table_starts[owner], xp.int32(-1))
+    # A warp loads a whole table's length wherever one starts.
+    packed_tables = xp.zeros(int(table_starts[-1]) + TABLE_SIZE, xp.int32)
+    in_tables = ramps(xp, table_starts, xp.zeros_like(runs))
+    packed_tables[: in_tables.size] = tables[owners(xp, table_starts), in_tables]
+    return Indices(
+        backend.keep(slices),
+        backend.keep(packed_tables),
+        backend.keep(codes[ramps(xp, code_lines, lines[:-1])].ravel()),
+        backend.keep(columns[ramps(xp, column_lines, lines[:-1])].ravel()),
+    )
+
+
+def _first_twins(
+    xp: Any, hashes: Array, lines: Array, codes: Array, tables: Array, runs: Array
+) -> Array:
+    """For each slice the first with the same indices. Hashes propose it; a comparison decides."""
+    every_slice = xp.arange(hashes.size, dtype=xp.int32)
+    order = xp.argsort(hashes, kind="stable").astype(xp.int32)
+    owner = order[xp.searchsorted(hashes[order], hashes)]
+    widths = lines[1:] - lines[:-1]
+    owner = xp.where((widths[owner] == widths) & (runs[owner] == runs), owner, every_slice)
+    other_codes = xp.flatnonzero(codes[ramps(xp, lines, lines[owner])] != codes)
+    other_tables = xp.flatnonzero(tables[owner] != tables)
+    if other_codes.size or other_tables.size:
+        for unlike in owners(xp, lines)[other_codes // codes.shape[1]], other_tables // TABLE_SIZE:
+            owner[unlike] = every_slice[unlike]
+    return owner
+
+
+def expand(xp: Any, indices: Indices, height: int) -> Array:
+    """The column at each stored position of the slices; at padding, anything."""
+    lines = offsets_of(xp, indices.slices[:, 1] // np.int32(height))
+    slice_of_line = owners(xp, lines)
+    source = ramps(xp, lines, indices.slices[:, 2] // np.int32(height))
+    table_start = indices.slices[:, 3][slice_of_line]
+    coded, plain = xp.flatnonzero(table_start >= 0), xp.flatnonzero(table_start < 0)
+    columns = xp.empty((source.size, height), xp.int32)
+    columns[plain] = indices.columns.reshape(indices.columns.size // height, height)[source[plain]]
+    codes = indices.codes.reshape(indices.codes.size // height, height)[source[coded]]
+    codes = codes.astype(xp.int32)
+    run = indices.tables[table_start[coded][:, None] + (codes >> RUN_BITS)]
+    first_slot = slice_of_line[coded][:, None] * xp.int32(height)
+    columns[coded] = first_slot + run + (codes & (2**RUN_BITS - 1))
+    return columns.ravel()

@@ -1,0 +1,261 @@
+"""The stand-alone matrix and its lifecycle: create, set values, assemble, multiply, destroy."""
+
+from __future__ import annotations
+
+import weakref
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, Protocol
+
+import numpy as np
+
+from . import registry
+from .backend import Array, Operand
+from .device_copy import Recipe
+from .offload import Offload
+from .ops import triplets
+from .ops.csr import Csr
+from .ops.sources import to_csr
+from .options import from_keywords
+from .vectors import Vectors, on_gpu
+
+if TYPE_CHECKING:
+    import scipy.sparse
+
+
+class Watcher(Protocol):
+    def matrix_changed(self) -> None: ...
+
+
+@dataclass
+class _Content:
+    """What a matrix and its transposed views share."""
+
+    offload: Offload
+    shape: tuple[int, int]
+    dtype: np.dtype
+    assembled: bool
+    edits: list[triplets.Triplets] = field(default_factory=list)
+    watchers: weakref.WeakSet[Watcher] = field(default_factory=weakref.WeakSet)
+    destroyed: bool = False
+
+    def announce_change(self) -> None:
+        for watcher in list(self.watchers):
+            watcher.matrix_changed()
+
+
+def from_csr(recipe: Recipe, source: Csr, *, assembled: bool = True) -> Matrix:
+    """A matrix that takes over the arrays of `source`."""
+    offload = Offload(recipe)
+    offload.write_host(source)
+    return Matrix(_Content(offload, source.pattern.shape, source.values.dtype, assembled))
+
+
+class Matrix:
+    """A sparse matrix of one of the registered types. `mattypes.create` makes one.
+
+    Vectors are NumPy arrays, or GPU arrays with `__cuda_array_interface__`, which are not copied.
+    A product is in the matrix's scalar type.
+    """
+
+    __array_ufunc__ = None  # So that NumPy leaves `x @ A` to `__rmatmul__`.
+    ndim = 2
+
+    def __init__(self, content: _Content, *, view: bool = False, transposed: bool = False) -> None:
+        self._content = content
+        self._view = view
+        self._transposed = transposed
+        self._destroyed = False
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        rows, columns = self._content.shape
+        return (columns, rows) if self._transposed else (rows, columns)
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self._content.dtype
+
+    @property
+    def type(self) -> str:
+        return self._recipe.layout_type.name
+
+    @property
+    def nnz(self) -> int:
+        """The number of entries, stored zeros included."""
+        return self._assembled("nnz").read_pattern().entries
+
+    @property
+    def T(self) -> Matrix:  # noqa: N802
+        """The transpose, as a view: an edit of either shows in both."""
+        return Matrix(self._alive(), view=True, transposed=not self._transposed)
+
+    def set_values(self, rows: Any, columns: Any, values: Any, *, add: bool = False) -> None:
+        """Insert or add triplets, to take effect in their order at the next `assemble`.
+
+        The three broadcast together; two lists and a table of values are a dense block.
+        """
+        content = self._alive()
+        if any(map(on_gpu, (rows, columns, values))):
+            raise TypeError("set_values takes arrays on the host")
+        values = triplets.cast(values, self.dtype, "a value")
+        rows, columns, values = triplets.broadcast(rows, columns, values)
+        triplets.check_inside(self.shape, rows, columns, values)
+        if self._transposed:
+            rows, columns = columns, rows
+        if values.size:
+            cells = triplets.cells_of(content.shape, rows, columns)
+            content.edits.append(triplets.Triplets(cells, values.copy(), add))
+        content.assembled = False
+
+    def assemble(self) -> None:
+        """Apply the values that were set. The device gets them at the next product."""
+        content = self._alive()
+        if content.edits:
+            content.offload.write_host(triplets.merge(content.offload.read_host(), content.edits))
+            content.edits.clear()
+            content.announce_change()
+        content.assembled = True
+
+    def scale(self, factor: complex) -> None:
+        """Multiply every entry by `factor`, on the device if the values are there."""
+        scalar = triplets.cast(factor, self.dtype, "the factor")
+        if scalar.ndim:
+            raise TypeError(f"the factor must be one number, not an array of shape {scalar.shape}")
+        with self._assembled("scale").edit_values() as values:
+            values *= scalar[()]
+        self._content.announce_change()
+
+    def zero_entries(self) -> None:
+        """Set every entry to zero and keep the pattern, ready for values to be added again."""
+        offload = self._assembled("zero_entries")
+        pattern = offload.read_pattern()
+        offload.write_host(Csr(pattern, np.zeros(pattern.entries, self.dtype)))
+        self._content.announce_change()
+
+    def mult(self, x: Any, y: Any = None) -> Any:
+        """y = A x. Returns y, which is made where x is if it is not given."""
+        return self._vectors("mult").apply(self._multiply, x, None, y)
+
+    def mult_add(self, x: Any, z: Any, y: Any = None) -> Any:
+        """y = A x + z."""
+        if z is None:
+            raise TypeError("mult_add needs a vector z to add")
+        return self._vectors("mult_add").apply(self._multiply, x, z, y)
+
+    def mult_transpose(self, x: Any, y: Any = None) -> Any:
+        """y = A^T x, with no conjugation."""
+        self._assembled("mult_transpose")
+        return self.T.mult(x, y)
+
+    def mult_transpose_add(self, x: Any, z: Any, y: Any = None) -> Any:
+        """y = A^T x + z."""
+        self._assembled("mult_transpose_add")
+        return self.T.mult_add(x, z, y)
+
+    def __matmul__(self, x: Any) -> Array:
+        if isinstance(x, Matrix) or hasattr(x, "tocsr"):
+            raise TypeError("@ takes a vector or a dense matrix, not a sparse one")
+        return self._vectors("@").apply_to_columns(self._multiply, x)
+
+    def __rmatmul__(self, x: Any) -> Array:
+        return (self.T @ (x.T if hasattr(x, "T") else np.transpose(x))).T
+
+    def matvec(self, x: Any) -> Array:
+        """A x, for `scipy.sparse.linalg`, whose solvers may bring a complex x to a real matrix."""
+        if self.dtype.kind != "c" and np.iscomplexobj(x):
+            return self @ x.real + 1j * (self @ x.imag)
+        return self @ x
+
+    def rmatvec(self, x: Any) -> Array:
+        """A^H x, for `scipy.sparse.linalg`."""
+        return self.T.matvec(np.conj(x)).conj()
+
+    def diagonal(self) -> np.ndarray:
+        return self._assembled("diagonal").read_host().to_scipy().diagonal()  # type: ignore[no-any-return]
+
+    def duplicate(self) -> Matrix:
+        """An independent copy, of the same type and options."""
+        recipe = self._assembled("duplicate").recipe
+        return from_csr(recipe, to_csr(self._as_scipy()))
+
+    def convert(self, type: str, **options: Any) -> Matrix:  # noqa: A002
+        """An independent copy on the same device, as `type` with `options`."""
+        backend = self._assembled("convert").recipe.backend
+        layout_type = registry.lookup(type)
+        recipe = Recipe(layout_type, from_keywords(layout_type.options, options), backend)
+        return from_csr(recipe, to_csr(self._as_scipy()))
+
+    def to_scipy(self) -> scipy.sparse.csr_array:
+        self._assembled("to_scipy")
+        return self._as_scipy().tocsr(copy=True)
+
+    def to_petsc(self, comm: Any = None) -> Any:
+        """A PETSc shell matrix (MATPYTHON) that shares this one's content.
+
+        On a communicator of several ranks, each brings its own rows, with all the columns.
+        """
+        self._assembled("to_petsc")
+        from .petsc import shell  # The one import upwards: PETSc is optional.
+
+        return shell.wrap(self, comm)
+
+    def describe(self) -> str:
+        """The type, the device and the layout that was chosen, in a line."""
+        return self._assembled("describe").describe()
+
+    def destroy(self) -> None:
+        """Free both copies now. A view made by `T` leaves its matrix alone."""
+        self._destroyed = True
+        if not self._view and not self._content.destroyed:
+            self._content.destroyed = True
+            self._content.edits.clear()
+            self._content.offload.release()
+
+    def __enter__(self) -> Matrix:
+        self._alive()
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.destroy()
+
+    def __repr__(self) -> str:
+        device = self._recipe.backend.name
+        return f"<{self.shape[0]} x {self.shape[1]} {self.type} matrix of {self.dtype} on {device}>"
+
+    @property
+    def _recipe(self) -> Recipe:
+        return self._content.offload.recipe
+
+    def _stats(self) -> dict[str, Any]:
+        return self._content.offload.stats()
+
+    def _watch(self, watcher: Watcher) -> None:
+        self._content.watchers.add(watcher)
+
+    def _replace(self, content: Csr) -> None:
+        if self._transposed:
+            content = to_csr(content.to_scipy().T)
+        self._assembled("an edit").write_host(content)
+        self._content.announce_change()
+
+    def _as_scipy(self) -> Any:
+        matrix = self._content.offload.read_host().to_scipy()
+        return matrix.T if self._transposed else matrix
+
+    def _vectors(self, call: str) -> Vectors:
+        return Vectors(self._assembled(call).recipe.backend, self.shape, self.dtype)
+
+    def _multiply(self, x: Operand, z: Operand | None, y: Operand) -> None:
+        offload = self._content.offload
+        offload.multiply(x, z, y, self._transposed)
+        offload.counters.add_product(offload.recipe.backend.name)
+
+    def _alive(self) -> _Content:
+        if self._destroyed or self._content.destroyed:
+            raise RuntimeError("the matrix has been destroyed")
+        return self._content
+
+    def _assembled(self, call: str) -> Offload:
+        if not self._alive().assembled:
+            raise RuntimeError(f"{call} needs an assembled matrix: call assemble() first")
+        return self._content.offload

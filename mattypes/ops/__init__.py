@@ -1,0 +1,1 @@
+"""Sparse algebra that knows no storage format, on NumPy or CuPy arrays alike."""

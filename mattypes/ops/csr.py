@@ -1,0 +1,74 @@
+"""Compressed rows: the record that every layout is built from and exported to."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ..backend import Array
+
+if TYPE_CHECKING:
+    import scipy.sparse
+
+INDEX_LIMIT = 2**31 - 1
+SCALAR_TYPES = tuple(map(np.dtype, ("float32", "float64", "complex128")))
+
+
+def check_index_range(count: int, what: str) -> None:
+    if count > INDEX_LIMIT:
+        raise ValueError(
+            f"{count} {what} are more than the {INDEX_LIMIT} that 32-bit indices reach; "
+            "split the matrix over more MPI ranks"
+        )
+
+
+def scalar_type(dtype: Any) -> np.dtype:
+    if np.dtype(dtype) not in SCALAR_TYPES:
+        names = ", ".join(each.name for each in SCALAR_TYPES)
+        raise TypeError(f"a matrix cannot hold {np.dtype(dtype)}; the choices are {names}")
+    return np.dtype(dtype)  # type: ignore[no-any-return]
+
+
+@dataclass(frozen=True, eq=False)
+class Pattern:
+    """Where the entries are. Indices are int32; a row's columns ascend and are distinct."""
+
+    shape: tuple[int, int]
+    offsets: Array
+    columns: Array
+
+    @classmethod
+    def empty(cls, shape: tuple[int, int]) -> Pattern:
+        check_index_range(max(shape), "rows or columns")
+        return cls(shape, np.zeros(shape[0] + 1, np.int32), np.zeros(0, np.int32))
+
+    @property
+    def entries(self) -> int:
+        return int(self.columns.size)
+
+    def copy(self) -> Pattern:
+        return Pattern(self.shape, self.offsets.copy(), self.columns.copy())
+
+    def matches(self, other: Pattern) -> bool:
+        return other is self or (
+            self.shape == other.shape
+            and np.array_equal(self.offsets, other.offsets)
+            and np.array_equal(self.columns, other.columns)
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Csr:
+    """A pattern, which is never edited and so may be shared, and a value for each entry."""
+
+    pattern: Pattern
+    values: Array
+
+    def to_scipy(self) -> scipy.sparse.csr_array:
+        """A SciPy matrix over the same arrays."""
+        import scipy.sparse
+
+        arrays = self.values, self.pattern.columns, self.pattern.offsets
+        return scipy.sparse.csr_array(arrays, shape=self.pattern.shape)

@@ -1,0 +1,35 @@
+"""Arrays cut into consecutive segments by offsets, as the entries of a matrix are into rows."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ..backend import Array
+
+
+def offsets_of(xp: Any, lengths: Array) -> Array:
+    """Where each segment starts, and the last ends. The sum must fit in 32 bits."""
+    offsets = xp.zeros(lengths.size + 1, xp.int32)
+    if lengths.size:
+        offsets[1:] = xp.cumsum(lengths, dtype=xp.int32)
+    return offsets
+
+
+def ramps(xp: Any, offsets: Array, first: Array, step: int = 1) -> Array:
+    """The int32 array whose segment i runs first[i], first[i] + step, first[i] + 2 step, ..."""
+    total = int(offsets[-1])
+    steps = xp.full(total, step, xp.int32)
+    if not total:
+        return steps
+    lengths = offsets[1:] - offsets[:-1]
+    filled = xp.flatnonzero(lengths)
+    jumps = first[filled]
+    last = jumps + (lengths[filled] - 1) * xp.int32(step)
+    jumps[1:] -= last[:-1]
+    steps[offsets[filled]] = jumps
+    return xp.cumsum(steps, dtype=xp.int32, out=steps)
+
+
+def owners(xp: Any, offsets: Array) -> Array:
+    """The segment of each element."""
+    return ramps(xp, offsets, xp.arange(offsets.size - 1, dtype=xp.int32), step=0)

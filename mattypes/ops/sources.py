@@ -1,0 +1,56 @@
+"""What a user may make a matrix from: a SciPy matrix, a dense array or a shape."""
+
+from __future__ import annotations
+
+import numbers
+from typing import Any
+
+import numpy as np
+
+from .csr import Csr, Pattern, check_index_range, scalar_type
+from .triplets import cast
+
+
+def is_shape(source: Any) -> bool:
+    return isinstance(source, tuple) and all(isinstance(n, numbers.Integral) for n in source)
+
+
+def to_csr(source: Any, dtype: Any = None) -> Csr:
+    """A checked copy of `source`. Stored zeros are kept and duplicates are summed."""
+    if is_shape(source):
+        if len(source) != 2 or min(source) < 0:
+            raise ValueError(f"a shape is two sizes, neither negative, not {source}")
+        pattern = Pattern.empty((int(source[0]), int(source[1])))
+        return Csr(pattern, np.zeros(0, scalar_type(dtype)))
+
+    import scipy.sparse
+
+    if not scipy.sparse.issparse(source):
+        source = np.asarray(source)
+    if source.ndim != 2 or source.dtype.kind not in "biufc":
+        raise TypeError(
+            "a matrix is made from a SciPy sparse matrix, a 2-D array of numbers or a shape, "
+            f"not from a {source.ndim}-D array of {source.dtype}"
+        )
+    dtype = scalar_type(_holding(source.dtype) if dtype is None else dtype)
+    check_index_range(max(source.shape), "rows or columns")
+    if isinstance(source, np.ndarray):
+        matrix = scipy.sparse.csr_array(cast(source, dtype, "the source"))
+    elif source.format == "csr":
+        arrays = cast(source.data, dtype, "the source"), source.indices, source.indptr
+        matrix = scipy.sparse.csr_array(arrays, shape=source.shape, copy=True)
+    else:
+        listed = source.tocoo()
+        triplets = cast(listed.data, dtype, "the source"), (listed.row, listed.col)
+        matrix = scipy.sparse.csr_array(triplets, shape=source.shape)
+    matrix.check_format(full_check=True)  # SciPy trusts indices that a kernel must not.
+    matrix.sum_duplicates()
+    check_index_range(matrix.nnz, "entries")
+    offsets, columns = (a.astype(np.int32, copy=False) for a in (matrix.indptr, matrix.indices))
+    return Csr(Pattern(matrix.shape, offsets, columns), matrix.data)
+
+
+def _holding(dtype: np.dtype) -> np.dtype:
+    """The scalar type of a matrix made from an array of `dtype`."""
+    smallest = {"f": np.float32, "c": np.complex128}.get(dtype.kind, np.float64)
+    return np.promote_types(dtype, smallest)

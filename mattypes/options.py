@@ -1,0 +1,56 @@
+"""Options of a matrix type: declared once, given as keywords or on PETSc's command line."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+_TRUTH = {"": True, "true": True, "yes": True, "on": True, "1": True}
+_TRUTH |= {"false": False, "no": False, "off": False, "0": False}
+
+
+@dataclass(frozen=True)
+class Option:
+    """One setting. Its value is None where it is left at "auto", for the type to choose.
+
+    `accepts` is `bool`, a range of whole numbers, or a sequence of the allowed values.
+    """
+
+    name: str
+    flag: str
+    help: str
+    accepts: type[bool] | Sequence[int] | Sequence[str]
+
+    @property
+    def choices(self) -> str:
+        if isinstance(self.accepts, range):
+            return f"auto, or a whole number from {self.accepts[0]} to {self.accepts[-1]}"
+        values = ("true", "false") if isinstance(self.accepts, type) else self.accepts
+        return ", ".join(["auto", *map(str, values)])
+
+    def parse(self, given: object, label: str) -> Any:
+        """The value that `given` stands for; `label` names the option in an error."""
+        text = str(given).strip().lower()
+        if given is None or text == "auto":
+            return None
+        if isinstance(self.accepts, type):
+            if text in _TRUTH:
+                return _TRUTH[text]
+        elif text.isdecimal():
+            if int(text) in self.accepts:
+                return int(text)
+        elif not isinstance(self.accepts, range) and text in self.accepts:
+            return text
+        raise ValueError(f"{label} cannot be {given!r}; the choices are {self.choices}")
+
+
+def from_keywords(declared: Sequence[Option], given: Mapping[str, object]) -> dict[str, Any]:
+    """A value for every declared option, from the keywords that a user gave."""
+    names = [option.name for option in declared]
+    for name in given:
+        if name not in names:
+            raise TypeError(f"unknown option {name!r}; the options are {', '.join(names)}")
+    return {option.name: option.parse(given.get(option.name), option.name) for option in declared}
+
+

@@ -1,0 +1,43 @@
+"""One sequential AIJ matrix as the host copy of a layout."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ..counters import Counters
+from ..device_copy import Recipe
+from ..offload import Mask, Offload
+from ..ops.csr import Csr, Pattern, check_index_range, scalar_type
+from . import capi
+
+# Two trips across the bus take as long as AIJ takes for this many entries, and one more for each
+# element of x and y.
+_ENTRIES_IN_A_ROUND_TRIP = 60_000
+
+
+class Block:
+    """Follows the changes of an AIJ matrix, and holds no reference to it."""
+
+    def __init__(self, recipe: Recipe, counters: Counters) -> None:
+        self.offload = Offload(recipe, counters)
+        self.worth_a_round_trip = False
+        self._seen: object = None
+
+    def notice(self, handle: int, parent_state: int = 0) -> None:
+        """Any change moves the state of the matrix, or of the parallel one that it is part of."""
+        now = handle, capi.state(handle), parent_state
+        if now != self._seen:
+            shape, _, columns, _ = capi.csr_arrays(handle)
+            self.worth_a_round_trip = columns.size > _ENTRIES_IN_A_ROUND_TRIP + sum(shape)
+            self.offload.mark_borrowed_changed()
+            self._seen = now
+
+    def up_to_date(self, handle: int) -> Offload:
+        """The offload, with whatever `notice` has seen on the device."""
+        if self.offload.mask is Mask.CPU:
+            shape, offsets, columns, values = capi.csr_arrays(handle)
+            scalar_type(values.dtype)
+            check_index_range(max(*shape, columns.size), "rows, columns or entries on one rank")
+            indices = (array.astype(np.int32, copy=False) for array in (offsets, columns))
+            self.offload.upload_borrowed(Csr(Pattern(shape, *indices), values))
+        return self.offload

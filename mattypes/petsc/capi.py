@@ -1,0 +1,287 @@
+"""Every call into PETSc's C interface, for what petsc4py does not offer.
+
+Objects are passed as handles: the integers that `PETSc.Mat.handle` gives.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import ctypes
+import traceback
+from collections.abc import Callable, Iterator
+from ctypes import POINTER, byref, c_bool, c_char_p, c_double, c_int, c_int64, c_void_p
+from typing import Any
+
+import numpy as np
+from petsc4py import PETSc
+
+# Symbols are looked up in the extension's dependencies too, so this is petsc4py's own libpetsc.
+# PyDLL keeps the interpreter's lock, which callbacks would otherwise have to win back.
+_lib = ctypes.PyDLL(PETSc.__file__)
+_Int: Any = np.ctypeslib.as_ctypes_type(PETSc.IntType)
+_Handle = c_void_p
+_HandleOut = POINTER(c_void_p)
+
+INITIAL_MATRIX, REUSE_MATRIX, INPLACE_MATRIX = 0, 1, 3
+_ERROR_CODES = {MemoryError: 55, ValueError: 62, TypeError: 62}
+_ERROR_IN_LIBRARY = 76
+_DEVICE_CUDA = 1
+
+
+class _NativeError(PETSc.Error):  # type: ignore[misc]
+    """A failure that PETSc has already reported, and that only needs passing on."""
+
+
+def _check(code: int, *context: object) -> None:
+    if code:
+        raise _NativeError(code)
+
+
+def _function(name: str, *argument_types: Any) -> Callable[..., None]:
+    function = _lib[name]
+    function.argtypes = argument_types
+    function.errcheck = _check  # type: ignore[assignment]
+    return function
+
+
+def _getter(name: str, result_type: Any, *argument_types: Any) -> Callable[..., Any]:
+    """A function that returns what the C function leaves in its last argument."""
+    function = _lib[name]
+    function.argtypes = [*argument_types, POINTER(result_type)]
+
+    def get(*arguments: Any) -> Any:
+        result = result_type()
+        if code := function(*arguments, result):
+            raise _NativeError(code)
+        return result.value
+
+    return get
+
+
+def _wrapper(kind: str) -> Callable[[int], Any]:
+    """A function from a handle to a petsc4py object, out of petsc4py's C interface."""
+    capsule = PETSc.__pyx_capi__[f"PyPetsc{kind}_New"]
+    python, prototype = ctypes.pythonapi, ctypes.PYFUNCTYPE
+    name = prototype(c_char_p, ctypes.py_object)(("PyCapsule_GetName", python))(capsule)
+    address_of = prototype(c_void_p, ctypes.py_object, c_char_p)(("PyCapsule_GetPointer", python))
+    return prototype(ctypes.py_object, _Handle)(address_of(capsule, name))
+
+
+as_mat, as_vec, as_viewer = map(_wrapper, ("Mat", "Vec", "Viewer"))
+state = _getter("PetscObjectStateGet", c_int64, _Handle)
+composed_object = _getter("PetscObjectQuery", c_void_p, _Handle, c_char_p)
+compose_object = _function("PetscObjectCompose", _Handle, c_char_p, _Handle)
+operation = _getter("MatGetOperation", c_void_p, _Handle, c_int)
+factor_type = _getter("MatGetFactorType", c_int, _Handle)
+set_operation = _function("MatSetOperation", _Handle, c_int, c_void_p)
+_set_state = _function("PetscObjectStateSet", _Handle, c_int64)
+_set_type_name = _function("PetscObjectChangeTypeName", _Handle, c_char_p)
+_query_function = _getter("PetscObjectQueryFunction_Private", c_void_p, _Handle, c_char_p)
+_compose_function = _function("PetscObjectComposeFunction_Private", _Handle, c_char_p, c_void_p)
+_convert = _function("MatConvert", _Handle, c_char_p, c_int, _HandleOut)
+_blocks = _function("MatMPIAIJGetSeqAIJ", _Handle, _HandleOut, _HandleOut, c_void_p)
+_csr = _function("MatSeqAIJGetCSRAndMemType", _Handle, *[_HandleOut] * 3, c_void_p)
+_local_size = _function("MatGetLocalSize", _Handle, POINTER(_Int), POINTER(_Int))
+
+
+def advance_state(handle: int) -> None:
+    """Tell solvers that the object has changed."""
+    _set_state(handle, state(handle) + 1)
+
+
+def set_type_name(handle: int, name: str | None) -> None:
+    _set_type_name(handle, name and name.encode())
+
+
+def composed_function(handle: int, name: str) -> int | None:
+    return _query_function(handle, name.encode())  # type: ignore[no-any-return]
+
+
+def compose_function(handle: int, name: str, address: int | None) -> None:
+    _compose_function(handle, name.encode(), address)
+
+
+def convert(handle: int, new_type: bytes, reuse: int, result: Any) -> None:
+    _convert(handle, new_type, reuse, result)
+
+
+def duplicate_into(handle: int, result: int) -> None:
+    """MatDuplicate with its result set beforehand, for an operation that leaves it alone."""
+    _function("MatDuplicate", _Handle, c_int, _HandleOut)(handle, 0, _Handle(result))
+
+
+def blocks(handle: int) -> tuple[int, int]:
+    """The diagonal and the off-diagonal block of an MPIAIJ matrix."""
+    diagonal, off_diagonal = _Handle(), _Handle()
+    _blocks(handle, diagonal, off_diagonal, None)
+    return diagonal.value or 0, off_diagonal.value or 0
+
+
+def csr_arrays(handle: int) -> tuple[tuple[int, int], np.ndarray, np.ndarray, np.ndarray]:
+    """The shape, offsets, columns and values of a SeqAIJ matrix, in PETSc's own memory."""
+    rows, columns, pointers = _Int(), _Int(), [c_void_p() for _ in range(3)]
+    _local_size(handle, rows, columns)
+    _csr(handle, *pointers, None)
+
+    def view(pointer: c_void_p, size: int, dtype: Any) -> np.ndarray:
+        if not size:
+            return np.zeros(0, dtype)
+        if not pointer.value:
+            raise ValueError("the matrix holds a pattern and no values")
+        memory = (ctypes.c_char * (size * np.dtype(dtype).itemsize)).from_address(pointer.value)
+        return np.frombuffer(memory, dtype)
+
+    offsets = view(pointers[0], rows.value + 1, PETSc.IntType)
+    entries = int(offsets[-1])
+    arrays = view(pointers[1], entries, PETSc.IntType), view(pointers[2], entries, PETSc.ScalarType)
+    return (rows.value, columns.value), offsets, *arrays
+
+
+# Callbacks
+
+SIGNATURES: dict[str, tuple[Any, ...]] = {
+    "object": (_Handle,),
+    "mult": (_Handle,) * 3,
+    "mult_add": (_Handle,) * 4,
+    "with_object": (_Handle, c_void_p),
+    "duplicate": (_Handle, c_int, _HandleOut),
+    "convert": (_Handle, c_char_p, c_int, _HandleOut),
+}
+_last_failure: list[BaseException] = []
+
+
+def callback(signature: str, function: Callable[..., None]) -> int:
+    """The address of a C function that calls `function` and turns its exceptions into errors."""
+
+    def guarded(*arguments: Any) -> int:
+        try:
+            function(*arguments)
+        except _NativeError as error:
+            return int(error.ierr)
+        except BaseException as error:
+            return _report(error)
+        return 0
+
+    pointer = ctypes.CFUNCTYPE(c_int, *SIGNATURES[signature])(guarded)
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(pointer))  # PETSc holds it to the very end.
+    return ctypes.cast(pointer, c_void_p).value or 0
+
+
+def native(signature: str, address: int | None) -> Callable[..., None]:
+    """The C function at `address`; where there is none, a function that does nothing."""
+    if not address:
+        return lambda *arguments: None
+    function = ctypes.PYFUNCTYPE(c_int, *SIGNATURES[signature])(address)
+    return lambda *arguments: _check(function(*arguments))
+
+
+def _describe(error: BaseException) -> str:
+    return f"mattypes: {type(error).__name__}: {error}"
+
+
+def _report(error: BaseException) -> int:
+    place = traceback.extract_tb(error.__traceback__)[-1]
+    traceback.clear_frames(error.__traceback__)  # They hold borrowed arrays and device memory.
+    _last_failure[:] = [error]
+    kinds = (code for kind, code in _ERROR_CODES.items() if isinstance(error, kind))
+    code = next(kinds, _ERROR_IN_LIBRARY)
+    where = place.lineno, place.name.encode(), place.filename.encode()
+    # Open MPI's communicators are pointers and MPICH's are ints, which a zeroed pointer holds.
+    local = PETSc.Vec().create(PETSc.COMM_SELF)
+    comm = c_void_p(_getter("PetscObjectGetComm", c_void_p, _Handle)(local.handle))
+    _lib.PetscError(comm, *where, code, 0, b"%s", _describe(error).encode())
+    return code
+
+
+def cause_of(error: BaseException) -> BaseException | None:
+    if isinstance(error, PETSc.Error):
+        for failure in _last_failure:
+            if _describe(failure).splitlines()[0][:200] in str(error):
+                return failure
+    return None
+
+
+# Registration
+
+
+class _RootName(ctypes.Structure):
+    _fields_ = (("root", c_void_p), ("seq", c_char_p), ("mpi", c_char_p), ("next", c_void_p))
+
+
+def _root_names() -> Iterator[int]:
+    """The address of the text of each root name, such as "aij"."""
+    address = c_void_p.in_dll(_lib, "MatRootNameList").value
+    while address:
+        entry = _RootName.from_address(address)
+        yield entry.root
+        address = entry.next
+
+
+def has_mat_type(name: str) -> bool:
+    find = _getter("PetscFunctionListFind_Private", c_void_p, c_void_p, c_char_p)
+    is_root = name.encode() in map(ctypes.string_at, _root_names())
+    return is_root or bool(find(c_void_p.in_dll(_lib, "MatList"), name.encode()))
+
+
+def rename_root(name: str, new_name: str) -> None:
+    """Respell a root name in place, so `new_name` must be as long."""
+    for text in _root_names():
+        if ctypes.string_at(text) == name.encode():
+            ctypes.memmove(text, new_name.encode(), len(name))
+
+
+def register_mat(root: str, constructors: dict[str, int], converter: int) -> None:
+    """Register the sequential and the parallel name in `constructors`, and `root` for both."""
+    sequential, parallel = (name.encode() for name in constructors)
+    _function("MatRegisterRootName", *[c_char_p] * 3)(root.encode(), sequential, parallel)
+    for name, constructor in constructors.items():
+        _function("MatRegister", c_char_p, c_void_p)(name.encode(), constructor)
+    _function("MatSeqAIJRegister", c_char_p, c_void_p)(sequential, converter)
+
+
+@contextlib.contextmanager
+def no_options() -> Iterator[None]:
+    """Hide the user's options, -help among them, from the scratch matrices made inside."""
+    empty = c_void_p(_getter("PetscOptionsCreate", c_void_p)())
+    _function("PetscOptionsPush", c_void_p)(empty)
+    try:
+        yield
+    finally:
+        _function("PetscOptionsPop")()
+        _function("PetscOptionsDestroy", _HandleOut)(byref(empty))
+
+
+def listed_option(items: int, flag: str, text: str, current: str) -> str | None:
+    """Read an option inside a set-from-options call, which is what lists it in -help."""
+    value, is_set = ctypes.create_string_buffer(256), c_int()
+    texts = flag.encode(), text.encode(), b"mattypes", current.encode()
+    read = _function("PetscOptionsString_Private", c_void_p, *[c_char_p] * 5, *[c_void_p] * 2)
+    read(items, *texts, value, len(value), byref(is_set))
+    return value.value.decode() if is_set.value else None
+
+
+# Builds with CUDA
+
+
+def cuda_device_number() -> int:
+    """The GPU that holds PETSc's CUDA vectors."""
+    device = c_void_p(_getter("PetscDeviceCreate", c_void_p, c_int, _Int)(_DEVICE_CUDA, -1))
+    number = _getter("PetscDeviceGetDeviceId", _Int, c_void_p)(device)
+    _function("PetscDeviceDestroy", _HandleOut)(byref(device))
+    return int(number)
+
+
+def variable(name: str, kind: str) -> Any:
+    """PETSc's global `name`, with its content in `.value`, or None where this build has none."""
+    # PetscBool is four bytes before 3.24, of which the first is enough on a little-endian machine.
+    c_type: Any = {"bool": c_bool, "double": c_double, "address": c_void_p}[kind]
+    return c_type.in_dll(_lib, name) if hasattr(_lib, name) else None
+
+
+def mpi_denies_cuda() -> bool:
+    """Whether the MPI library can be asked if it takes GPU buffers, and says no."""
+    return hasattr(_lib, "MPIX_Query_cuda_support") and not _lib.MPIX_Query_cuda_support()
+
+
+def time_gpu(begin: bool) -> None:
+    _function("PetscLogGpuTimeBegin" if begin else "PetscLogGpuTimeEnd")()

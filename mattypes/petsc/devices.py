@@ -1,0 +1,57 @@
+"""The device of PETSc matrices, agreed with PETSc's own where it has CUDA."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+from petsc4py import PETSc
+
+from .. import backend
+from ..backend import Backend
+from . import capi
+
+FLAG = "-mattypes_device"
+HELP = "Where products run: auto, cuda, cuda:N or cpu"
+
+
+def requested(prefix: str | None = None) -> str:
+    """The option with this prefix, else the one with none."""
+    options = PETSc.Options()
+    names = [f"{each}{FLAG[1:]}" for each in (prefix or "", "")]
+    return next((options.getString(name) for name in names if options.hasName(name)), "auto")
+
+
+@functools.cache
+def _petsc_gpu() -> int | None:
+    if not PETSc.Sys.hasExternalPackage("cuda"):
+        return None
+    options = PETSc.Options()
+    if options.getString("device_enable_cuda", options.getString("device_enable", "")) == "none":
+        return None
+    return capi.cuda_device_number()
+
+
+def select(request: str) -> Backend:
+    """The back end for `request`, on the GPU that holds PETSc's vectors if it has any."""
+    number = backend.parse_request(request)[1]
+    chosen = backend.select(request, _petsc_gpu)
+    if number is not None and _petsc_gpu() not in (None, number):
+        raise ValueError(
+            f"{FLAG} asks for GPU {number}, and PETSc keeps its vectors on GPU {_petsc_gpu()}; "
+            f"use -device_select_cuda {number}, which moves both"
+        )
+    return chosen
+
+
+def shares_vectors(place: Any) -> bool:
+    """Whether the back end `place` can work on PETSc's CUDA vectors where they lie."""
+    return bool(place.name == "cuda" and place.number == _petsc_gpu())
+
+
+def avoid_gpu_aware_abort() -> None:
+    """A CUDA build aborts at its first CUDA vector unless it is told that MPI takes none."""
+    is_aware = capi.variable("use_gpu_aware_mpi", "bool")
+    told = PETSc.Options().hasName("use_gpu_aware_mpi")
+    if PETSc.Sys.hasExternalPackage("cuda") and is_aware and not told and capi.mpi_denies_cuda():
+        is_aware.value = False

@@ -1,0 +1,52 @@
+"""Flops and transfers, for -log_view."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from petsc4py import PETSc
+
+from ..backend.cuda import CudaBackend
+from . import capi, is_initialised
+
+
+def _totals(name: str) -> list[Any]:
+    """PETSc keeps each total twice, for the process and for the thread; a plain build, not at all."""
+    found = (capi.variable(f"petsc_{name}{copy}", "double") for copy in ("", "_th"))
+    return [total for total in found if total is not None]
+
+
+_GPU_FLOPS = _totals("gflops")
+_FLOPS_PER_OPERATION = 4 if np.dtype(PETSc.ScalarType).kind == "c" else 1
+_log_flops = PETSc.Log.logFlops
+GPU_TIMING = capi.variable("PetscLogGpuTimeFlag", "bool")
+"""True under -log_view_gpu_time."""
+
+
+def flops(count: int, on_gpu: bool) -> None:
+    _log_flops(count)
+    if on_gpu:
+        for total in _GPU_FLOPS:
+            total.value += count * _FLOPS_PER_OPERATION
+
+
+def install() -> None:
+    """Make each transfer an event, and in a CUDA build add it to the columns of transfers."""
+    events = {True: PETSc.Log.Event("MatTypesToGPU"), False: PETSc.Log.Event("MatTypesToHost")}
+    counts = {True: _totals("ctog_ct"), False: _totals("gtoc_ct")}
+    sizes = {True: _totals("ctog_sz"), False: _totals("gtoc_sz")}
+
+    @contextlib.contextmanager
+    def log_transfer(to_device: bool, size: int) -> Iterator[None]:
+        logging = is_initialised() and PETSc.Log.isActive()
+        with events[to_device] if logging else contextlib.nullcontext():
+            yield
+            for total in counts[to_device]:
+                total.value += 1
+            for total in sizes[to_device]:
+                total.value += size
+
+    CudaBackend.log_transfer = staticmethod(log_transfer)

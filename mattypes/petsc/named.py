@@ -1,0 +1,194 @@
+"""The named types: AIJ matrices that multiply through one of our layouts.
+
+AIJ stays the host copy, so all that PETSc does with AIJ keeps working. The type's full name starts
+with seqaij or mpiaij because PETSc finds factorisations by that prefix.
+"""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+from petsc4py import PETSc
+
+from ..layout import Layout
+from . import aij, capi, operations, settings
+from .operations import RETRIEVE_VALUES
+
+_KEY = b"mattypes_shell"
+_CONTEXTS: dict[int | None, aij.Context] = {}
+_INFO_FORMATS = (PETSc.Viewer.Format.ASCII_INFO, PETSc.Viewer.Format.ASCII_INFO_DETAIL)
+
+
+class _Owner:
+    """Ties a context to a shell's life. PETSc destroys a shell safely even after Python has gone,
+    which it cannot do with a callback of ours."""
+
+    def __init__(self, context: aij.Context) -> None:
+        self._context = context
+
+    def create(self, shell: PETSc.Mat) -> None:
+        _CONTEXTS[shell.handle] = self._context
+
+    def destroy(self, shell: PETSc.Mat, contexts: dict[Any, Any] = _CONTEXTS) -> None:
+        del contexts[shell.handle]
+
+
+def register(layout_type: type[Layout]) -> None:
+    name = layout_type.name
+    operations.numbers()
+    if name == "sellcuda":
+        # A CUDA build has a sellcuda of its own, which stays as seqsellcuda and mpisellcuda.
+        capi.rename_root(name, "sellCUDA")
+    if any(capi.has_mat_type(prefix + name) for prefix in ("", operations.SEQUENTIAL)):
+        raise ValueError(f"PETSc already has a matrix type {name!r}")
+    constructors = {
+        base + name: capi.callback("object", functools.partial(_construct, layout_type, base))
+        for base in operations.BASES
+    }
+    capi.register_mat(name, constructors, _converter_to(layout_type))
+
+
+def context_of(matrix: PETSc.Mat) -> aij.Context | None:
+    """The context of `matrix`, if it is of a named type now."""
+    context = _CONTEXTS.get(capi.composed_object(matrix.handle, _KEY))
+    return context if context and context.type_name == matrix.getType() else None
+
+
+def adopt(matrix: PETSc.Mat, context: aij.Context) -> None:
+    """Turn an AIJ matrix, empty or assembled, into ours."""
+    handle, base = matrix.handle, operations.base(context.base)
+    shell = PETSc.Mat().create(PETSc.COMM_SELF)
+    shell.setType("python")
+    shell.setPythonContext(_Owner(context))
+    capi.compose_object(handle, _KEY, shell.handle)
+    shell.destroy()
+    _hook_view(handle, context)
+    _set_operations(handle, _ours())
+    capi.set_type_name(handle, context.type_name)
+    for key, address in base.products.items():
+        capi.compose_function(handle, key.format(context.type_name), address)
+    for name in (context.layout_type.name, context.type_name):
+        key = f"MatConvert_{context.base}_{name}_C"
+        capi.compose_function(handle, key, _converter_to(context.layout_type))
+    if context.shares_vectors:
+        matrix.setVecType("cuda")
+
+
+def _release(matrix: PETSc.Mat, context: aij.Context) -> None:
+    """Turn ours into plain AIJ."""
+    addresses = operations.base(context.base).addresses | {"view": context.native_view}
+    _set_operations(matrix.handle, addresses)
+    capi.set_type_name(matrix.handle, context.base)
+    capi.compose_object(matrix.handle, _KEY, None)
+    if context.shares_vectors:
+        matrix.setVecType("standard")
+
+
+def _set_operations(handle: int, addresses: dict[str, Any]) -> None:
+    for name, slot in operations.numbers().items():
+        capi.set_operation(handle, slot, addresses[name])
+    capi.compose_function(handle, RETRIEVE_VALUES, addresses[RETRIEVE_VALUES])
+
+
+def _hook_view(handle: int, context: aij.Context) -> None:
+    """Put our view in front of the one that is there, such as a DMDA's."""
+    slot, ours = operations.numbers()["view"], _ours()["view"]
+    if (current := capi.operation(handle, slot)) != ours:
+        context.native_view = current
+        capi.set_operation(handle, slot, ours)
+
+
+def _adopt_by_options(matrix: PETSc.Mat, layout_type: type[Layout]) -> None:
+    context = aij.Context(layout_type, matrix.getType()[: len(operations.SEQUENTIAL)])
+    context.use_options(matrix.getOptionsPrefix())
+    adopt(matrix, context)
+
+
+def _construct(layout_type: type[Layout], base: str, handle: int) -> None:
+    capi.set_type_name(handle, None)  # Or PETSc would take the destroyed AIJ for a living one.
+    matrix = capi.as_mat(handle)
+    matrix.setType(base)
+    _adopt_by_options(matrix, layout_type)
+
+
+@functools.cache
+def _converter_to(layout_type: type[Layout]) -> int:
+    def convert(handle: int, new_type: bytes, reuse: int, result: Any) -> None:
+        if reuse == capi.REUSE_MATRIX:
+            capi.as_mat(handle).copy(capi.as_mat(result[0]))
+            return
+        if reuse == capi.INITIAL_MATRIX:
+            capi.convert(handle, b"same", reuse, result)
+        _adopt_by_options(capi.as_mat(result[0]), layout_type)
+
+    return capi.callback("convert", convert)
+
+
+# The operations that we replace
+
+
+@functools.cache
+def _ours() -> dict[str, int]:
+    functions: dict[str, Any] = {name: functools.partial(_multiply, name) for name in aij.PRODUCTS}
+    functions |= {"duplicate": _duplicate, "view": _view, "convert": _convert}
+    functions |= {"set_from_options": _set_from_options}
+    ours = {name: capi.callback(operations.SIGNATURES[name], f) for name, f in functions.items()}
+    return ours | {RETRIEVE_VALUES: capi.callback("object", _retrieve_values)}
+
+
+def _context(handle: int) -> aij.Context:
+    return _CONTEXTS[capi.composed_object(handle, _KEY)]
+
+
+def _multiply(name: str, handle: int, *operands: int) -> None:
+    context = _context(handle)
+    if context.base == operations.PARALLEL:
+        _hook_view(handle, context)
+    context.multiply(name, handle, *operands)
+
+
+def _duplicate(handle: int, option: int, result: Any) -> None:
+    context = _context(handle)
+    operations.base(context.base).call["duplicate"](handle, option, result)
+    _context(result[0]).use_like(context)
+
+
+def _view(handle: int, viewer_handle: int) -> None:
+    matrix, viewer, context = capi.as_mat(handle), capi.as_viewer(viewer_handle), _context(handle)
+    summary = viewer.getType() == "ascii" and viewer.getFormat() in _INFO_FORMATS
+    if summary and not capi.factor_type(handle):
+        rank = "" if matrix.comm.size == 1 else " (rank 0)"
+        viewer.printfASCII(f"mattypes{rank}: {context.describe(matrix)}\n")
+    capi.native("with_object", context.native_view)(handle, viewer_handle)
+
+
+def _set_from_options(handle: int, items: int) -> None:
+    matrix, context = capi.as_mat(handle), _context(handle)
+    settings.list_in_help(items, context.layout_type, context.recipe.settings)
+    shared_vectors = context.shares_vectors
+    context.use_options(matrix.getOptionsPrefix())
+    if context.shares_vectors != shared_vectors:
+        matrix.setVecType("cuda" if context.shares_vectors else "standard")
+    operations.base(context.base).call["set_from_options"](handle, items)
+
+
+def _convert(handle: int, new_type: bytes, reuse: int, result: Any) -> None:
+    """PETSc finds converters by the type's name, so convert as the AIJ that this is."""
+    matrix, context = capi.as_mat(handle), _context(handle)
+    vector_type = matrix.getVecType()
+    _release(matrix, context)
+    replaced = False
+    try:
+        capi.convert(handle, new_type, reuse, result)
+        replaced = reuse == capi.INPLACE_MATRIX
+    finally:
+        if not replaced:
+            adopt(matrix, context)
+            matrix.setVecType(vector_type)
+
+
+def _retrieve_values(handle: int) -> None:
+    """Before 3.26 PETSc does not record this change."""
+    operations.base(_context(handle).base).call[RETRIEVE_VALUES](handle)
+    capi.advance_state(handle)

@@ -1,0 +1,220 @@
+"""A stand-alone `Matrix` as a PETSc shell matrix (MATPYTHON)."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from petsc4py import PETSc
+
+from ..device_copy import Recipe
+from ..layout import Layout
+from ..matrix import Matrix, from_csr
+from ..ops.csr import Csr, Pattern
+from ..ops.sources import to_csr
+from . import aij, capi, devices, named, operations, settings, vectors
+
+
+def wrap(matrix: Matrix, comm: Any = None) -> PETSc.Mat:
+    """The shell of `matrix`, which holds this rank's rows with all their columns."""
+    if matrix.dtype != PETSc.ScalarType:
+        petsc_type = np.dtype(PETSc.ScalarType)
+        raise TypeError(f"the matrix holds {matrix.dtype}, and this PETSc {petsc_type}")
+    shell = PETSc.Mat().create(PETSc.COMM_SELF if comm is None else comm)
+    shapes = [matrix.shape]
+    if shell.comm.size > 1:
+        shapes = shell.comm.tompi4py().allgather(matrix.shape)
+    widths = sorted({width for _, width in shapes})
+    if len(widths) > 1:
+        raise ValueError(f"every rank's rows need all the columns, but their counts are {widths}")
+    rows, columns = matrix.shape
+    square = sum(height for height, _ in shapes) == columns
+    return _fill(shell, ((rows, None), (rows if square else None, columns)), matrix)
+
+
+def _fill(shell: PETSc.Mat, sizes: Any, matrix: Matrix) -> PETSc.Mat:
+    shell.setSizes(sizes)
+    shell.setType("python")
+    shell.setPythonContext(Shell(matrix._recipe.layout_type, matrix))
+    shell.setUp()
+    shell.assemble()
+    return shell
+
+
+def stats_of(matrix: Any) -> dict[str, Any] | None:
+    """The statistics of a PETSc matrix of either layer, or None for anything else."""
+    if not isinstance(matrix, PETSc.Mat) or not matrix.handle:
+        return None
+    context = matrix.getPythonContext() if matrix.getType() == "python" else None
+    if isinstance(context, Shell):
+        return context.stats()
+    context = named.context_of(matrix)
+    return context.stats(matrix) if context else None
+
+
+class Shell:
+    """The shell's context. Values go in through `matrix`, which holds this rank's rows.
+
+    On several ranks the rows are split into a matrix of the named type, which has the halo plan.
+    """
+
+    def __init__(self, layout_type: type[Layout], matrix: Matrix | None = None) -> None:
+        self._layout_type = layout_type
+        self._matrix = matrix
+        self._split: PETSc.Mat | None = None
+        self._split_is_stale = True
+        self._handle = 0
+        self._shares_vectors = False
+
+    @property
+    def matrix(self) -> Matrix:
+        if self._matrix is None:
+            raise RuntimeError("the shell has no matrix yet: call setUp() first")
+        return self._matrix
+
+    def setUp(self, shell: PETSc.Mat) -> None:
+        if self._matrix is None:
+            prefix = shell.getOptionsPrefix()
+            place = devices.select(devices.requested(prefix))
+            recipe = Recipe(self._layout_type, settings.read(self._layout_type, prefix), place)
+            empty = to_csr((shell.getLocalSize()[0], shell.getSize()[1]), PETSc.ScalarType)
+            self._matrix = from_csr(recipe, empty, assembled=False)
+        self._matrix._watch(self)
+        # One rank's edit must not move a parallel state: its solver alone would set up again.
+        self._handle = shell.handle if shell.comm.size == 1 else 0
+        self._shares_vectors = devices.shares_vectors(self._matrix._recipe.backend)
+        if self._shares_vectors:
+            shell.setVecType("cuda")
+
+    def destroy(self, shell: PETSc.Mat) -> None:
+        self._handle = 0
+        self._split = None
+
+    def matrix_changed(self) -> None:
+        self._split_is_stale = True
+        if self._handle:
+            capi.advance_state(self._handle)
+
+    def assemblyEnd(self, shell: PETSc.Mat, kind: int = PETSc.Mat.AssemblyType.FINAL) -> None:
+        if kind != PETSc.Mat.AssemblyType.FINAL:
+            return
+        self.matrix.assemble()
+        if shell.comm.size > 1 and shell.comm.tompi4py().allreduce(self._split_is_stale):
+            if self._split is None:
+                self._split = self._as_aij(shell)
+                context = aij.Context(self._layout_type, operations.PARALLEL)
+                context.counters = self.matrix._assembled("assemble").counters
+                context.use(self.matrix._recipe)
+                named.adopt(self._split, context)
+            else:
+                self._split.setPreallocationCSR(self._csr_arrays())
+            self._split_is_stale = False
+
+    def mult(self, shell: PETSc.Mat, x: PETSc.Vec, y: PETSc.Vec) -> None:
+        self._multiply(shell, x, None, y, transposed=False)
+
+    def multAdd(self, shell: PETSc.Mat, x: PETSc.Vec, z: PETSc.Vec, y: PETSc.Vec) -> None:
+        self._multiply(shell, x, z, y, transposed=False)
+
+    def multTranspose(self, shell: PETSc.Mat, x: PETSc.Vec, y: PETSc.Vec) -> None:
+        self._multiply(shell, x, None, y, transposed=True)
+
+    def multTransposeAdd(self, shell: PETSc.Mat, x: PETSc.Vec, z: PETSc.Vec, y: PETSc.Vec) -> None:
+        self._multiply(shell, x, z, y, transposed=True)
+
+    def _multiply(
+        self, shell: PETSc.Mat, x: PETSc.Vec, z: PETSc.Vec | None, y: PETSc.Vec, transposed: bool
+    ) -> None:
+        offload = self.matrix._assembled("a product")
+        if self._handle:
+            transposed ^= self.matrix._transposed
+            vectors.multiply(offload, x, z, y, transposed, self._shares_vectors)
+            offload.counters.add_product(offload.recipe.backend.name)
+            return
+        # Called directly, so that -log_view counts one product and not two.
+        name = "mult" + "_transpose" * transposed + "_add" * (z is not None)
+        operands = [vector.handle for vector in (x, z, y) if vector is not None]
+        split, context = self._current_split()
+        context.multiply(name, split.handle, *operands)
+
+    def _current_split(self) -> tuple[PETSc.Mat, aij.Context]:
+        context = None if self._split is None else named.context_of(self._split)
+        if context is None or self._split_is_stale:
+            raise RuntimeError("the rows have changed: call the shell's assemble() on every rank")
+        return self._split, context
+
+    def getDiagonal(self, shell: PETSc.Mat, result: PETSc.Vec) -> None:
+        if self._handle:
+            diagonal = self.matrix.diagonal()
+            result.set(0)
+            result.array[: diagonal.size] = diagonal
+        else:
+            self._current_split()[0].getDiagonal(result)
+
+    def norm(self, shell: PETSc.Mat, kind: int) -> float:
+        return float(self._as_aij(shell).norm(kind))
+
+    def duplicate(self, shell: PETSc.Mat, option: int) -> PETSc.Mat:
+        copy = self.matrix.duplicate()
+        if option != PETSc.Mat.DuplicateOption.COPY_VALUES:
+            copy.zero_entries()
+        return _fill(PETSc.Mat().create(shell.comm), shell.getSizes(), copy)
+
+    def view(self, shell: PETSc.Mat, viewer: PETSc.Viewer) -> None:
+        if viewer.getType() != "ascii":
+            self._as_aij(shell).view(viewer)
+        elif self._handle:
+            viewer.printfASCII(f"  mattypes: {self.matrix.describe()}\n")
+        else:
+            split, context = self._current_split()
+            viewer.printfASCII(f"  mattypes (rank 0): {context.describe(split)}\n")
+
+    def stats(self) -> dict[str, Any]:
+        if self._split is None or self._split_is_stale:
+            return self.matrix._stats()
+        split, context = self._current_split()
+        return context.stats(split)
+
+    def scale(self, shell: PETSc.Mat, factor: complex) -> None:
+        self.matrix.scale(factor)
+        self.assemblyEnd(shell)
+
+    def zeroEntries(self, shell: PETSc.Mat) -> None:
+        self.matrix.assemble()
+        self.matrix.zero_entries()
+        self.assemblyEnd(shell)
+
+    def shift(self, shell: PETSc.Mat, amount: complex) -> None:
+        with self._edited_as_aij(shell) as copy:
+            copy.shift(amount)
+
+    def diagonalScale(self, shell: PETSc.Mat, left: PETSc.Vec, right: PETSc.Vec) -> None:
+        with self._edited_as_aij(shell) as copy:
+            copy.diagonalScale(left or None, right or None)
+
+    def zeroRows(
+        self, shell: PETSc.Mat, rows: np.ndarray, diagonal: complex, x: PETSc.Vec, b: PETSc.Vec
+    ) -> None:
+        with self._edited_as_aij(shell) as copy:
+            copy.zeroRows(rows, diagonal, x or None, b or None)
+
+    @contextlib.contextmanager
+    def _edited_as_aij(self, shell: PETSc.Mat) -> Iterator[PETSc.Mat]:
+        copy = self._as_aij(shell)
+        copy.setOption(PETSc.Mat.Option.NEW_NONZERO_LOCATION_ERR, False)
+        copy.setOption(PETSc.Mat.Option.NEW_NONZERO_ALLOCATION_ERR, False)
+        yield copy
+        *indices, values = copy.getValuesCSR()
+        copy.destroy()
+        pattern = Pattern(self.matrix.shape, *(array.astype(np.int32) for array in indices))
+        self.matrix._replace(Csr(pattern, values))
+        self.assemblyEnd(shell)
+
+    def _csr_arrays(self) -> tuple[np.ndarray, ...]:
+        rows = self.matrix.to_scipy()
+        return rows.indptr.astype(PETSc.IntType), rows.indices.astype(PETSc.IntType), rows.data
+
+    def _as_aij(self, shell: PETSc.Mat) -> PETSc.Mat:
+        return PETSc.Mat().createAIJ(shell.getSizes(), csr=self._csr_arrays(), comm=shell.comm)
