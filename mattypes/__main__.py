@@ -1,0 +1,8 @@
+"""`python -m mattypes` is the `mattypes` command."""
+
+import sys
+
+from mattypes.cli import main
+
+if __name__ == "__main__":
+    sys.exit(main())

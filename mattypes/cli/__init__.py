@@ -1,0 +1,44 @@
+"""The `mattypes` command. Each subcommand is a module with `USAGE` and `main(arguments)`."""
+
+import os
+import sys
+from collections.abc import Sequence
+from importlib import import_module
+
+import mattypes
+from mattypes.cli.errors import ERROR_STATUS, explain
+
+COMMANDS = ("solve", "run", "info")
+
+USAGE = """\
+usage: mattypes solve [FILE] [PETSc options]   solve a file's system or a built-in problem
+       mattypes run SCRIPT [arguments]         run a petsc4py script with the types registered
+       mattypes info [FILE]                    describe this installation, or a matrix
+       mattypes --version
+
+`mattypes COMMAND --help` says more. Start solve and run under mpiexec for several ranks."""
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run the command line and return its exit status."""
+    command, *rest = (sys.argv[1:] if arguments is None else arguments) or ["--help"]
+    if command in ("--help", "-help", "-h"):
+        print(USAGE)
+        return 0
+    if command in ("--version", "-version"):
+        print(f"mattypes {mattypes.__version__}")
+        return 0
+    # Else Numba ends each rank's output with a colour code: mpiexec looks like a terminal to it.
+    os.environ.setdefault("NUMBA_DISABLE_ERROR_MESSAGE_HIGHLIGHTING", "1")
+    try:
+        if command not in COMMANDS:
+            raise ValueError(f"unknown command {command!r}: choose from {', '.join(COMMANDS)}")
+        module = import_module(f"mattypes.cli.{command}")
+        # After `run SCRIPT`, a plea for help is the script's to answer.
+        if {"--help", "-h"} & set(rest[:1] if command == "run" else rest):
+            print(module.USAGE)
+            return 0
+        return module.main(rest)
+    except Exception as error:
+        print(explain(error), file=sys.stderr)
+        return ERROR_STATUS

@@ -1,0 +1,53 @@
+"""Command lines as PETSc reads them, and the option files that come with the package."""
+
+import re
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import mattypes
+
+_FLAG = re.compile(r"--?(?!(inf|infinity|nan)$)[a-z]", re.IGNORECASE)
+
+
+def pair_up(arguments: Sequence[str]) -> Iterator[tuple[str | None, str | None]]:
+    """Each flag with its value or None, and each loose word with None for a flag."""
+    flag = None
+    for word in arguments:
+        if not _FLAG.match(word):
+            yield flag, word
+            flag = None
+            continue
+        if flag is not None:
+            yield flag, None
+        flag = word
+    if flag is not None:
+        yield flag, None
+
+
+def option_files() -> dict[str, Path]:
+    """The ready option files, by name."""
+    folder = Path(mattypes.__file__).parent / "option_files"
+    return {path.stem: path for path in sorted(folder.glob("*.opts"))}
+
+
+def with_option_files_found(arguments: Sequence[str]) -> list[str]:
+    """`arguments`, with the path for each `-options_file` that names a ready file."""
+    found = list(arguments)
+    for position, flag in enumerate(arguments):
+        if flag == "-options_file":
+            name = arguments[position + 1] if position + 1 < len(arguments) else ""
+            found[position + 1 : position + 2] = [_option_file(name)]
+    return found
+
+
+def _option_file(name: str) -> str:
+    path = Path(name.removesuffix(":yaml"))
+    if path.exists() and not path.is_dir():
+        return name
+    ready = option_files()
+    if name.removesuffix(".opts") not in ready:
+        raise ValueError(
+            f"-options_file {name!r} is neither a file nor one of the ready ones: "
+            + ", ".join(ready)
+        )
+    return str(ready[name.removesuffix(".opts")])

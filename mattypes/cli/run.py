@@ -1,0 +1,146 @@
+"""`mattypes run`: an unmodified script, with the types registered and the options passed on."""
+
+import builtins
+import io
+import sys
+import traceback
+from contextlib import redirect_stderr
+from importlib.machinery import SourceFileLoader
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import mattypes
+from mattypes.cli.arguments import pair_up, with_option_files_found
+from mattypes.cli.errors import ERROR_STATUS, cause_behind, explain
+from mattypes.cli.job import Job
+
+USAGE = """\
+usage: mattypes run SCRIPT [arguments and PETSc options]
+       mattypes run SCRIPT [arguments] -- [PETSc options]
+
+Runs a Python script as `python SCRIPT` would, with the matrix types registered. PETSc gets the
+options even if the script never hands it sys.argv. The script does not see what follows the
+last `--`: use that form if it parses its own arguments. An error on one rank ends the job."""
+
+_ARGPARSE_STATUS = 2
+
+
+def main(arguments: list[str]) -> int:
+    job = Job()
+    try:
+        argv, options = split_options(with_option_files_found(arguments))
+        source = Path(argv[0]).read_bytes()
+        _add_at_petsc_start(options)
+    except Exception as error:
+        return job.fail(explain(error), ERROR_STATUS)
+
+    _allow_second_mpi_start()
+    try:
+        _execute(source, argv)
+    except SystemExit as request:
+        if request.code is not None and not isinstance(request.code, int):
+            return job.fail(str(request.code), 1)
+        if request.code:
+            choked = request.code == _ARGPARSE_STATUS and _raised_by_argparse(request)
+            hint = "mattypes: put PETSc's options after `--` to hide them from the script"
+            return job.fail(hint * bool(choked and options and "--" not in arguments), request.code)
+    except BaseException as error:
+        return job.fail(_script_traceback(error), 130 if type(error) is KeyboardInterrupt else 1)
+    _warn_if_type_unused(job)
+    return 0
+
+
+def split_options(arguments: list[str]) -> tuple[list[str], list[str]]:
+    """The script's `sys.argv`, and the options for PETSc."""
+    if not arguments or arguments[0].startswith("-"):
+        raise ValueError("run needs the script first: mattypes run SCRIPT [arguments]")
+    if "--" in arguments:
+        last = len(arguments) - 1 - arguments[::-1].index("--")
+        argv, pairs = arguments[:last], list(pair_up(arguments[last + 1 :]))
+        for flag, word in pairs:
+            if flag is None:
+                raise ValueError(f"only PETSc options may follow `--`, not {word!r}")
+    else:
+        argv = arguments
+        pairs = [pair for pair in pair_up(arguments[1:]) if pair[0] and pair[0][1] != "-"]
+    return argv, [word for pair in pairs for word in pair if word is not None]
+
+
+def _add_at_petsc_start(options: list[str]) -> None:
+    """Append `options` to whatever PETSc is started with, leaving when and how to the script.
+
+    PETSC_OPTIONS would not do: scripts overwrite it, and it loses to their own lists.
+    """
+    import petsc4py.lib
+
+    load = petsc4py.lib.ImportPETSc
+
+    def load_with_options(arch: str | None = None) -> Any:
+        PETSc: Any = load(arch)
+        start = PETSc._initialize
+
+        def start_with_options(args: list[str] | None = None, comm: Any = None) -> None:
+            start([*(args or sys.argv[:1]), *options], comm)
+
+        PETSc._initialize = start_with_options
+        petsc4py.lib.ImportPETSc = load
+        return PETSc
+
+    petsc4py.lib.ImportPETSc = load_with_options
+
+
+def _allow_second_mpi_start() -> None:
+    """MPI is running, and a script that starts it by hand would be aborted for that."""
+    from mpi4py import MPI
+
+    vars(MPI).update(Init=lambda: None, Init_thread=lambda required=None: MPI.Query_thread())
+
+
+def _execute(source: bytes, argv: list[str]) -> None:
+    # Not runpy, which takes __main__ away before the script's threads and exit handlers are done.
+    path = Path(argv[0]).absolute()
+    sys.argv = argv
+    if not getattr(sys.flags, "safe_path", sys.flags.isolated):
+        sys.path[0] = str(path.resolve().parent)
+    script = sys.modules["__main__"] = ModuleType("__main__")
+    loader = SourceFileLoader("__main__", str(path))
+    vars(script).update(__file__=str(path), __builtins__=builtins, __loader__=loader)
+    exec(compile(source, path, "exec", dont_inherit=True), vars(script))
+
+
+def _raised_by_argparse(request: SystemExit) -> bool:
+    *_, (frame, _) = traceback.walk_tb(request.__traceback__)
+    return frame.f_globals.get("__name__") in ("argparse", "optparse")
+
+
+def _script_traceback(error: BaseException) -> str:
+    """What Python would print, less our own frames, plus the cause of an error in our types."""
+    frames = error.__traceback__
+    while frames is not None and frames.tb_frame.f_globals is globals():
+        frames = frames.tb_next
+    cause = cause_behind(error)
+    with redirect_stderr(io.StringIO()) as text:
+        sys.excepthook(type(error), error.with_traceback(frames), frames)
+        if cause is not None and str(cause) not in text.getvalue():
+            print(explain(cause), file=text)
+    return text.getvalue().rstrip()
+
+
+def _warn_if_type_unused(job: Job) -> None:
+    from mattypes.registry import types
+
+    PETSc = sys.modules.get("petsc4py.PETSc")
+    running = PETSc is not None and PETSc.Sys.isInitialized() and not PETSc.Sys.isFinalized()
+    options = PETSc.Options().getAll() if PETSc and running else {}
+    asked = [(name, kind) for name, kind in options.items() if name.endswith("mat_type")]
+    ours = [(name, kind) for name, kind in asked if kind in types()]
+    multiplied = job.collect(mattypes.stats()["mults"] > 0)
+    if ours and multiplied is not None and not any(multiplied):
+        name, kind = ours[0]
+        print(
+            f"mattypes: -{name} {kind} was given, but no product ran with that type. Call "
+            "setFromOptions() on the matrix before filling it, or, if the script fixes the type "
+            f"as AIJ, pass -mat_seqaij_type seqaij{kind}",
+            file=sys.stderr,
+        )

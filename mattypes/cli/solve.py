@@ -1,0 +1,100 @@
+"""`mattypes solve`: its command line, and the start and end of PETSc."""
+
+import re
+import signal
+from pathlib import Path
+
+from mattypes.cli.arguments import pair_up, with_option_files_found
+from mattypes.cli.errors import ERROR_STATUS, explain
+from mattypes.cli.job import Job
+
+USAGE = """\
+usage: mattypes solve [FILE] [options]
+
+Solves A x = b, with A from FILE (Matrix Market or PETSc binary) or from a built-in problem.
+Exits with 0 if the solver converged, 1 if it did not, and 2 on an error.
+
+  -problem <poisson>: in place of FILE, one of poisson, convdiff, elasticity
+  -n <32>: its grid points along an edge; for elasticity, elements (default 8)
+  -dim <2>: its dimensions, 2 or 3; elasticity has 3
+  -rhs <file>: b; by default the vector in FILE if there is one, else A times ones
+  -solution <file>: where to write x
+  -mat_type <sellcuda>: the matrix type
+  -options_file <file>: more options, from a file or a ready one that `mattypes info` lists
+
+Any other PETSc option applies too; -help lists those of the chosen matrix and solver.
+"""
+
+_BUILT_IN_FLAGS = {"-problem", "-n", "-dim"}
+_TAKES_FILE = re.compile(r"-(rhs|solution|options_file|options_file_yaml)")
+_MATRIX_NAME = re.compile(r"[^:]*\.mtx(\.\w+)?", re.IGNORECASE)
+_WRITES_TO_VALUE = re.compile(r"[-_](monitor|view|converged_reason|converged_rate|info)(_|$)")
+
+
+def main(arguments: list[str]) -> int:
+    job = Job()
+    database = None
+    try:
+        file, options = split_file(with_option_files_found(arguments))
+        import petsc4py
+
+        petsc4py.init(["mattypes", *options])
+        from petsc4py import PETSc
+
+        from mattypes.cli.solver import solve
+        from mattypes.cli.system import load_system
+
+        if job.size == 1:
+            signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # PETSc would call `| head` a crash
+        database = PETSc.Options()
+        if "-help" in options:
+            PETSc.Sys.Print(USAGE)
+        return 0 if solve(load_system(file)) else 1
+    except Exception as error:
+        message = explain(error)
+        if database is not None:
+            # The options after the error were never reached, which does not make them misspelt.
+            database.setValue("options_left", False)
+        return job.fail(message, ERROR_STATUS)
+
+
+def split_file(arguments: list[str]) -> tuple[str | None, list[str]]:
+    """The matrix file, if one is named, and the options.
+
+    PETSc takes the word after `-ksp_monitor` as a file to overwrite, and would then solve the
+    default problem. So a Matrix Market name there is FILE, and a doubtful word is refused.
+    """
+    files, options, doubtful = [], [], []
+    for flag, word in pair_up(arguments):
+        if flag is not None:
+            if flag.startswith("--"):
+                raise ValueError(f"options have one dash: write {flag[1:].replace('=', ' ', 1)}")
+            options.append(flag)
+        if word is None:
+            continue
+        if flag is not None and _TAKES_FILE.fullmatch(flag):
+            options.append(word)
+        elif flag is None or _MATRIX_NAME.fullmatch(word):
+            files.append(word)
+        else:
+            options.append(word)
+            if _may_be_file(flag, word):
+                doubtful.append((flag, word))
+    if len(files) > 1:
+        raise ValueError(f"solve takes one matrix file, but got {' and '.join(files)}")
+    if doubtful and not files and not _BUILT_IN_FLAGS.intersection(options):
+        flag, word = doubtful[0]
+        raise ValueError(
+            f"is {word} the matrix, or the value of {flag}? "
+            "Put the matrix file first, or name a built-in problem with -problem"
+        )
+    return (files[0] if files else None), options
+
+
+def _may_be_file(flag: str, word: str) -> bool:
+    if ":" in word or flag.endswith("_type"):
+        return False
+    if Path(word).is_file() or re.search(r"/|\.[a-z]{2}", word, re.IGNORECASE):
+        return True
+    plain_values = r"[-+.\d][-+.\de]*|true|false|yes|no|on|off|stdout|stderr|ascii|binary|draw"
+    return bool(_WRITES_TO_VALUE.search(flag)) and not re.fullmatch(plain_values, word)

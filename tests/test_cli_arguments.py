@@ -1,0 +1,107 @@
+"""How the commands read their arguments."""
+
+import pytest
+
+import mattypes
+from mattypes.cli import main
+from mattypes.cli.arguments import option_files, with_option_files_found
+from mattypes.cli.run import split_options
+from mattypes.cli.solve import split_file
+
+
+@pytest.fixture(autouse=True)
+def in_a_folder_with_one_file(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "system").touch()
+
+
+@pytest.mark.parametrize(
+    ("line", "file", "options"),
+    [
+        ("", None, ""),
+        ("system -ksp_monitor", "system", "-ksp_monitor"),
+        ("-ksp_type cg system -ksp_view", "system", "-ksp_type cg -ksp_view"),
+        ("-shift -1e-3 system -low -inf", "system", "-shift -1e-3 -low -inf"),
+        ("-ksp_monitor A.mtx.gz -pc_type lu", "A.mtx.gz", "-ksp_monitor -pc_type lu"),
+        ("-rhs b.mtx -solution x.mtx A.mtx", "A.mtx", "-rhs b.mtx -solution x.mtx"),
+        ("-solution x.mtx -ksp_rtol 1.e-8", None, "-solution x.mtx -ksp_rtol 1.e-8"),
+        ("system -ksp_monitor log.txt", "system", "-ksp_monitor log.txt"),
+        ("-n 4 -ksp_monitor log.txt", None, "-n 4 -ksp_monitor log.txt"),
+        ("-mat_view :A.mtx -ksp_view draw", None, "-mat_view :A.mtx -ksp_view draw"),
+    ],
+)
+def test_solve_finds_its_file(line, file, options):
+    assert split_file(line.split()) == (file, options.split())
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("-ksp_monitor system", "is system the matrix, or the value of -ksp_monitor"),
+        ("-ksp_monitor misspelt", "is misspelt the matrix"),
+        ("-ksp_error_if_not_converged system", "is system the matrix"),
+        ("-matrix missing.dat", "is missing.dat the matrix"),
+        ("A.mtx -ksp_monitor B.mtx", "one matrix file, but got A.mtx and B.mtx"),
+        ("system -ksp_type cg gamg", "one matrix file"),
+        ("--problem=elasticity", "write -problem elasticity"),
+    ],
+)
+def test_solve_refuses_to_guess(line, message):
+    with pytest.raises(ValueError, match=message):
+        split_file(line.split())
+
+
+@pytest.mark.parametrize(
+    ("line", "argv", "options"),
+    [
+        ("s.py in --out x -a 1 -b --fast", "s.py in --out x -a 1 -b --fast", "-a 1 -b"),
+        ("s.py -n 3 -- -a 1", "s.py -n 3", "-a 1"),
+        ("s.py -- -file --", "s.py -- -file", ""),
+    ],
+)
+def test_run_shares_out_its_arguments(line, argv, options):
+    assert split_options(line.split()) == (argv.split(), options.split())
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [("", "script first"), ("-a 1 s.py", "script first"), ("s.py -- data", "only PETSc options")],
+)
+def test_run_refuses_misplaced_words(line, message):
+    with pytest.raises(ValueError, match=message):
+        split_options(line.split())
+
+
+def test_a_ready_option_file_is_found_unless_the_user_has_one_of_that_name(tmp_path):
+    ready = str(option_files()["cg-gamg"])
+    for name in "cg-gamg", "cg-gamg.opts":
+        assert with_option_files_found(["-options_file", name]) == ["-options_file", ready]
+    (tmp_path / "cg-gamg").touch()
+    assert with_option_files_found(["-options_file", "cg-gamg"]) == ["-options_file", "cg-gamg"]
+
+
+@pytest.mark.parametrize("rest", [[], ["cg-gmag"]])
+def test_an_unknown_option_file_gets_the_list(rest):
+    with pytest.raises(ValueError, match="ready ones: cg-gamg, cg-jacobi"):
+        with_option_files_found(["-options_file", *rest])
+
+
+@pytest.mark.parametrize(
+    ("line", "text"),
+    [
+        ("", "usage: mattypes solve"),
+        ("--help", "mattypes info [FILE]"),
+        ("--version", f"mattypes {mattypes.__version__}"),
+        ("solve -n 3 --help", "-solution"),
+        ("run --help", "usage: mattypes run"),
+        ("info -h", "usage: mattypes info"),
+    ],
+)
+def test_help_and_version(line, text, capsys):
+    assert main(line.split()) == 0
+    assert text in capsys.readouterr().out
+
+
+def test_an_unknown_command_gets_the_list(capsys):
+    assert main(["slove"]) == 2
+    assert "'slove': choose from solve, run, info" in capsys.readouterr().err

@@ -1,0 +1,98 @@
+"""`mattypes run`: what the script sees, and how the job ends."""
+
+import json
+from pathlib import Path
+
+import pytest
+
+from support import run_python
+
+pytest.importorskip("petsc4py")
+
+PROGRAMS = Path(__file__).resolve().parent / "programs"
+SCRIPT, FAILURE = PROGRAMS / "cli_script.py", PROGRAMS / "cli_failure.py"
+UNUSED = "no product ran with that type"
+
+
+def run(*arguments, **settings):
+    return run_python("-m", "mattypes", "run", *arguments, timeout=120, **settings)
+
+
+def seen_by(result):
+    return [json.loads(line) for line in result.stdout.splitlines() if line.startswith("{")]
+
+
+@pytest.mark.parametrize(("way", "ranks"), [("import", 1), ("argv", 1), ("comm", 2)])
+def test_the_script_runs_as_main_with_the_options_however_it_starts_petsc(way, ranks):
+    arguments = [str(SCRIPT), way, "-mat_type", "sellcuda", "-title", "two words"]
+    result = run(*arguments, ranks=ranks)
+    assert len(seen_by(result)) == ranks
+    for seen in seen_by(result):
+        assert (seen["name"], seen["is_main"]) == ("__main__", True)
+        assert (seen["argv"], seen["path"]) == (arguments, str(PROGRAMS))
+        assert (seen["type"], seen["options"]["title"]) == ("seqaijsellcuda", "two words")
+    assert UNUSED not in result.stderr
+
+
+def test_the_command_line_adds_to_the_scripts_own_options_and_wins():
+    (seen,) = seen_by(run(SCRIPT, "list", "-mat_type", "sellcuda", "-options_file", "cg-gamg"))
+    assert seen["type"] == "seqaijsellcuda"
+    assert {"from_list", "from_environment", "pc_type"} <= set(seen["options"])
+
+
+def test_two_dashes_hide_the_options_from_argparse():
+    own = [str(SCRIPT), "argparse", "--size", "3"]
+    choked = run(*own, "-mat_type", "sellcuda", check=False)
+    assert choked.returncode == 2
+    assert "put PETSc's options after `--`" in choked.stderr
+    (seen,) = seen_by(run(*own, "--", "-mat_type", "sellcuda"))
+    assert (seen["argv"], seen["type"]) == (own, "seqaijsellcuda")
+
+
+def test_a_script_that_ignores_the_type_is_told_the_fix_once(tmp_path):
+    script = tmp_path / "fixed.py"
+    script.write_text(
+        "from petsc4py import PETSc\n"
+        "A = PETSc.Mat().createAIJ([4, 4], nnz=1)\n"
+        "A.setUp(); A.assemble(); A.shift(1); A.mult(*A.createVecs())\n"
+    )
+    result = run(script, "-mat_type", "sellcuda", ranks=2)
+    assert result.stderr.count(UNUSED) == 1
+    assert "setFromOptions()" in result.stderr
+    assert "-mat_seqaij_type seqaijsellcuda" in result.stderr
+    fixed = run(script, "-mat_type", "sellcuda", "-mat_seqaij_type", "seqaijsellcuda", ranks=2)
+    assert UNUSED not in fixed.stderr
+
+
+def test_a_script_may_end_mpi_on_some_ranks_only(tmp_path):
+    script = tmp_path / "ends.py"
+    script.write_text("from mpi4py import MPI\nif MPI.COMM_WORLD.rank == 0: MPI.Finalize()\n")
+    assert run(script, "-mat_type", "sellcuda", ranks=2).stdout == ""
+
+
+@pytest.mark.parametrize(("ranks", "failing"), [(1, "0"), (2, "1"), (3, "12"), (3, "012")])
+def test_a_traceback_is_shown_once_and_ends_the_job(ranks, failing):
+    result = run(FAILURE, "raise", *failing, ranks=ranks, check=False)
+    assert result.returncode == 1
+    assert result.stderr.count("Traceback") == result.stderr.count("KeyError: ") == 1
+    assert f"lost on rank {failing[0]}" in result.stderr
+    assert result.stderr.count('  File "') == 1
+    assert ("ending the job" in result.stderr) == (len(failing) < ranks)
+    assert "PETSC ERROR" not in result.stderr
+
+
+def test_an_exit_on_one_rank_ends_the_job_with_its_status():
+    result = run(FAILURE, "exit", 1, ranks=2, check=False)
+    assert result.returncode == 7
+    assert result.stderr.count("rank 1 of 2 failed with status 7") == 1
+
+
+def test_an_exit_with_a_message_prints_it_once():
+    result = run(FAILURE, "message", 0, 1, ranks=2, check=False)
+    assert (result.returncode, result.stderr.count("gave up on rank")) == (1, 1)
+
+
+def test_a_missing_script_is_one_line():
+    result = run("missing.py", ranks=2, check=False)
+    assert result.returncode == 2
+    assert result.stderr.count("mattypes: missing.py: No such file") == 1

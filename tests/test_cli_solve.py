@@ -1,0 +1,133 @@
+"""`mattypes solve`, as a user starts it."""
+
+import re
+
+import numpy as np
+import pytest
+import scipy.io
+
+from mattypes.cli.arguments import option_files
+from mattypes.gallery import convection_diffusion
+from support import data_file, run_python
+
+pytest.importorskip("petsc4py")
+
+
+def solve(*arguments, **settings):
+    words = [part for a in arguments for part in (a.split() if isinstance(a, str) else [a])]
+    return run_python("-m", "mattypes", "solve", *words, **settings)
+
+
+def field(result, label):
+    (value,) = re.findall(rf"^{label}  +(.*)$", result.stdout, re.MULTILINE)
+    return value
+
+
+def relative_residual(result):
+    return float(re.search(r"\((\S+) of \|b\|\)", field(result, "true residual"))[1])
+
+
+def error_message(result):
+    assert result.returncode == 2, result.stderr
+    assert "Traceback" not in result.stderr
+    assert "PETSC ERROR" not in result.stderr
+    assert "Option left" not in result.stdout
+    lines = [line for line in result.stderr.splitlines() if line.startswith("mattypes: ")]
+    (message,) = lines
+    return message
+
+
+def test_the_main_job_takes_the_steps_of_aij():
+    job = data_file("matrices/bcsstk16.mtx.gz"), "-ksp_type cg -pc_type gamg -ksp_monitor"
+    ours, aij = (solve(*job, "-mat_type", kind, ranks=2) for kind in ("sellcuda", "aij"))
+    assert field(ours, "type") == "mpiaijsellcuda on 2 ranks"
+    assert field(aij, "type") == "mpiaij on 2 ranks"
+    assert field(ours, "reason") == "CONVERGED_RTOL"
+    assert field(ours, "steps") == field(aij, "steps")
+    assert ours.stdout.count("KSP Residual norm") == int(field(ours, "steps")) + 1
+    assert relative_residual(ours) == pytest.approx(relative_residual(aij), rel=0.01)
+    assert re.fullmatch(r"read \S+ s, set-up \S+ s, solve \S+ s", field(ours, "times"))
+    assert field(ours, "device").startswith(("cpu", "cuda"))
+    assert "Option left" not in ours.stdout
+    assert "\033" not in ours.stdout
+
+
+def test_the_default_is_poisson_on_sellcuda_with_help_and_misspelt_options_shown():
+    result = solve("-mattypes_device cpu -ksp_tpye cg -help")
+    assert field(result, "matrix").startswith("Poisson on 32 x 32 points: 1,024 x 1,024")
+    assert field(result, "type") == "seqaijsellcuda on 1 rank"
+    assert field(result, "right-hand side") == "A times ones"
+    assert field(result, "device") == "cpu"
+    for text in "-problem <poisson>", "-mat_sell_slice_height", "Option left: name:-ksp_tpye":
+        assert text in result.stdout
+
+
+OPTION_FILE_CASES = {
+    "cg-jacobi": ("-problem poisson -n 8 -dim 3", 1, 25),
+    # Without the rigid-body modes this takes about twice as many steps.
+    "cg-gamg": ("-problem elasticity -n 10", 2, 18),
+    "gmres-ilu": ("-problem convdiff -n 20", 2, 20),
+    "lsqr-jacobi": ("matrices/well1850.mtx.gz", 2, 500),
+}
+
+
+@pytest.mark.parametrize("name", option_files())
+def test_each_option_file_solves_its_kind_of_problem(name):
+    system, ranks, most_steps = OPTION_FILE_CASES[name]
+    system = system if system.startswith("-") else data_file(system)
+    result = solve(system, "-options_file", name, ranks=ranks)
+    assert field(result, "solver").startswith(name.split("-")[0])
+    assert int(field(result, "steps")) <= most_steps
+    assert relative_residual(result) < 1e-7
+    assert "Option left" not in result.stdout
+
+
+def test_right_hand_side_and_solution_files_on_three_ranks(tmp_path):
+    matrix = convection_diffusion(5).rows()
+    x = np.random.default_rng(0).random((25, 1))
+    scipy.io.mmwrite(tmp_path / "A.mtx", matrix)
+    scipy.io.mmwrite(tmp_path / "b.mtx", matrix @ x)
+    solve("-rhs b.mtx -solution x.mtx -ksp_rtol 1e-12 -ksp_monitor A.mtx", ranks=3, cwd=tmp_path)
+    np.testing.assert_allclose(scipy.io.mmread(tmp_path / "x.mtx"), x, atol=1e-9)
+
+
+def test_the_right_hand_side_in_the_matrix_file_is_used():
+    path = data_file("petsc-binary/tiny_system")
+    result = solve(path)
+    assert field(result, "right-hand side") == f"the vector in {path}"
+    assert relative_residual(result) < 1e-12
+
+
+def test_no_convergence_is_status_one_with_the_reason():
+    result = solve("-ksp_max_it 2", ranks=2, check=False)
+    assert result.returncode == 1
+    assert (field(result, "reason"), field(result, "steps")) == ("DIVERGED_MAX_IT", "2")
+
+
+@pytest.mark.parametrize(
+    ("line", "ranks", "message"),
+    [
+        ("missing.mtx", 3, "missing.mtx"),
+        ("-mat_type selcuda", 2, "Unknown Mat type given: selcuda"),
+        ("-mat_sell_kernel fast", 2, "fast"),
+        ("-problem heat", 1, "choose from poisson, convdiff, elasticity"),
+        ("-n 1e3", 1, "-n needs an integer"),
+        ("-rhs", 1, "-rhs needs a value"),
+        ("A.mtx -n 4", 1, "-n is for a built-in problem"),
+        ("A.mtx -solution ./A.mtx", 1, "would overwrite an input"),
+    ],
+)
+def test_an_error_is_one_line(line, ranks, message, tmp_path):
+    result = solve(line, ranks=ranks, check=False, cwd=tmp_path, timeout=60)
+    assert message in error_message(result)
+    assert "MPI_ABORT" not in result.stderr
+
+
+def test_a_rectangular_matrix_is_refused_by_a_square_solver():
+    result = solve(data_file("matrices/ash219.mtx.gz"), "-mat_type aij", check=False)
+    assert "219 x 85, but -ksp_type gmres needs a square one" in error_message(result)
+
+
+def test_demanding_a_missing_gpu_says_what_is_missing():
+    result = solve("-mattypes_device cuda", ranks=2, check=False, CUDA_VISIBLE_DEVICES="")
+    assert re.search("PyCUDA|CuPy|driver|GPU", error_message(result), re.IGNORECASE)
