@@ -20,6 +20,7 @@ _ENVIRONMENT = {
     "OMPI_MCA_rmaps_base_oversubscribe": "1",
     "OMPI_MCA_mpi_yield_when_idle": "1",
     "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
+    "OMPI_MCA_btl": os.environ.get("OMPI_MCA_btl", "^tcp,openib"),
     "OMP_NUM_THREADS": "1",
 }
 

@@ -51,11 +51,12 @@ def _hook_initialisation(module: Any) -> None:
 
 @functools.cache
 def _register() -> None:
-    from . import devices, log, named
+    from . import devices, exact_pcs, log, named
 
     devices.avoid_gpu_aware_abort()
     log.install()
     registry.watch(named.register)
+    exact_pcs.install()
 
 
 def cause_of(error: BaseException) -> BaseException | None:

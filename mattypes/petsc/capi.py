@@ -22,6 +22,7 @@ _Int: Any = np.ctypeslib.as_ctypes_type(PETSc.IntType)
 _Handle = c_void_p
 _HandleOut = POINTER(c_void_p)
 
+POINTER_SIZE = ctypes.sizeof(c_void_p)
 INITIAL_MATRIX, REUSE_MATRIX, INPLACE_MATRIX = 0, 1, 3
 _ERROR_CODES = {MemoryError: 55, ValueError: 62, TypeError: 62}
 _ERROR_IN_LIBRARY = 76
@@ -67,7 +68,7 @@ def _wrapper(kind: str) -> Callable[[int], Any]:
     return prototype(ctypes.py_object, _Handle)(address_of(capsule, name))
 
 
-as_mat, as_vec, as_viewer = map(_wrapper, ("Mat", "Vec", "Viewer"))
+as_mat, as_pc, as_vec, as_viewer = map(_wrapper, ("Mat", "PC", "Vec", "Viewer"))
 state = _getter("PetscObjectStateGet", c_int64, _Handle)
 composed_object = _getter("PetscObjectQuery", c_void_p, _Handle, c_char_p)
 compose_object = _function("PetscObjectCompose", _Handle, c_char_p, _Handle)
@@ -103,11 +104,6 @@ def compose_function(handle: int, name: str, address: int | None) -> None:
 
 def convert(handle: int, new_type: bytes, reuse: int, result: Any) -> None:
     _convert(handle, new_type, reuse, result)
-
-
-def duplicate_into(handle: int, result: int) -> None:
-    """MatDuplicate with its result set beforehand, for an operation that leaves it alone."""
-    _function("MatDuplicate", _Handle, c_int, _HandleOut)(handle, 0, _Handle(result))
 
 
 def blocks(handle: int) -> tuple[int, int]:
@@ -217,10 +213,31 @@ def _root_names() -> Iterator[int]:
         address = entry.next
 
 
-def has_mat_type(name: str) -> bool:
+def _constructor(kind: str, name: str) -> int | None:
     find = _getter("PetscFunctionListFind_Private", c_void_p, c_void_p, c_char_p)
-    is_root = name.encode() in map(ctypes.string_at, _root_names())
-    return is_root or bool(find(c_void_p.in_dll(_lib, "MatList"), name.encode()))
+    return find(c_void_p.in_dll(_lib, f"{kind}List"), name.encode())  # type: ignore[no-any-return]
+
+
+def has_mat_type(name: str) -> bool:
+    return name.encode() in map(ctypes.string_at, _root_names()) or bool(_constructor("Mat", name))
+
+
+def pc_constructor(name: str) -> int | None:
+    return _constructor("PC", name)
+
+
+def register_pc(name: str, constructor: int) -> None:
+    _function("PCRegister", c_char_p, c_void_p)(name.encode(), constructor)
+
+
+def pointer_at(address: int) -> int:
+    return c_void_p.from_address(address).value or 0
+
+
+def swap_pointer(address: int, new: int) -> int:
+    old = pointer_at(address)
+    c_void_p.from_address(address).value = new
+    return old
 
 
 def rename_root(name: str, new_name: str) -> None:

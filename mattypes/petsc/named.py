@@ -6,7 +6,9 @@ with seqaij or mpiaij because PETSc finds factorisations by that prefix.
 
 from __future__ import annotations
 
+import contextlib
 import functools
+from collections.abc import Iterator
 from typing import Any
 
 from petsc4py import PETSc
@@ -75,14 +77,28 @@ def adopt(matrix: PETSc.Mat, context: aij.Context) -> None:
         matrix.setVecType("cuda")
 
 
-def _release(matrix: PETSc.Mat, context: aij.Context) -> None:
-    """Turn ours into plain AIJ."""
+@contextlib.contextmanager
+def as_plain_aij(matrix: PETSc.Mat, *, for_good: bool = False) -> Iterator[None]:
+    """Inside, a matrix of ours is plain AIJ. `for_good` leaves it so, unless the work fails."""
+    context = context_of(matrix)
+    if context is None:
+        yield
+        return
+    vector_type = matrix.getVecType()
     addresses = operations.base(context.base).addresses | {"view": context.native_view}
     _set_operations(matrix.handle, addresses)
     capi.set_type_name(matrix.handle, context.base)
     capi.compose_object(matrix.handle, _KEY, None)
     if context.shares_vectors:
         matrix.setVecType("standard")
+    restore = True
+    try:
+        yield
+        restore = not for_good
+    finally:
+        if restore:
+            adopt(matrix, context)
+            matrix.setVecType(vector_type)
 
 
 def _set_operations(handle: int, addresses: dict[str, Any]) -> None:
@@ -175,17 +191,9 @@ def _set_from_options(handle: int, items: int) -> None:
 
 def _convert(handle: int, new_type: bytes, reuse: int, result: Any) -> None:
     """PETSc finds converters by the type's name, so convert as the AIJ that this is."""
-    matrix, context = capi.as_mat(handle), _context(handle)
-    vector_type = matrix.getVecType()
-    _release(matrix, context)
-    replaced = False
-    try:
+    matrix = capi.as_mat(handle)
+    with as_plain_aij(matrix, for_good=reuse == capi.INPLACE_MATRIX):
         capi.convert(handle, new_type, reuse, result)
-        replaced = reuse == capi.INPLACE_MATRIX
-    finally:
-        if not replaced:
-            adopt(matrix, context)
-            matrix.setVecType(vector_type)
 
 
 def _retrieve_values(handle: int) -> None:

@@ -20,6 +20,7 @@ RETRIEVE_VALUES = "MatRetrieveValues_C"
 
 _OLDEST = (3, 21)
 _SLOTS = 100  # All that are needed lie below this, and every release has more.
+_DUPLICATE = 34
 SIGNATURES = {
     "mult": "mult",
     "mult_add": "mult_add",
@@ -59,7 +60,7 @@ def numbers() -> dict[str, int]:
     if version < _OLDEST:
         raise RuntimeError(f"mattypes needs PETSc 3.21 or later, and this is {release}")
     with capi.no_options():
-        matrix, copy = _scratch(SEQUENTIAL), _scratch(SEQUENTIAL)
+        matrix = _scratch(SEQUENTIAL)
         matrix.setPreallocationNNZ(1)
         matrix.assemble()
         x, y = matrix.createVecs()
@@ -69,7 +70,7 @@ def numbers() -> dict[str, int]:
             "mult_add": lambda: matrix.multAdd(x, y, y),
             "mult_transpose": lambda: matrix.multTranspose(x, y),
             "mult_transpose_add": lambda: matrix.multTransposeAdd(x, y, y),
-            "duplicate": lambda: capi.duplicate_into(matrix.handle, copy.handle),
+            "duplicate": matrix.duplicate,
             "view": lambda: matrix.view(nowhere),
             "set_from_options": matrix.setFromOptions,
             "convert": lambda: matrix.convert("constantdiagonal"),
@@ -79,6 +80,13 @@ def numbers() -> dict[str, int]:
         for slot in range(_SLOTS):
             probe = capi.callback("object", lambda _, slot=slot: called.append(slot))
             capi.set_operation(matrix.handle, slot, probe)
+
+        def duplicate(*arguments: Any) -> None:
+            called.append(_DUPLICATE)
+            capi.native("duplicate", originals[_DUPLICATE])(*arguments)
+
+        # PETSc goes on to use this one's result, so its probe has to make one.
+        capi.set_operation(matrix.handle, _DUPLICATE, capi.callback("duplicate", duplicate))
         found = {}
         try:
             for name, act in acts.items():
@@ -94,6 +102,18 @@ def numbers() -> dict[str, int]:
             for slot, original in enumerate(originals):
                 capi.set_operation(matrix.handle, slot, original)
         return found
+
+
+@functools.cache
+def table_offset() -> int:
+    """Where the table of operations starts in any PETSc object: right after the common header."""
+    with capi.no_options():
+        matrix = _scratch(SEQUENTIAL)
+    slot = numbers()["mult"]
+    mult, address = capi.operation(matrix.handle, slot), matrix.handle
+    while capi.pointer_at(address + slot * capi.POINTER_SIZE) != mult:
+        address += capi.POINTER_SIZE
+    return int(address - matrix.handle)
 
 
 @functools.cache

@@ -129,12 +129,18 @@ extern "C" __global__ void __launch_bounds__(BLOCK, MIN_BLOCKS)
                     double beta, const Scalar* z, Scalar* y) {
     const int number = blockIdx.x * (BLOCK / TEAM) + threadIdx.x / TEAM;
     const int member = threadIdx.x % TEAM, first_slot = number * HEIGHT;
-    const Slice slice = first_slot < row_count ? slices[number] : Slice{0, 0, 0, -1};
+    Slice slice = first_slot < row_count ? slices[number] : Slice{0, 0, 0, -1};
+    if (MODE & 16) { slice.size = __shfl_sync(ALL_LANES, slice.size, 0); slice.table_start = __shfl_sync(ALL_LANES, slice.table_start, 0); }
     const int slot = first_slot + member;
     const bool stores = member < HEIGHT && slot < row_count;
     const int row = stores && rows ? load_once(rows + slot) : slot;
     if (AHEAD && member == 0 && slice.size && slice.start + slice.size + AHEAD <= total)
         prefetch(values + slice.start + AHEAD, slice.size * sizeof(Scalar));
+    if ((MODE & 32) && member == 0 && slice.size > IN_FLIGHT * TEAM)
+        prefetch(values + slice.start + IN_FLIGHT * TEAM, (slice.size - IN_FLIGHT * TEAM) * sizeof(Scalar));
+    if ((MODE & 256) && member == 0 && slice.size) prefetch(values + slice.start, slice.size * sizeof(Scalar));
+    if ((MODE & 64) && member == 0 && slice.size > IN_FLIGHT * TEAM && slice.table_start >= 0)
+        prefetch(codes + slice.index_start + IN_FLIGHT * TEAM, (slice.size - IN_FLIGHT * TEAM) * 2);
 
     Scalar sum;
     if (slice.table_start >= 0) {
@@ -154,5 +160,6 @@ extern "C" __global__ void __launch_bounds__(BLOCK, MIN_BLOCKS)
     }
     // Most slices of a rank's off-diagonal block are empty, and adding them in place moves nothing.
     const bool unchanged = slice.size == 0 && beta == 1 && z == y;
+    if ((MODE & 128) && stores) { __stcs((double*)y + row, *(double*)&sum); return; }
     if (stores && !unchanged) store_row(row, alpha, sum, beta, z, y);
 }

@@ -1,0 +1,1 @@
+"""Speed measurements. Each module that can be run prints a table."""

@@ -1,0 +1,32 @@
+"""Preconditioners that would refuse our types, since they compare the type's name with AIJ's.
+
+Their set-up is shown the plain AIJ matrix that ours is.
+"""
+
+from __future__ import annotations
+
+from . import capi, named, operations
+
+_NAMES = ("cp", "tfs")
+
+
+def install() -> None:
+    for name in _NAMES:
+        if constructor := capi.pc_constructor(name):
+            _wrap(name, constructor)
+
+
+def _wrap(name: str, constructor: int) -> None:
+    natives: list[int] = []
+
+    def set_up(pc: int) -> None:
+        with named.as_plain_aij(capi.as_pc(pc).getOperators()[1]):
+            capi.native("object", natives[0])(pc)
+
+    ours = capi.callback("object", set_up)
+
+    def construct(pc: int) -> None:
+        capi.native("object", constructor)(pc)
+        natives[:] = [capi.swap_pointer(pc + operations.table_offset(), ours)]  # Set-up is first.
+
+    capi.register_pc(name, capi.callback("object", construct))

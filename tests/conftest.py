@@ -1,0 +1,101 @@
+import os
+import sys
+import weakref
+
+import numpy as np
+import pytest
+import support  # noqa: F401  (takes its copy of the environment before MPI starts)
+
+import mattypes
+from mattypes import backend, registry
+from mattypes.ops.csr import SCALAR_TYPES
+
+
+@pytest.fixture(scope="session")
+def gpu():
+    """The CUDA back end. With MATTYPES_REQUIRE_GPU=1 its absence is a failure, not a skip."""
+    try:
+        return backend.select("cuda")
+    except RuntimeError as error:
+        if os.environ.get("MATTYPES_REQUIRE_GPU") == "1":
+            raise
+        pytest.skip(str(error))
+
+
+@pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])
+def device(request):
+    if request.param == "cuda":
+        request.getfixturevalue("gpu")
+    return request.param
+
+
+@pytest.fixture(params=list(registry.types()))
+def type_name(request):
+    return request.param
+
+
+@pytest.fixture(params=SCALAR_TYPES, ids=str)
+def dtype(request):
+    return request.param
+
+
+@pytest.fixture
+def create(type_name, device):
+    """`mattypes.create` for each type on each device."""
+    return lambda source, **options: mattypes.create(type_name, source, device=device, **options)
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(2)
+
+
+@pytest.fixture
+def options():
+    """Sets PETSc options until the test ends."""
+    from petsc4py import PETSc
+
+    database, added = PETSc.Options(), set()
+
+    def set_options(**values):
+        for name, value in values.items():
+            database[name] = value
+            added.add(name)
+
+    yield set_options
+    for name in added:
+        del database[name]
+    PETSc.garbage_cleanup()
+
+
+@pytest.fixture
+def petsc_type(type_name, device, options):
+    """The name of each type, with PETSc's options set to each device."""
+    options(mattypes_device=device)
+    return type_name
+
+
+def pytest_runtest_logreport(report):
+    """Under mpiexec, a rank that fails alone would leave the others waiting."""
+    petsc = sys.modules.get("petsc4py.PETSc")
+    if report.failed and petsc is not None and petsc.COMM_WORLD.size > 1:
+        os.write(2, f"{report.nodeid}\n{report.longreprtext}\n".encode())
+        petsc.COMM_WORLD.tompi4py().Abort(1)
+
+
+@pytest.fixture
+def device_bytes(gpu, monkeypatch):
+    """A function for the bytes that matrices made from now on hold on the GPU.
+
+    The card's free memory would also move with every other process on it.
+    """
+    live = weakref.WeakValueDictionary()
+    allocate = gpu._allocate
+
+    def allocate_and_count(shape, dtype):
+        array = allocate(shape, dtype)
+        live[id(array)] = array
+        return array
+
+    monkeypatch.setattr(gpu, "_allocate", allocate_and_count)
+    return lambda: sum(array.nbytes for array in live.values()) + gpu._scratch.total_bytes()

@@ -1,0 +1,15 @@
+"""The PETSc tests again, with their matrices split over several ranks."""
+
+import re
+from pathlib import Path
+
+import pytest
+from support import run_python
+
+
+@pytest.mark.parametrize("ranks", [2, 3])
+@pytest.mark.parametrize("name", ["named", "shell", "solvers"])
+def test_on_several_ranks(name, ranks):
+    tests = Path(__file__).with_name(f"test_petsc_{name}.py")
+    result = run_python("-m", "pytest", "-q", "--color=no", "--tb=short", "-p", "no:cacheprovider", tests, ranks=ranks)
+    assert len(re.findall(r"\d+ passed", result.stdout)) == ranks
