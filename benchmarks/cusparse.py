@@ -65,7 +65,17 @@ def products(
     for direction, order in enumerate(("by rows", "by columns")):
         stored = values if direction == 0 else values.transpose(0, 2, 1).copy()
         described = _create("MatDescr"), *map(_address, (stored, offsets, columns)), block
-        call = _handle, direction, _PLAIN, *counts, _ONE, *described, _address(x), _ZERO, _address(y)
+        call = (
+            _handle,
+            direction,
+            _PLAIN,
+            *counts,
+            _ONE,
+            *described,
+            _address(x),
+            _ZERO,
+            _address(y),
+        )
         yield f"cuSPARSE BSR {order}", lambda call=call: _call("Dbsrmv", *call)  # type: ignore[misc]
     try:
         sizes = map(c_int64, (*counts, block, block))

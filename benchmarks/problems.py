@@ -51,7 +51,7 @@ class Problem:
 
 
 def _on_host(array: Any) -> np.ndarray:
-    return array if isinstance(array, np.ndarray) else array.get()  # type: ignore[no-any-return]
+    return array if isinstance(array, np.ndarray) else array.get()
 
 
 def _uniform(xp: Any, keys: Any) -> Any:

@@ -101,7 +101,9 @@ def direct_peers(case: Case, cupy: Any) -> dict[str, float]:
     x, y, times = cupy.asarray(case.x), cupy.empty(case.expected.size), {}
     for name, product in cusparse.products(case.matrix, case.problem.block, x, y):
         y.fill(np.nan)
-        times[name] = measure.median(product, cupy.cuda.runtime.deviceSynchronize, batch=20, rounds=9)
+        times[name] = measure.median(
+            product, cupy.cuda.runtime.deviceSynchronize, batch=20, rounds=9
+        )
         measure.check(name, y.get(), case.expected)
     return times
 
@@ -169,7 +171,9 @@ def beside_aij(title: str, suite: tuple[problems.Problem, ...], xp: Any, device:
         case = Case(problem, xp)
         ours = case.aij.convert(TYPE, PETSc.Mat())
         times = [case.time(A, "seq", lambda: None, batch=1) for A in (ours, case.aij)]
-        rows.append([problem.name, *(f"{1e3 * t:.2f}" for t in times), f"{times[1] / times[0]:.2f}"])
+        rows.append(
+            [problem.name, *(f"{1e3 * t:.2f}" for t in times), f"{times[1] / times[0]:.2f}"]
+        )
     del PETSc.Options()["mattypes_device"]
     measure.print_table(title, ["problem", TYPE, "AIJ on one core", "ratio"], rows)
 
@@ -189,11 +193,12 @@ def no_gpu() -> None:
 def start_up() -> None:
     rows = []
     with tempfile.TemporaryDirectory() as empty:
-        caches = dict.fromkeys(("MATTYPES_CACHE_DIR", "CUPY_CACHE_DIR", "CUDA_CACHE_PATH"), empty)
+        caches = "MATTYPES_CACHE_DIR", "CUPY_CACHE_DIR", "CUDA_CACHE_PATH"
+        environment = {**os.environ, **dict.fromkeys(caches, empty)}
 
         def run() -> None:
             command = [sys.executable, "-c", _FIRST_PRODUCT]
-            result = subprocess.run(command, env=_ENVIRONMENT | caches, check=True, stdout=-1)
+            result = subprocess.run(command, env=environment, check=True, stdout=subprocess.PIPE)
             devices.append(result.stdout.decode().strip())
 
         devices: list[str] = []
@@ -204,7 +209,6 @@ def start_up() -> None:
     measure.print_table(title, ["caches", "device", "time", "target"], rows)
 
 
-_ENVIRONMENT = dict(os.environ)
 PARTS: dict[str, Callable[[], None]] = {
     "gpu": gpu,
     "host-vectors": host_vectors,

@@ -6,7 +6,6 @@ Each Newton step refills the Jacobian, so only its values travel to the device a
 """
 
 # petsc4py's type stubs reject calls that it accepts.
-# mypy: disable-error-code="arg-type, assignment"
 
 from itertools import product
 

@@ -4,7 +4,6 @@ It takes its matrix type and solver from PETSc's options, and its size from -n.
 """
 
 # petsc4py's type stubs reject calls that it accepts.
-# mypy: disable-error-code="arg-type, index, misc, operator"
 
 import numpy as np
 from petsc4py import PETSc

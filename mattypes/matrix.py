@@ -85,7 +85,7 @@ class Matrix:
         return self._assembled("nnz").read_pattern().entries
 
     @property
-    def T(self) -> Matrix:  # noqa: N802
+    def T(self) -> Matrix:
         """The transpose, as a view: an edit of either shows in both."""
         return Matrix(self._alive(), view=True, transposed=not self._transposed)
 
@@ -122,7 +122,7 @@ class Matrix:
         if scalar.ndim:
             raise TypeError(f"the factor must be one number, not an array of shape {scalar.shape}")
         with self._assembled("scale").edit_values() as values:
-            values *= scalar[()]
+            values[...] *= scalar[()]
         self._content.announce_change()
 
     def zero_entries(self) -> None:
@@ -171,7 +171,7 @@ class Matrix:
         return self.T.matvec(np.conj(x)).conj()
 
     def diagonal(self) -> np.ndarray:
-        return self._assembled("diagonal").read_host().to_scipy().diagonal()  # type: ignore[no-any-return]
+        return self._assembled("diagonal").read_host().to_scipy().diagonal()
 
     def duplicate(self) -> Matrix:
         """An independent copy, of the same type and options."""

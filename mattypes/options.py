@@ -52,5 +52,3 @@ def from_keywords(declared: Sequence[Option], given: Mapping[str, object]) -> di
         if name not in names:
             raise TypeError(f"unknown option {name!r}; the options are {', '.join(names)}")
     return {option.name: option.parse(given.get(option.name), option.name) for option in declared}
-
-

@@ -6,6 +6,7 @@ import importlib
 import importlib.metadata
 import pkgutil
 import re
+import threading
 import warnings
 from collections.abc import Callable
 
@@ -13,6 +14,7 @@ from .layout import Layout
 
 ENTRY_POINT_GROUP = "mattypes.plugins"
 
+_DISCOVERY = threading.Event()
 _TYPES: dict[str, type[Layout]] = {}
 _WATCHERS: list[Callable[[type[Layout]], None]] = []
 
@@ -56,14 +58,11 @@ def watch(watcher: Callable[[type[Layout]], None]) -> None:
     _WATCHERS.append(watcher)
 
 
-_discovered = False
-
-
 def _discover() -> None:
-    global _discovered
-    if _discovered:
+    """Import every module that registers types, once. They come back here as they register."""
+    if _DISCOVERY.is_set():
         return
-    _discovered = True
+    _DISCOVERY.set()
     formats = importlib.import_module(f"{__package__}.formats")
     for folder in pkgutil.iter_modules(formats.__path__):
         importlib.import_module(f"{formats.__name__}.{folder.name}")

@@ -39,7 +39,9 @@ class Vectors:
                 source = source.copy()
             if addend is not None and _overlap(addend, result):
                 addend = result if _address(addend) == _address(result) else addend.copy()
-            multiply(_operand(source), None if addend is None else _operand(addend), _operand(result))
+            multiply(
+                _operand(source), None if addend is None else _operand(addend), _operand(result)
+            )
         return y
 
     def apply_to_columns(self, multiply: Multiply, x: Any) -> Array:
@@ -80,12 +82,16 @@ class Vectors:
 
     def _output(self, given: Any, size: int) -> Array:
         if not (on_gpu(given) or isinstance(given, np.ndarray)):
-            raise TypeError(f"y must be an array that can be written to, not {type(given).__name__}")
+            raise TypeError(
+                f"y must be an array that can be written to, not {type(given).__name__}"
+            )
         array = self._array(given)
         _check_shape(array, "y", size)
         if array.dtype != self._dtype:
             raise TypeError(f"y is {array.dtype}, and the matrix {self._dtype}")
-        locked = given.__cuda_array_interface__["data"][1] if on_gpu(given) else not array.flags["W"]
+        locked = (
+            given.__cuda_array_interface__["data"][1] if on_gpu(given) else not array.flags["W"]
+        )
         if locked or not array.flags.c_contiguous or not _is_aligned(array):
             raise ValueError("y must be writable, contiguous and aligned")
         return array

@@ -4,9 +4,9 @@ import weakref
 
 import numpy as np
 import pytest
-import support  # noqa: F401  (takes its copy of the environment before MPI starts)
 
 import mattypes
+import support  # noqa: F401  (takes its copy of the environment before MPI starts)
 from mattypes import backend, registry
 from mattypes.ops.csr import SCALAR_TYPES
 

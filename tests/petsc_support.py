@@ -4,6 +4,7 @@ import numpy as np
 import scipy.sparse as sp
 from numpy.testing import assert_allclose
 from petsc4py import PETSc
+
 from reference import random_values
 
 WORLD = PETSc.COMM_WORLD.tompi4py()

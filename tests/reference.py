@@ -53,7 +53,9 @@ PATTERNS = {
     "empty slices": lambda: rows_of_lengths([0] * 70 + [3] * 5 + [0] * 100 + [1], 9),
     "scattered": lambda: rows_of_lengths([9] * 200, 300_000),
     "partly scattered": lambda: sp.block_diag([laplacian(9), rows_of_lengths([6] * 99, 200_000)]),
-    "power law": lambda: rows_of_lengths(2500 // np.random.default_rng(1).permutation(range(1, 2501)), 2500),
+    "power law": lambda: rows_of_lengths(
+        2500 // np.random.default_rng(1).permutation(range(1, 2501)), 2500
+    ),
     "arrow": lambda: arrow(5000),
 }
 

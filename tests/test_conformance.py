@@ -9,6 +9,10 @@ import pytest
 import scipy.sparse as sp
 import scipy.sparse.linalg
 from numpy.testing import assert_allclose, assert_array_equal
+
+import mattypes
+import mattypes.io
+from mattypes import backend, registry
 from reference import (
     PATTERNS,
     arrow,
@@ -20,10 +24,6 @@ from reference import (
     with_values,
 )
 from support import data_files
-
-import mattypes
-import mattypes.io
-from mattypes import backend, registry
 
 
 @pytest.mark.parametrize("pattern", PATTERNS)
@@ -173,7 +173,9 @@ def test_the_same_bits_each_time(create, rng):
     assert len(sums) == 1
     matrix = with_values(PATTERNS["power law"](), rng)
     x = random_values(rng, matrix.shape[1])
-    results = {(B @ x).tobytes() + (B.T @ x).tobytes() for B in [create(matrix)] * 99 + [create(matrix)]}
+    results = {
+        (B @ x).tobytes() + (B.T @ x).tobytes() for B in [create(matrix)] * 99 + [create(matrix)]
+    }
     assert len(results) == 1
 
 

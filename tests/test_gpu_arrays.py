@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from reference import PATTERNS, assert_product, laplacian, random_values, with_values
 
 import mattypes
+from reference import PATTERNS, assert_product, laplacian, random_values, with_values
 
 pytestmark = pytest.mark.gpu
 

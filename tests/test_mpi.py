@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 import pytest
+
 from support import run_python
 
 
@@ -11,5 +12,15 @@ from support import run_python
 @pytest.mark.parametrize("name", ["named", "shell", "solvers"])
 def test_on_several_ranks(name, ranks):
     tests = Path(__file__).with_name(f"test_petsc_{name}.py")
-    result = run_python("-m", "pytest", "-q", "--color=no", "--tb=short", "-p", "no:cacheprovider", tests, ranks=ranks)
+    result = run_python(
+        "-m",
+        "pytest",
+        "-q",
+        "--color=no",
+        "--tb=short",
+        "-p",
+        "no:cacheprovider",
+        tests,
+        ranks=ranks,
+    )
     assert len(re.findall(r"\d+ passed", result.stdout)) == ranks

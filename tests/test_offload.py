@@ -12,9 +12,9 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 from numpy.testing import assert_array_equal
-from reference import assert_same, laplacian
 
 import mattypes
+from reference import assert_same, laplacian
 
 # Whole numbers keep every sum exact, in any order.
 VALUES = st.integers(-3, 3).map(float)

@@ -7,14 +7,25 @@ import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose, assert_array_equal
 from petsc4py import PETSc
-from petsc_support import SCALAR, WORLD, assert_products, dense, fill, load, mat, times, viewed, whole
-from reference import PATTERNS, laplacian, with_values
-from support import data_files
 
 import mattypes
 import mattypes.io
 from mattypes import backend
 from mattypes.petsc import cause_of, named
+from petsc_support import (
+    SCALAR,
+    WORLD,
+    assert_products,
+    dense,
+    fill,
+    load,
+    mat,
+    times,
+    viewed,
+    whole,
+)
+from reference import PATTERNS, laplacian, with_values
+from support import data_files
 
 INFO = PETSc.Viewer.Format.ASCII_INFO
 BASE = "seqaij" if WORLD.size == 1 else "mpiaij"
@@ -135,6 +146,7 @@ def test_every_sequential_aij_takes_the_type_on_request(petsc_type, matrix, opti
     assert_products(A, matrix)
     assert mattypes.stats()["mults"] >= before + 9
     assert_products(mat(matrix, petsc_type), matrix)
+    assert_products(mat(matrix, "aijperm").convert("aij", PETSc.Mat()), matrix)
 
 
 @pytest.mark.parametrize("target", ["aij", "dense", "baij", "aijperm"])
@@ -246,7 +258,11 @@ def test_only_what_changed_is_uploaded(petsc_type, matrix):
 
 
 def test_a_matrix_over_the_users_arrays(petsc_type):
-    arrays = np.arange(3, dtype=PETSc.IntType), np.arange(2, dtype=PETSc.IntType), np.ones(2, SCALAR)
+    arrays = (
+        np.arange(3, dtype=PETSc.IntType),
+        np.arange(2, dtype=PETSc.IntType),
+        np.ones(2, SCALAR),
+    )
     A = PETSc.Mat().createAIJWithArrays(2, arrays, comm=PETSc.COMM_SELF).convert(petsc_type)
     x, y = A.createVecs()
     x.set(1)
@@ -287,7 +303,9 @@ def test_vectors_follow_the_device(petsc_type, device, matrix):
     A.mult(x, y)
     before = mattypes.stats(A)
     A.mult(y, x)
-    moved = [mattypes.stats(A)[name] - before[name] for name in ("bytes_to_device", "bytes_to_host")]
+    moved = [
+        mattypes.stats(A)[name] - before[name] for name in ("bytes_to_device", "bytes_to_host")
+    ]
     staged = device == "cuda" and not resident
     assert moved == [staged * x.getLocalSize() * SCALAR.itemsize] * 2
     if resident:

@@ -4,10 +4,21 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from petsc4py import PETSc
-from petsc_support import SCALAR, WORLD, assert_products, dense, load, mat, own_rows, times, viewed, whole
-from reference import PATTERNS, laplacian, with_values
 
 import mattypes
+from petsc_support import (
+    SCALAR,
+    WORLD,
+    assert_products,
+    dense,
+    load,
+    mat,
+    own_rows,
+    times,
+    viewed,
+    whole,
+)
+from reference import PATTERNS, laplacian, with_values
 
 
 def failure_of(call):

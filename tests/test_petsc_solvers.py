@@ -5,14 +5,20 @@ import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose
 from petsc4py import PETSc
+
+import mattypes
 from petsc_support import WORLD, load, mat, viewed, whole
 from reference import laplacian
 
-import mattypes
-
 PRECONDITIONERS = [
-    *[f"-pc_type {name}" for name in ("none", "jacobi", "pbjacobi", "sor", "eisenstat", "kaczmarz")],
-    *[f"-pc_type {name}" for name in ("bjacobi", "asm", "gasm", "redundant", "redistribute", "mat")],
+    *[
+        f"-pc_type {name}"
+        for name in ("none", "jacobi", "pbjacobi", "sor", "eisenstat", "kaczmarz")
+    ],
+    *[
+        f"-pc_type {name}"
+        for name in ("bjacobi", "asm", "gasm", "redundant", "redistribute", "mat")
+    ],
     *[f"-pc_type {name}" for name in ("gamg", "fieldsplit", "ksp", "svd", "mg", "deflation")],
     *[f"-pc_type {name}" for name in ("ilu", "icc", "lu", "cholesky", "qr", "hypre", "hmg")],
     *[f"-pc_type {name}" for name in ("cp", "tfs", "telescope")],
@@ -44,8 +50,8 @@ def solve(A, b):
 @pytest.mark.parametrize("choice", PRECONDITIONERS)
 def test_as_on_aij(petsc_type, choice, options):
     """What this build or this number of ranks refuses for AIJ must be refused alike."""
-    if "eisenstat" in choice and WORLD.size > 1:
-        pytest.skip("on AIJ too, PETSc refuses this matrix and then crashes at exit")
+    if ("eisenstat" in choice and WORLD.size > 1) or ("tfs" in choice and WORLD.size == 3):
+        pytest.skip("on AIJ too, PETSc refuses this and then crashes at exit")
     words = [f"{piece} ".split(" ", 1) for piece in f" {choice}".split(" -")[1:]]
     options(**{name: value.strip() for name, value in words})
     matrix = laplacian(14) + 0.3 * sp.eye(196)

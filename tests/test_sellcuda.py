@@ -1,12 +1,14 @@
 """What is particular to sliced ELLPACK: its options, its choices and its compressed indices."""
 
+import functools
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from reference import PATTERNS, assert_all_products, laplacian, rows_of_lengths, with_values
 
 import mattypes
 from mattypes.formats.sellcuda import indices
+from reference import PATTERNS, assert_all_products, laplacian, rows_of_lengths, with_values
 
 SETTINGS = [
     {"kernel": "row"},
@@ -27,7 +29,14 @@ def layout_of(A):
 
 @pytest.fixture
 def create(device):
-    return lambda source, **options: mattypes.create("sellcuda", source, device=device, **options)
+    """Columns are compressed unless a test says otherwise, on the host too."""
+    return functools.partial(mattypes.create, "sellcuda", device=device, compress=True)
+
+
+@pytest.mark.parametrize("pattern", PATTERNS)
+def test_the_layout_of_a_large_matrix_on_a_gpu(create, pattern, rng):
+    matrix = with_values(PATTERNS[pattern](), rng)
+    assert_all_products(create(matrix, kernel="row", slice_height=32), matrix, rng)
 
 
 @pytest.mark.parametrize("settings", SETTINGS, ids=lambda s: "-".join(map(str, s.values())))
@@ -64,7 +73,7 @@ def test_rows_are_sorted_where_that_removes_padding(create):
 
 
 def test_a_grid_shares_its_indices(create):
-    layout = layout_of(create(laplacian(300)))
+    layout = layout_of(create(laplacian(300), slice_height=32))
     assert layout.indices.columns.size == 0
     assert layout.nbytes < 8.3 * layout.entries
 
@@ -80,12 +89,16 @@ def test_the_last_code_is_not_taken_for_padding(create, runs, coded, rng):
 
 def test_equal_hashes_do_not_merge_unlike_slices(create, monkeypatch, rng):
     find = indices._first_twins
-    monkeypatch.setattr(indices, "_first_twins", lambda xp, hashes, *rest: find(xp, 0 * hashes, *rest))
-    other_codes = sp.block_diag([np.eye(32), np.eye(32)[::-1], np.ones((32, 32))])
+    monkeypatch.setattr(
+        indices, "_first_twins", lambda xp, hashes, *rest: find(xp, 0 * hashes, *rest)
+    )
+    other_codes = sp.block_diag([sp.eye(32), np.eye(32)[::-1], np.ones((32, 32))])
     other_table = sp.block_diag([sp.eye(32, 32 + 2048), sp.eye(32)])
     for pattern in (other_codes, other_table):
         matrix = with_values(sp.csr_array(pattern.toarray()), rng)
-        assert_all_products(create(matrix, kernel="row", sort_window=1), matrix, rng)
+        assert_all_products(
+            create(matrix, kernel="row", slice_height=32, sort_window=1), matrix, rng
+        )
 
 
 def test_padding_past_32_bits_is_refused_before_it_is_allocated(create):

@@ -14,8 +14,9 @@ _DIGEST_BYTES = hashlib.sha256().digest_size
 
 
 def folder() -> Path:
-    home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    return Path(os.environ.get("MATTYPES_CACHE_DIR") or Path(home, "mattypes"))
+    if chosen := os.environ.get("MATTYPES_CACHE_DIR"):
+        return Path(chosen)
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache", "mattypes")
 
 
 def key(*parts: object) -> str:

@@ -71,7 +71,7 @@ def _read_only(vector: Any) -> np.ndarray:
     """Numba types an array by whether it is writable: this makes all inputs of one type."""
     view = vector.view()
     view.setflags(write=False)
-    return view  # type: ignore[no-any-return]
+    return view
 
 
 @functools.cache
@@ -83,13 +83,18 @@ def _compile(function: Callable[..., None], signature: tuple[Any, ...]) -> Calla
         users_folder = numba.config.CACHE_DIR
         numba.config.CACHE_DIR = str(folder)
         try:
-            return numba.njit(signature, cache=folder is not None, nogil=True)(function)  # type: ignore[no-any-return]
+            return numba.njit(signature, cache=folder is not None, nogil=True)(function)
         finally:
             numba.config.CACHE_DIR = users_folder
 
     # Numba's index of signatures is rewritten with no lock, and two processes that add different
     # ones can swap their code. A folder for each signature leaves them nothing to disagree on.
-    source = Path(inspect.getfile(function)).read_bytes()
+    # The key covers the files beside the kernel's too, which hold the constants compiled into it.
+    files = [
+        *sorted(Path(inspect.getfile(function)).parent.glob("*.py")),
+        Path(__file__).with_name("intrinsics.py"),
+    ]
+    source = [file.read_bytes() for file in files]
     target = numba.__version__, llvmlite.binding.get_host_cpu_name()
     folder = cache.folder() / f"{function.__name__}-{cache.key(source, str(signature), target)}"
     with _COMPILING:

@@ -36,7 +36,7 @@ def build(source: Path, architecture: str, dtype: np.dtype, defines: Mapping[str
     flags += [f"-D{name}={int(value)}" for name, value in sorted(defines.items())]
     files = [source, *sorted(source.parent.glob("*.cuh")), *sorted(_HEADERS.glob("*.cuh"))]
     # The compiler's path and date stand for its version, which costs a process to ask for.
-    version = os.path.realpath(compiler), os.path.getmtime(compiler)
+    version = os.path.realpath(compiler), Path(compiler).stat().st_mtime
     key = cache.key([file.read_bytes() for file in files], flags, version)
 
     def compile_source() -> bytes:

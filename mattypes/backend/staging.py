@@ -76,4 +76,4 @@ class Staging:
         try:
             return self._idle_buffers.get_nowait()
         except queue.Empty:
-            return self._driver.pagelocked_empty(_PIECE_BYTES, np.uint8)  # type: ignore[no-any-return]
+            return self._driver.pagelocked_empty(_PIECE_BYTES, np.uint8)

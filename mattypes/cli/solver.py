@@ -1,28 +1,26 @@
 """The solve of `mattypes solve`, and its summary. Import it after PETSc has started."""
 
 import time
-from typing import Any
 
 from petsc4py import PETSc
 
 import mattypes
-from mattypes.backend import select
 from mattypes.cli.system import System
-from mattypes.petsc import files
+from mattypes.petsc import devices, files
 
 _LEAST_SQUARES_SOLVERS = ("lsqr", "cgls")
 
 
 def solve(system: System) -> bool:
     """Solve as the options say, print the summary, and return whether it converged. Collective."""
-    A: Any = system.matrix  # petsc4py's stubs misdescribe most calls below
+    A = system.matrix
     start = _clock()
     x, product = A.createVecs()
     x.set(1)
     A.mult(x, product)  # also keeps the upload and the kernels' compilation out of the solve
     x.set(0)
     b = product.copy() if system.rhs is None else system.rhs
-    ksp: Any = _solver_for(A)
+    ksp = _solver_for(A)
     ksp.setUp()
     ksp.getPC().setUpOnBlocks()
     set_up = _clock()
@@ -91,7 +89,7 @@ def _devices(A: PETSc.Mat) -> str:
     except TypeError:
         return f"PETSc's own, with {A.createVecLeft().getType()} vectors"
     if device == "cuda":
-        card = select(PETSc.Options().getString("mattypes_device", "auto")).description
+        card = devices.select(devices.requested()).description
         device = f"cuda ({card})"
     return ", ".join(dict.fromkeys(map(str, A.getComm().tompi4py().allgather(device))))
 

@@ -28,7 +28,7 @@ def scalar_type(dtype: Any) -> np.dtype:
     if np.dtype(dtype) not in SCALAR_TYPES:
         names = ", ".join(each.name for each in SCALAR_TYPES)
         raise TypeError(f"a matrix cannot hold {np.dtype(dtype)}; the choices are {names}")
-    return np.dtype(dtype)  # type: ignore[no-any-return]
+    return np.dtype(dtype)
 
 
 @dataclass(frozen=True, eq=False)

@@ -56,7 +56,9 @@ def broadcast(rows: Any, columns: Any, values: np.ndarray) -> tuple[np.ndarray, 
 def check_inside(
     shape: tuple[int, int], rows: np.ndarray, columns: np.ndarray, values: np.ndarray
 ) -> None:
-    outside = np.flatnonzero((rows < 0) | (rows >= shape[0]) | (columns < 0) | (columns >= shape[1]))
+    outside = np.flatnonzero(
+        (rows < 0) | (rows >= shape[0]) | (columns < 0) | (columns >= shape[1])
+    )
     if outside.size:
         k = outside[0]
         raise IndexError(

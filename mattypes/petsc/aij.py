@@ -61,7 +61,8 @@ class Context:
 
     def use_options(self, prefix: str | None) -> None:
         request = devices.requested(prefix)
-        chosen = settings.read(self.layout_type, prefix, self._recipe and self._recipe.settings)
+        current = self._recipe.settings if self._recipe else None
+        chosen = settings.read(self.layout_type, prefix, current)
         recipe = Recipe(self.layout_type, chosen, devices.select(request))
         self.use(recipe, spare_small=backend.parse_request(request)[0] == "auto")
 
@@ -72,8 +73,8 @@ class Context:
 
     def multiply(self, name: str, handle: int, *operands: int) -> None:
         """Run the product `name` on the vectors x, y or x, z, y."""
-        x, y = capi.as_vec(operands[0]), capi.as_vec(operands[-1])
-        resident = self.shares_vectors and (vectors.on_gpu(y) or vectors.on_gpu(x))
+        x, y = operands[0], operands[-1]
+        resident = self.shares_vectors and (_is_cuda(y) or _is_cuda(x))
         handles = self._notice(handle)
         on_host = self._last_on_host = self._stays_on_host(resident)
         if self.base == operations.PARALLEL:
@@ -81,7 +82,7 @@ class Context:
         elif on_host:
             self._native[name](handle, *operands)
         else:
-            z = capi.as_vec(operands[1]) if len(operands) == 3 else None
+            z = operands[1] if len(operands) == 3 else None
             offload = self._blocks[0].up_to_date(handle)
             vectors.multiply(offload, x, z, y, "transpose" in name, self.shares_vectors)
         self.counters.add_product("cpu" if on_host else self.recipe.backend.name)
@@ -114,10 +115,10 @@ class Context:
         def multiply_block(index: int, block_handle: int, *block_operands: int) -> None:
             # An error must wait: raised with the halo in flight, it would spoil the matrix.
             try:
-                x, *z, y = map(capi.as_vec, block_operands)
+                x, *z, y = block_operands
                 halo = y if transposed else x
-                if index == 1 and halo.getType() == "seq":
-                    halo.setType("seqcuda")
+                if index == 1 and not _is_cuda(halo):
+                    capi.as_vec(halo).setType("seqcuda")
                 offload = self._blocks[index].up_to_date(block_handle)
                 addend = z[0] if z else None
                 vectors.multiply(offload, x, addend, y, transposed, self.shares_vectors)
@@ -159,6 +160,10 @@ class Context:
             return self._blocks[0].offload.stats() | {"offload_mask": mask.name}
         self._notice(matrix.handle)
         return self._blocks[0].offload.stats()
+
+
+def _is_cuda(vector: int) -> bool:
+    return capi.type_name(vector) in (b"seqcuda", b"mpicuda")
 
 
 @functools.cache

@@ -2,14 +2,14 @@
 
 from collections.abc import Callable
 from contextlib import ExitStack
-from typing import TypeVar
+from typing import TypeAlias, TypeVar
 
 import numpy as np
 from mpi4py import MPI
 from petsc4py import PETSc
 from scipy import sparse
 
-Comm = PETSc.Comm | MPI.Intracomm | None
+Comm: TypeAlias = PETSc.Comm | MPI.Intracomm | None
 T = TypeVar("T")
 
 
@@ -25,7 +25,7 @@ def from_rows(
     applies where -mat_block_size is not given.
     """
     mpi = to_mpi(comm)
-    petsc_comm = PETSc.Comm(mpi)  # type: ignore[call-arg]
+    petsc_comm = PETSc.Comm(mpi)
     block_size = PETSc.Options().getInt("mat_block_size", block_size)
     _check_sizes(shape, block_size)
     height, width = (PETSc.Sys.splitOwnership(n, block_size, petsc_comm)[0] for n in shape)
@@ -47,7 +47,7 @@ def from_rows(
                 _declare_symmetric(matrix)
             matrix.convert(wanted)
             matrix.setFromOptions()
-        matrix.setOption(PETSc.Mat.Option.NEW_NONZERO_ALLOCATION_ERR, False)  # type: ignore[arg-type]
+        matrix.setOption(PETSc.Mat.Option.NEW_NONZERO_ALLOCATION_ERR, False)
         on_error.pop_all()
     return matrix
 
@@ -135,4 +135,4 @@ def _declare_symmetric(matrix: PETSc.Mat) -> None:
     difference.destroy()
     if asymmetry > 100 * np.finfo(PETSc.RealType).eps * matrix.norm():
         raise ValueError("-mat_type sbaij needs a symmetric matrix, and this one is not")
-    matrix.setOption(PETSc.Mat.Option.SYMMETRIC, True)  # type: ignore[arg-type]
+    matrix.setOption(PETSc.Mat.Option.SYMMETRIC, True)

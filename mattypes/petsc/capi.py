@@ -21,6 +21,11 @@ _lib = ctypes.PyDLL(PETSc.__file__)
 _Int: Any = np.ctypeslib.as_ctypes_type(PETSc.IntType)
 _Handle = c_void_p
 _HandleOut = POINTER(c_void_p)
+_INDEX, _SCALAR = np.dtype(PETSc.IntType), np.dtype(PETSc.ScalarType)
+_memory_at = ctypes.PYFUNCTYPE(ctypes.py_object, c_void_p, ctypes.c_ssize_t, c_int)(
+    ("PyMemoryView_FromMemory", ctypes.pythonapi)
+)
+_WRITABLE = 0x200  # PyBUF_WRITE
 
 POINTER_SIZE = ctypes.sizeof(c_void_p)
 INITIAL_MATRIX, REUSE_MATRIX, INPLACE_MATRIX = 0, 1, 3
@@ -29,7 +34,7 @@ _ERROR_IN_LIBRARY = 76
 _DEVICE_CUDA = 1
 
 
-class _NativeError(PETSc.Error):  # type: ignore[misc]
+class _NativeError(PETSc.Error):
     """A failure that PETSc has already reported, and that only needs passing on."""
 
 
@@ -95,7 +100,7 @@ def set_type_name(handle: int, name: str | None) -> None:
 
 
 def composed_function(handle: int, name: str) -> int | None:
-    return _query_function(handle, name.encode())  # type: ignore[no-any-return]
+    return _query_function(handle, name.encode())
 
 
 def compose_function(handle: int, name: str, address: int | None) -> None:
@@ -119,18 +124,58 @@ def csr_arrays(handle: int) -> tuple[tuple[int, int], np.ndarray, np.ndarray, np
     _local_size(handle, rows, columns)
     _csr(handle, *pointers, None)
 
-    def view(pointer: c_void_p, size: int, dtype: Any) -> np.ndarray:
-        if not size:
-            return np.zeros(0, dtype)
-        if not pointer.value:
-            raise ValueError("the matrix holds a pattern and no values")
-        memory = (ctypes.c_char * (size * np.dtype(dtype).itemsize)).from_address(pointer.value)
-        return np.frombuffer(memory, dtype)
-
-    offsets = view(pointers[0], rows.value + 1, PETSc.IntType)
+    offsets = _array_at(pointers[0], rows.value + 1, _INDEX)
     entries = int(offsets[-1])
-    arrays = view(pointers[1], entries, PETSc.IntType), view(pointers[2], entries, PETSc.ScalarType)
+    if entries and not pointers[2]:
+        raise ValueError("the matrix holds a pattern and no values")
+    arrays = _array_at(pointers[1], entries, _INDEX), _array_at(pointers[2], entries, _SCALAR)
     return (rows.value, columns.value), offsets, *arrays
+
+
+def _array_at(pointer: c_void_p, size: int, dtype: np.dtype) -> np.ndarray:
+    if not size:
+        return np.zeros(0, dtype)
+    return np.frombuffer(_memory_at(pointer, size * dtype.itemsize, _WRITABLE), dtype)
+
+
+# Vectors. These calls are on the path of every product, so they go without the helpers above.
+
+Loan = tuple[Any, int, c_void_p]
+
+
+def _accessors(mode: str) -> dict[bool, tuple[Any, Any]]:
+    pairs = {}
+    for anywhere, suffix in ((False, ""), (True, "AndMemType")):
+        get, restore = (_lib[f"Vec{verb}Array{mode}{suffix}"] for verb in ("Get", "Restore"))
+        get.argtypes = _Handle, _HandleOut, POINTER(c_int)  # The plain form ignores the third.
+        restore.argtypes = _Handle, _HandleOut
+        pairs[anywhere] = get, restore
+    return pairs
+
+
+_ACCESSORS = {mode: _accessors(mode) for mode in ("Read", "Write", "")}
+local_length = _getter("VecGetLocalSize", _Int, _Handle)
+type_name = _getter("PetscObjectGetType", c_char_p, _Handle)
+
+
+def borrow(vector: int, mode: str, size: int, anywhere: bool, loans: list[Loan]) -> Any:
+    """The vector's array on the host or, if `anywhere` and it lives on the GPU, its address there.
+
+    Only this call knows where it lives: the duplicate of a vector that is bound to the host has a
+    CUDA type and is not bound, yet never looks at what is written to its GPU array.
+    """
+    get, restore = _ACCESSORS[mode][anywhere]
+    pointer, memory_type = c_void_p(), c_int()
+    if code := get(vector, pointer, memory_type):
+        raise _NativeError(code)
+    loans.append((restore, vector, pointer))
+    return (pointer.value or 0) if memory_type else _array_at(pointer, size, _SCALAR)
+
+
+def give_back(loans: list[Loan]) -> None:
+    for restore, vector, pointer in loans:
+        if code := restore(vector, pointer):
+            raise _NativeError(code)
 
 
 # Callbacks
@@ -155,7 +200,10 @@ def callback(signature: str, function: Callable[..., None]) -> int:
         except _NativeError as error:
             return int(error.ierr)
         except BaseException as error:
-            return _report(error)
+            try:
+                return _report(error)
+            except BaseException:
+                return _ERROR_IN_LIBRARY  # What escapes would leave the result undefined.
         return 0
 
     pointer = ctypes.CFUNCTYPE(c_int, *SIGNATURES[signature])(guarded)
@@ -215,7 +263,7 @@ def _root_names() -> Iterator[int]:
 
 def _constructor(kind: str, name: str) -> int | None:
     find = _getter("PetscFunctionListFind_Private", c_void_p, c_void_p, c_char_p)
-    return find(c_void_p.in_dll(_lib, f"{kind}List"), name.encode())  # type: ignore[no-any-return]
+    return find(c_void_p.in_dll(_lib, f"{kind}List"), name.encode())
 
 
 def has_mat_type(name: str) -> bool:

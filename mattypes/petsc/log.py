@@ -14,7 +14,7 @@ from . import capi, is_initialised
 
 
 def _totals(name: str) -> list[Any]:
-    """PETSc keeps each total twice, for the process and for the thread; a plain build, not at all."""
+    """PETSc keeps a total for the process and for the thread; a plain build keeps neither."""
     found = (capi.variable(f"petsc_{name}{copy}", "double") for copy in ("", "_th"))
     return [total for total in found if total is not None]
 

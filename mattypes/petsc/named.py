@@ -167,7 +167,8 @@ def _multiply(name: str, handle: int, *operands: int) -> None:
 def _duplicate(handle: int, option: int, result: Any) -> None:
     context = _context(handle)
     operations.base(context.base).call["duplicate"](handle, option, result)
-    _context(result[0]).use_like(context)
+    if copy := context_of(capi.as_mat(result[0])):
+        copy.use_like(context)
 
 
 def _view(handle: int, viewer_handle: int) -> None:
@@ -192,6 +193,9 @@ def _set_from_options(handle: int, items: int) -> None:
 def _convert(handle: int, new_type: bytes, reuse: int, result: Any) -> None:
     """PETSc finds converters by the type's name, so convert as the AIJ that this is."""
     matrix = capi.as_mat(handle)
+    if context_of(matrix) is None:  # Another subtype of AIJ, made over ours by -mat_seqaij_type.
+        native = operations.base(_context(handle).base).addresses["convert"]
+        capi.set_operation(handle, operations.numbers()["convert"], native)
     with as_plain_aij(matrix, for_good=reuse == capi.INPLACE_MATRIX):
         capi.convert(handle, new_type, reuse, result)
 

@@ -5,9 +5,10 @@ The numbers of matrix operations move between releases, and no header is at hand
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -44,9 +45,22 @@ class Base:
     """Products with other types, which PETSc finds by a name; ours stands in it as {0}."""
 
 
+@contextlib.contextmanager
+def _unseen() -> Iterator[None]:
+    """Keep the experiments apart from the user's options, and out of -log_view."""
+    stage = PETSc.Log.Stage("Main Stage")
+    was_active = stage.getActive()
+    stage.setActive(False)
+    try:
+        with capi.no_options():
+            yield
+    finally:
+        stage.setActive(was_active)
+
+
 def _scratch(type_name: str) -> PETSc.Mat:
     matrix = PETSc.Mat().create(PETSc.COMM_SELF)
-    matrix.setOptionsPrefix("mattypes_scratch_")
+    matrix.setOptionsPrefix("mattypes_scratch_")  # -help lists each prefix's options only once.
     matrix.setSizes(1)
     matrix.setType(type_name)
     return matrix
@@ -59,7 +73,7 @@ def numbers() -> dict[str, int]:
     release = ".".join(map(str, version))
     if version < _OLDEST:
         raise RuntimeError(f"mattypes needs PETSc 3.21 or later, and this is {release}")
-    with capi.no_options():
+    with _unseen():
         matrix = _scratch(SEQUENTIAL)
         matrix.setPreallocationNNZ(1)
         matrix.assemble()
@@ -81,9 +95,11 @@ def numbers() -> dict[str, int]:
             probe = capi.callback("object", lambda _, slot=slot: called.append(slot))
             capi.set_operation(matrix.handle, slot, probe)
 
-        def duplicate(*arguments: Any) -> None:
+        def duplicate(handle: int, option: int, result: Any) -> None:
             called.append(_DUPLICATE)
-            capi.native("duplicate", originals[_DUPLICATE])(*arguments)
+            copy = _scratch(SEQUENTIAL)
+            copy.incRef()
+            result[0] = copy.handle
 
         # PETSc goes on to use this one's result, so its probe has to make one.
         capi.set_operation(matrix.handle, _DUPLICATE, capi.callback("duplicate", duplicate))
@@ -107,7 +123,7 @@ def numbers() -> dict[str, int]:
 @functools.cache
 def table_offset() -> int:
     """Where the table of operations starts in any PETSc object: right after the common header."""
-    with capi.no_options():
+    with _unseen():
         matrix = _scratch(SEQUENTIAL)
     slot = numbers()["mult"]
     mult, address = capi.operation(matrix.handle, slot), matrix.handle
@@ -118,7 +134,7 @@ def table_offset() -> int:
 
 @functools.cache
 def base(name: str) -> Base:
-    with capi.no_options():
+    with _unseen():
         matrix, dense = _scratch(name), _scratch(f"{name[:3]}dense")
     addresses = {key: capi.operation(matrix.handle, slot) for key, slot in numbers().items()}
     addresses[RETRIEVE_VALUES] = capi.composed_function(matrix.handle, RETRIEVE_VALUES)

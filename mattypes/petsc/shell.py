@@ -130,7 +130,8 @@ class Shell:
         offload = self.matrix._assembled("a product")
         if self._handle:
             transposed ^= self.matrix._transposed
-            vectors.multiply(offload, x, z, y, transposed, self._shares_vectors)
+            addend = None if z is None else z.handle
+            vectors.multiply(offload, x.handle, addend, y.handle, transposed, self._shares_vectors)
             offload.counters.add_product(offload.recipe.backend.name)
             return
         # Called directly, so that -log_view counts one product and not two.

@@ -4,49 +4,30 @@ from __future__ import annotations
 
 from typing import Any
 
-from petsc4py import PETSc
-
-from ..backend import Operand
 from ..offload import Offload
 from . import capi, log
 
-_CUDA_TYPES = ("seqcuda", "mpicuda")
 _PETSC_STREAM = capi.variable("PetscDefaultCudaStream", "address")
 
 
-def on_gpu(vector: PETSc.Vec) -> bool:
-    return vector.getType() in _CUDA_TYPES and not vector.boundToCPU()
-
-
 def multiply(
-    offload: Offload,
-    x: PETSc.Vec,
-    z: PETSc.Vec | None,
-    y: PETSc.Vec,
-    transposed: bool,
-    shares_vectors: bool,
+    offload: Offload, x: int, z: int | None, y: int, transposed: bool, shares_vectors: bool
 ) -> None:
-    """Set y = A x + z. With `shares_vectors`, CUDA vectors stay on the GPU."""
+    """Set y = A x + z, on handles. With `shares_vectors`, CUDA vectors stay on the GPU."""
     pattern = offload.read_pattern()
     rows, columns = pattern.shape[::-1] if transposed else pattern.shape
+    if transposed or z:  # PETSc checks the local sizes for the plain product alone.
+        for vector, size in ((x, columns), (z or y, rows), (y, rows)):
+            if capi.local_length(vector) != size:
+                raise ValueError(f"a vector has {capi.local_length(vector)} local rows, not {size}")
     backend: Any = offload.recipe.backend
-    borrowed = []
-
-    def borrow(vector: PETSc.Vec, size: int, mode: str) -> Operand:
-        if vector.getLocalSize() != size:
-            raise ValueError(f"a vector has {vector.getLocalSize()} local rows, and needs {size}")
-        if not (shares_vectors and on_gpu(vector)):
-            return vector.getArray(readonly=mode == "r")  # type: ignore[no-any-return]
-        address: int = vector.getCUDAHandle(mode)
-        borrowed.append((vector, address, mode))
-        return address
-
+    loans: list[capi.Loan] = []
     try:
-        in_place = z is not None and z.handle == y.handle
-        source = borrow(x, columns, "r")
-        result = borrow(y, rows, "rw" if in_place else "w")
-        addend = result if in_place else None if z is None else borrow(z, rows, "r")
-        if borrowed and (_PETSC_STREAM or log.GPU_TIMING):
+        source = capi.borrow(x, "Read", columns, shares_vectors, loans)
+        result = addend = capi.borrow(y, "" if z == y else "Write", rows, shares_vectors, loans)
+        if z != y:
+            addend = z and capi.borrow(z, "Read", rows, shares_vectors, loans)
+        if shares_vectors and (_PETSC_STREAM or log.GPU_TIMING):
             # PETSc is on another stream than ours, or wants to time the kernel.
             backend.synchronize()
             capi.time_gpu(begin=True)
@@ -56,6 +37,5 @@ def multiply(
         else:
             offload.multiply(source, addend, result, transposed)
     finally:
-        for vector, address, mode in borrowed:
-            vector.restoreCUDAHandle(address, mode)
+        capi.give_back(loans)
     log.flops(2 * pattern.entries, backend.name == "cuda")

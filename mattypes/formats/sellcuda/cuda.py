@@ -22,7 +22,6 @@ OVERRUN = 1 << 14
 _FOLDER = Path(__file__).parent
 _BLOCK = 256
 _WARPS_IN_BLOCK = _BLOCK // WARP
-_MOST_IN_FLIGHT = 8
 
 
 def encode(backend: CudaBackend, lines: Array, columns: Array, *outputs: Array) -> None:
@@ -54,24 +53,13 @@ def product(backend: CudaBackend, layout: SlicedEllpack, values: Array) -> Produ
     return run
 
 
-def kernel_shape(layout: SlicedEllpack, dtype: np.dtype) -> dict[str, int]:
-    """The macros that kernels.cu is compiled with."""
-    height, threads = layout.tuning.height, layout.tuning.threads_per_row
-    return {
-        "HEIGHT": height,
-        "THREADS_PER_ROW": threads,
-        "BLOCK": max(_BLOCK, height * threads),
-        "IN_FLIGHT": _MOST_IN_FLIGHT if threads == 1 and dtype.kind == "f" else 4,
-    }
-
-
 def _sliced_product(backend: CudaBackend, layout: SlicedEllpack, values: Array) -> Product:
-    shape = kernel_shape(layout, values.dtype)
-    launch = backend.kernel(
-        _FOLDER / "kernels.cu", "multiply_slices", "iiPPPPPPdPdPP", values.dtype, **shape
-    )
-    index, block = layout.indices, shape["BLOCK"]
-    threads = len(index.slices) * shape["HEIGHT"] * shape["THREADS_PER_ROW"]
+    height, threads, index = layout.tuning.height, layout.tuning.threads_per_row, layout.indices
+    shape = {"HEIGHT": height, "THREADS_PER_ROW": threads}
+    source = _FOLDER / "kernels.cu"
+    launch = backend.kernel(source, "multiply_slices", "iPPPPPPdPdPP", values.dtype, **shape)
+    block = max(_BLOCK, height * threads)
+    blocks = math.ceil(len(index.slices) * height * threads / block)
     arrays = index.slices, index.tables, index.codes, index.columns, layout.rows, values
     addresses = [0 if array is None else array.data.ptr for array in arrays]
-    return functools.partial(launch, math.ceil(threads / block), block, layout.shape[0], layout.sliced_size, *addresses)
+    return functools.partial(launch, blocks, block, layout.shape[0], *addresses)

@@ -7,16 +7,15 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ...backend import Array, Product
+from ...backend.intrinsics import local_array, prefetch
+from .codes import IN_RUN, MOST_RUNS, PADDING, RUN_BITS
 
 if TYPE_CHECKING:
     from ...backend.host import HostBackend
     from .layout import SlicedEllpack
 
-RUN_BITS = 11
-TABLE_SIZE = 32
-MOST_RUNS = TABLE_SIZE - 1  # The last run's last column is the code of padding.
-PADDING = 0xFFFF
-_IN_RUN = 2**RUN_BITS - 1
+# The hardware alone keeps too few loads in flight to reach the bandwidth of one core.
+_PREFETCH_DISTANCE = 512
 
 
 def encode(backend: HostBackend, *arrays: Array) -> None:
@@ -26,7 +25,8 @@ def encode(backend: HostBackend, *arrays: Array) -> None:
 def product(backend: HostBackend, layout: SlicedEllpack, values: Array) -> Product:
     index, long = layout.indices, layout.long
     rows = np.zeros(0, np.int32) if layout.rows is None else layout.rows
-    sliced = layout.tuning.height, index.slices, index.tables, index.codes, index.columns, rows
+    lanes = (0,) * layout.tuning.height  # A tuple's length is part of its type, and so a constant.
+    sliced = lanes, index.slices, index.tables, index.codes, index.columns, rows
     long_values, long_columns = values[layout.sliced_size :], layout.long_columns
     multiply, add_long_rows = backend.kernel(_multiply_slices), backend.kernel(_add_long_rows)
 
@@ -49,7 +49,7 @@ def _encode_slices(
                 code = PADDING
                 if columns[line, lane] >= 0 and count <= MOST_RUNS:
                     relative = columns[line, lane] - s * height
-                    run = relative & ~_IN_RUN
+                    run = relative & ~IN_RUN
                     if count == 0 or tables[s, slot] != run:
                         slot = 0
                         while slot < count and tables[s, slot] != run:
@@ -57,7 +57,7 @@ def _encode_slices(
                         if slot == count:
                             tables[s, slot] = run
                             count += 1
-                    code = slot << RUN_BITS | relative & _IN_RUN
+                    code = slot << RUN_BITS | relative & IN_RUN
                     digest += relative
                 codes[line, lane] = code
                 digest = (digest + code) * 0x2545F4914F6CDD1D + (digest >> 32)
@@ -66,7 +66,7 @@ def _encode_slices(
 
 
 def _multiply_slices(
-    height: int,
+    lanes: tuple[int, ...],
     slices: Array,
     tables: Array,
     codes: Array,
@@ -79,27 +79,40 @@ def _multiply_slices(
     z: Array,
     y: Array,
 ) -> None:
-    sums = np.empty(height, values.dtype)
+    height = len(lanes)
+    sums = local_array(values, lanes)
     for s in range(slices.shape[0]):
-        start, size, index_start, table_start = slices[s]
+        start, size = slices[s, 0], slices[s, 1]
+        index_start, table_start = slices[s, 2], slices[s, 3]
         first_slot = s * height
-        sums[:] = 0
+        for lane in range(height):
+            sums[lane] = 0
         for line in range(0, size, height):
             value, index = start + line, index_start + line
-            if table_start >= 0:
-                for lane in range(height):
-                    code = codes[np.uint64(index + lane)]
-                    if code != PADDING:
-                        run = tables[np.uint64(table_start + (code >> RUN_BITS))]
-                        column = first_slot + run + (code & _IN_RUN)
-                        sums[lane] += values[np.uint64(value + lane)] * x[np.uint64(column)]
-            else:
+            prefetch(values, value + _PREFETCH_DISTANCE)
+            if table_start < 0:
+                prefetch(columns, index + _PREFETCH_DISTANCE)
+                prefetch(x, columns[np.uint64(index)] + _PREFETCH_DISTANCE // 8)
                 for lane in range(height):
                     column = columns[np.uint64(index + lane)]
                     if column >= 0:
                         sums[lane] += values[np.uint64(value + lane)] * x[np.uint64(column)]
-        for lane in range(min(height, y.size - first_slot)):
-            row = np.uint64(rows[first_slot + lane] if rows.size else first_slot + lane)
+            else:
+                for lane in range(height):
+                    code = codes[np.uint64(index + lane)]
+                    if code != PADDING:
+                        run = tables[np.uint64(table_start + (code >> RUN_BITS))]
+                        decoded = np.uint64(first_slot + run + (code & IN_RUN))
+                        sums[lane] += values[np.uint64(value + lane)] * x[decoded]
+        if alpha == 1 and beta == 0 and not rows.size and first_slot + height <= y.size:
+            for lane in range(height):
+                y[np.uint64(first_slot + lane)] = sums[lane]
+            continue
+        for lane in range(height):
+            slot = first_slot + lane
+            if slot >= y.size:
+                continue
+            row = np.uint64(rows[np.uint64(slot)] if rows.size else slot)
             # A real factor is applied only if it must be: (1 + 0j) times (inf + 0j) holds a NaN.
             result = sums[lane] if alpha == 1 else alpha * sums[lane]
             if beta != 0:

@@ -15,8 +15,8 @@ import numpy as np
 
 from ...backend import Array, Backend
 from ...ops.segments import offsets_of, owners, ramps
-from . import cuda, host
-from .host import MOST_RUNS, RUN_BITS, TABLE_SIZE
+from . import cuda
+from .codes import IN_RUN, MOST_RUNS, RUN_BITS, TABLE_SIZE
 
 
 @dataclass(frozen=True)
@@ -39,26 +39,22 @@ def compress(backend: Backend, columns: Array, widths: Array, enabled: bool) -> 
     xp, height = backend.xp, columns.shape[1]
     lines = offsets_of(xp, widths)
     every_slice = xp.arange(widths.size, dtype=xp.int32)
-    codes = xp.zeros(columns.shape, xp.uint16)
-    tables = xp.zeros((widths.size, TABLE_SIZE), xp.int32)
-    runs = xp.full(widths.size, MOST_RUNS + 1, xp.int32)
-    owner = every_slice
-    if enabled and columns.size:
-        hashes = xp.zeros(widths.size, xp.int64)
-        encode = cuda.encode if backend.name == "cuda" else host.encode
-        encode(backend, lines, columns, codes, tables, runs, hashes)  # type: ignore[arg-type]
-        owner = _first_twins(xp, hashes, lines, codes, tables, runs)
+    if not (enabled and columns.size):
+        slices = _records(xp, lines, height, lines[:-1], xp.int32(-1))
+        unused = xp.zeros(0, xp.int32), xp.zeros(0, xp.uint16)
+        return Indices(*map(backend.keep, (slices, *unused, columns.ravel())))
+
+    codes, tables, runs, hashes = _encode(backend, lines, columns)
+    owner = _first_twins(xp, hashes, lines, codes, tables, runs)
     coded = runs <= MOST_RUNS
     stores_codes = (coded & (owner == every_slice)).astype(xp.int32)
     code_lines = offsets_of(xp, widths * stores_codes)
     table_starts = offsets_of(xp, runs * stores_codes)
     column_lines = offsets_of(xp, widths * (~coded).astype(xp.int32))
 
-    slices = xp.empty((widths.size, 4), xp.int32)
-    slices[:, 0] = lines[:-1] * xp.int32(height)
-    slices[:, 1] = widths * xp.int32(height)
-    slices[:, 2] = xp.where(coded, code_lines[owner], column_lines[:-1]) * xp.int32(height)
-    slices[:, 3] = xp.where(coded, table_starts[owner], xp.int32(-1))
+    index_lines = xp.where(coded, code_lines[owner], column_lines[:-1])
+    own_tables = xp.where(coded, table_starts[owner], xp.int32(-1))
+    slices = _records(xp, lines, height, index_lines, own_tables)
     # A warp loads a whole table's length wherever one starts.
     packed_tables = xp.zeros(int(table_starts[-1]) + TABLE_SIZE, xp.int32)
     in_tables = ramps(xp, table_starts, xp.zeros_like(runs))
@@ -69,6 +65,28 @@ def compress(backend: Backend, columns: Array, widths: Array, enabled: bool) -> 
         backend.keep(codes[ramps(xp, code_lines, lines[:-1])].ravel()),
         backend.keep(columns[ramps(xp, column_lines, lines[:-1])].ravel()),
     )
+
+
+def _records(xp: Any, lines: Array, height: int, index_lines: Array, table_starts: Array) -> Array:
+    slices = xp.empty((lines.size - 1, 4), xp.int32)
+    for field, in_lines in enumerate((lines[:-1], lines[1:] - lines[:-1], index_lines)):
+        slices[:, field] = in_lines * xp.int32(height)
+    slices[:, 3] = table_starts
+    return slices
+
+
+def _encode(backend: Any, lines: Array, columns: Array) -> tuple[Array, Array, Array, Array]:
+    """Codes for every slice, its table, the number of runs that it needs, and a hash of all."""
+    xp, count = backend.xp, lines.size - 1
+    codes, tables = xp.zeros(columns.shape, xp.uint16), xp.zeros((count, TABLE_SIZE), xp.int32)
+    outputs = codes, tables, xp.zeros(count, xp.int32), xp.zeros(count, xp.int64)
+    if backend.name == "cuda":
+        cuda.encode(backend, lines, columns, *outputs)
+    else:
+        from . import host  # Numba takes a second to import.
+
+        host.encode(backend, lines, columns, *outputs)
+    return outputs
 
 
 def _first_twins(
@@ -101,5 +119,5 @@ def expand(xp: Any, indices: Indices, height: int) -> Array:
     codes = codes.astype(xp.int32)
     run = indices.tables[table_start[coded][:, None] + (codes >> RUN_BITS)]
     first_slot = slice_of_line[coded][:, None] * xp.int32(height)
-    columns[coded] = first_slot + run + (codes & (2**RUN_BITS - 1))
+    columns[coded] = first_slot + run + (codes & IN_RUN)
     return columns.ravel()

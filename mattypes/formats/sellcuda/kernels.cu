@@ -6,23 +6,13 @@
 #include "codes.cuh"
 #include "scalar.cuh"
 
-#ifndef HEIGHT
-#define HEIGHT 32
-#define THREADS_PER_ROW 1
-#define BLOCK 256
-#define IN_FLIGHT 8
-#endif
-#ifndef MIN_BLOCKS
-#define MIN_BLOCKS 1
-#endif
-#ifndef AHEAD
-#define AHEAD 0
-#endif
-#ifndef MODE
-#define MODE 0
-#endif
-
 constexpr int TEAM = HEIGHT * THREADS_PER_ROW;
+constexpr int BLOCK = TEAM > 256 ? TEAM : 256;
+
+// Loads per thread and threads per multiprocessor compete for registers. This split keeps the most
+// bytes in flight without spilling.
+constexpr int IN_FLIGHT = sizeof(Scalar) <= 8 ? 6 : 3;
+constexpr int RESIDENT_BLOCKS = (__CUDA_ARCH__ == 750 ? 1024 : 1280) / BLOCK;
 
 struct alignas(16) Slice {
     int start, size, index_start, table_start;
@@ -45,7 +35,8 @@ struct CodedColumns {
         : codes(codes), table(table), first_slot(first_slot),
           own_run(TEAM >= WARP ? first_slot + __ldg(table + threadIdx.x % WARP) : 0) {}
 
-    __device__ int load(int element) const { return (MODE & 2) ? load_once(codes + element) : __ldg(codes + element); }
+    // Through the cache, as many slices may share these codes.
+    __device__ int load(int element) const { return __ldg(codes + element); }
     __device__ static int padding() { return PADDING; }
 
     // A warp that lies within one slice keeps the table in registers, a run to a lane.
@@ -57,15 +48,7 @@ struct CodedColumns {
     }
 };
 
-__device__ inline double load_value(const double* p) {
-    double v;
-    if (MODE & 1) { asm volatile("ld.global.nc.L1::no_allocate.f64 %0, [%1];" : "=d"(v) : "l"(p)); return v; }
-    if (MODE & 4) { asm volatile("ld.global.cs.L2::256B.f64 %0, [%1];" : "=d"(v) : "l"(p)); return v; }
-    return load_once(p);
-}
-template <typename T> __device__ inline T load_value(const T* p) { return load_once(p); }
-
-// Padding holds the value 0 and gets the factor 0: no element of x, which may be infinite, meets it.
+// Padding holds the value 0 and gets the factor 0, so it never meets an infinite element of x.
 template <typename Columns>
 __device__ inline Scalar gather(const Columns& columns, int index, const Scalar* __restrict__ x) {
     const int column = columns.column(index);
@@ -73,7 +56,7 @@ __device__ inline Scalar gather(const Columns& columns, int index, const Scalar*
 }
 
 // Adds a thread's next `count` products, which is at most MOST. Bandwidth needs many loads in
-// flight, so every count has straight code that issues all its loads before it uses any.
+// flight, so every count has straight code, with no load that waits for a branch.
 template <int MOST, typename Columns>
 __device__ inline Scalar add_products(int count, Scalar sum, const Columns& columns,
                                       const Scalar* values, int element,
@@ -85,11 +68,9 @@ __device__ inline Scalar add_products(int count, Scalar sum, const Columns& colu
 #pragma unroll
         for (int k = 0; k < MOST; ++k) index[k] = columns.load(element + k * TEAM);
 #pragma unroll
-        for (int k = 0; k < MOST; ++k) value[k] = load_value(values + element + k * TEAM);
-        if (MODE & 8) __syncwarp();
+        for (int k = 0; k < MOST; ++k) value[k] = load_once(values + element + k * TEAM);
 #pragma unroll
         for (int k = 0; k < MOST; ++k) factor[k] = gather(columns, index[k], x);
-        if (MODE & 8) __syncwarp();
 #pragma unroll
         for (int k = 0; k < MOST; ++k) sum = sum + value[k] * factor[k];
     }
@@ -109,20 +90,15 @@ __device__ inline Scalar share_of(const Columns& columns, const Scalar* values, 
     }
     if (THREADS_PER_ROW > 1 && size % TEAM) {
         element = size - size % TEAM + member;
-        const Scalar factor = gather(columns, element < size ? columns.load(element) : Columns::padding(), x);
+        const int index = element < size ? columns.load(element) : Columns::padding();
+        const Scalar factor = gather(columns, index, x);
         if (element < size) sum = sum + load_once(values + element) * factor;
     }
     return sum;
 }
 
-__device__ inline void prefetch(const void* address, int bytes) {
-#if __CUDA_ARCH__ >= 900
-    asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(address), "r"(bytes));
-#endif
-}
-
-extern "C" __global__ void __launch_bounds__(BLOCK, MIN_BLOCKS)
-    multiply_slices(int row_count, int total, const Slice* __restrict__ slices,
+extern "C" __global__ void __launch_bounds__(BLOCK, RESIDENT_BLOCKS)
+    multiply_slices(int row_count, const Slice* __restrict__ slices,
                     const int* __restrict__ tables, const unsigned short* __restrict__ codes,
                     const int* __restrict__ columns, const int* __restrict__ rows,
                     const Scalar* __restrict__ values, double alpha, const Scalar* __restrict__ x,
@@ -130,17 +106,15 @@ extern "C" __global__ void __launch_bounds__(BLOCK, MIN_BLOCKS)
     const int number = blockIdx.x * (BLOCK / TEAM) + threadIdx.x / TEAM;
     const int member = threadIdx.x % TEAM, first_slot = number * HEIGHT;
     Slice slice = first_slot < row_count ? slices[number] : Slice{0, 0, 0, -1};
-    if (MODE & 16) { slice.size = __shfl_sync(ALL_LANES, slice.size, 0); slice.table_start = __shfl_sync(ALL_LANES, slice.table_start, 0); }
+    if constexpr (TEAM >= WARP) {
+        // These are the same in every lane. Once the compiler knows, it drops its code for warps
+        // that diverge, and with it a third of the registers.
+        slice.size = __shfl_sync(ALL_LANES, slice.size, 0);
+        slice.table_start = __shfl_sync(ALL_LANES, slice.table_start, 0);
+    }
     const int slot = first_slot + member;
     const bool stores = member < HEIGHT && slot < row_count;
     const int row = stores && rows ? load_once(rows + slot) : slot;
-    if (AHEAD && member == 0 && slice.size && slice.start + slice.size + AHEAD <= total)
-        prefetch(values + slice.start + AHEAD, slice.size * sizeof(Scalar));
-    if ((MODE & 32) && member == 0 && slice.size > IN_FLIGHT * TEAM)
-        prefetch(values + slice.start + IN_FLIGHT * TEAM, (slice.size - IN_FLIGHT * TEAM) * sizeof(Scalar));
-    if ((MODE & 256) && member == 0 && slice.size) prefetch(values + slice.start, slice.size * sizeof(Scalar));
-    if ((MODE & 64) && member == 0 && slice.size > IN_FLIGHT * TEAM && slice.table_start >= 0)
-        prefetch(codes + slice.index_start + IN_FLIGHT * TEAM, (slice.size - IN_FLIGHT * TEAM) * 2);
 
     Scalar sum;
     if (slice.table_start >= 0) {
@@ -160,6 +134,5 @@ extern "C" __global__ void __launch_bounds__(BLOCK, MIN_BLOCKS)
     }
     // Most slices of a rank's off-diagonal block are empty, and adding them in place moves nothing.
     const bool unchanged = slice.size == 0 && beta == 1 && z == y;
-    if ((MODE & 128) && stores) { __stcs((double*)y + row, *(double*)&sum); return; }
     if (stores && !unchanged) store_row(row, alpha, sum, beta, z, y);
 }

@@ -11,7 +11,7 @@ from ...backend import Array, Backend, Product
 from ...layout import Layout
 from ...ops.csr import Pattern, check_index_range
 from ...ops.segments import offsets_of, ramps
-from . import cuda, host, indices, long_rows, slicing, tuning
+from . import cuda, indices, long_rows, slicing, tuning
 
 if TYPE_CHECKING:
     from ...backend.cuda import CudaBackend
@@ -84,6 +84,8 @@ class SlicedEllpack(Layout):
         return cuda.product(backend, self, values)
 
     def host_product(self, backend: HostBackend, values: Array) -> Product:
+        from . import host  # Numba takes a second to import.
+
         return host.product(backend, self, values)
 
     @property

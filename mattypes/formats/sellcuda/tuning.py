@@ -11,16 +11,13 @@ from ...ops.csr import INDEX_LIMIT, Pattern
 from ...options import Option
 
 WARP = 32
+_HOST_HEIGHT = 8
 _LARGEST_BLOCK = 1024
 _POSITIVE = range(1, INDEX_LIMIT + 1)
 
 OPTIONS = (
-    Option(
-        "slice_height", "-mat_sell_slice_height", "Rows in a slice", [2**k for k in range(9)]
-    ),
-    Option(
-        "kernel", "-mat_sell_kernel", "One thread for a row, or several", ("row", "tiled")
-    ),
+    Option("slice_height", "-mat_sell_slice_height", "Rows in a slice", [2**k for k in range(9)]),
+    Option("kernel", "-mat_sell_kernel", "One thread for a row, or several", ("row", "tiled")),
     Option(
         "threads_per_row",
         "-mat_sell_threads_per_row",
@@ -33,9 +30,7 @@ OPTIONS = (
         "Rows that are sorted by length together; 1 keeps their order",
         _POSITIVE,
     ),
-    Option(
-        "long_row", "-mat_sell_long_row", "Longer rows are kept out of the slices", _POSITIVE
-    ),
+    Option("long_row", "-mat_sell_long_row", "Longer rows are kept out of the slices", _POSITIVE),
     Option("compress", "-mat_sell_compress", "Store columns in 16 bits where they fit", bool),
 )
 
@@ -65,12 +60,14 @@ def choose(backend: Backend, pattern: Pattern, settings: Mapping[str, Any]) -> T
     rows = max(pattern.shape[0], 1)
     mean_length = pattern.entries / rows
     threads = settings["threads_per_row"] or _threads_per_row(backend, rows, mean_length, settings)
+    # A core is bound by its instructions, not by bytes: decoding columns would slow it down.
+    on_gpu = backend.name == "cuda"
     return Tuning(
-        height=settings["slice_height"] or WARP // threads,
+        height=settings["slice_height"] or (WARP // threads if on_gpu else _HOST_HEIGHT),
         threads_per_row=threads,
         long_row=settings["long_row"] or int(min(max(8 * mean_length, 128), 8192)),
         windows=(settings["sort_window"],) if settings["sort_window"] else (1, 256, 4096, rows),
-        compress=settings["compress"] is not False,
+        compress=on_gpu if settings["compress"] is None else settings["compress"],
     )
 
 

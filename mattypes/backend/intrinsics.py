@@ -1,0 +1,36 @@
+"""What host kernels need and Numba lacks. Importing this imports Numba."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numba
+from llvmlite import ir
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+
+@intrinsic
+def prefetch(typing_context: Any, array: Any, index: Any) -> Any:
+    """Start to bring `array[index]` into the cache. An index past the end is harmless."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
+        data = context.make_array(signature.args[0])(context, builder, arguments[0]).data
+        address = builder.bitcast(builder.gep(data, [arguments[1]]), ir.IntType(8).as_pointer())
+        word = ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [address.type, word, word, word])
+        function = builder.module.declare_intrinsic("llvm.prefetch", [address.type], kind)
+        for_reading, into_every_level, of_data = word(0), word(3), word(1)
+        builder.call(function, [address, for_reading, into_every_level, of_data])
+
+    return numba.void(array, numba.int64), generate
+
+
+@intrinsic
+def local_array(typing_context: Any, like: Any, lanes: Any) -> Any:
+    """Unset scalars of the array `like`'s type, one for each of the tuple `lanes`, in registers."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        return cgutils.alloca_once(builder, context.get_data_type(like.dtype), size=lanes.count)
+
+    return numba.types.CPointer(like.dtype)(like, lanes), generate

@@ -1,0 +1,59 @@
+"""The rules of docs/architecture.md that the code can be held to."""
+
+import ast
+import importlib.util
+from pathlib import Path
+
+import pytest
+
+import mattypes
+
+PACKAGE = Path(mattypes.__file__).parent
+FILES = sorted(path.relative_to(PACKAGE) for path in PACKAGE.rglob("*.py"))
+# Each part may import those of the lines above its own.
+LAYERS = [
+    {"counters", "options", "io", "gallery"},
+    {"backend"},
+    {"ops"},
+    {"layout", "vectors"},
+    {"device_copy", "registry"},
+    {"offload"},
+    {"matrix"},
+    {"formats"},
+    {"petsc"},
+    {"api"},
+    {"__init__"},
+    {"cli"},
+    {"__main__"},
+]
+LEVEL = {part: level for level, parts in enumerate(LAYERS) for part in parts}
+UPWARDS = {("matrix", "petsc")}  # Matrix.to_petsc
+
+
+def imports(file):
+    package = ".".join(("mattypes", *file.parts[:-1]))
+    for node in ast.walk(ast.parse((PACKAGE / file).read_text())):
+        if isinstance(node, ast.Import):
+            yield from (alias.name for alias in node.names)
+        elif isinstance(node, ast.ImportFrom):
+            module = importlib.util.resolve_name("." * node.level + (node.module or ""), package)
+            yield from (f"{module}.{alias.name}" for alias in node.names)
+
+
+@pytest.mark.parametrize("file", FILES, ids=str)
+def test_imports_run_one_way(file):
+    own = file.parts[0].removesuffix(".py")
+    for name in imports(file):
+        top, *rest = name.split(".")
+        if top == "mattypes":
+            part = rest[0] if rest and rest[0] in LEVEL else "__init__"
+            assert part == own or LEVEL[part] < LEVEL[own] or (own, part) in UPWARDS, name
+            assert not part == own == "formats" or rest[1] == file.parts[1], name
+        assert top not in ("pycuda", "cupy", "cupyx", "numba") or own == "backend", name
+        assert top != "petsc4py" or own in ("petsc", "cli"), name
+        assert top != "ctypes" or str(file) in ("petsc/capi.py", "backend/cuda.py"), name
+
+
+def test_the_mask_has_one_owner():
+    writers = [str(file) for file in FILES if "._mask" in (PACKAGE / file).read_text()]
+    assert writers == ["offload.py"]
