@@ -79,16 +79,17 @@ def on_gpu(case: Case, cupy: Any, *conversions: str) -> OnGpu:
     """Convert a copy of the AIJ matrix through these types, and multiply on CUDA vectors."""
     synchronize = cupy.cuda.runtime.deviceSynchronize
     x, y = case.vectors("cuda")
-    set_ups = []
+    A, set_ups = PETSc.Mat(), []
+
+    def first_product() -> None:
+        for name in conversions:
+            A.convert(name)
+        A.mult(x, y)
+
     for _ in range(3 if len(conversions) == 1 else 1):
+        A.destroy()
         A = case.aij.duplicate(copy=True)
         free = cupy.cuda.runtime.memGetInfo()[0]
-
-        def first_product(A: PETSc.Mat = A) -> None:
-            for name in conversions:
-                A.convert(name)
-            A.mult(x, y)
-
         set_ups.append(measure.once(first_product, synchronize))
         held = free - cupy.cuda.runtime.memGetInfo()[0]
     product = case.time(A, "cuda", synchronize, batch=20 if case.matrix.nnz > 1e7 else 1000)

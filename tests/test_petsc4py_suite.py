@@ -17,6 +17,7 @@ pytestmark = pytest.mark.skipif("PETSC4PY_SOURCE" not in os.environ, reason="no 
 COUNTING = """
 import atexit, runpy, sys, mattypes
 atexit.register(lambda: print("our products:", mattypes.stats()["mults"], flush=True))
+sys.modules["matplotlib"] = None  # The demos' plots need LaTeX.
 sys.argv.pop(0)
 sys.path.insert(0, ".")
 runpy.run_path(sys.argv[0], run_name="__main__")
@@ -33,19 +34,26 @@ DEMOS = [
 ]
 
 
-def run(script, *arguments, type_name, device, ranks=1):
-    options = f"-mat_type {type_name} -dm_mat_type {type_name} -mat_seqaij_type seqaij{type_name}"
-    options += f" -mattypes_device {device} {os.environ.get('PETSC_OPTIONS', '')}"
-    command = "-c", COUNTING, script.name, *arguments
-    result = run_python(*command, ranks=ranks, cwd=script.parent, PETSC_OPTIONS=options)
-    return int(re.search(r"our products: (\d+)", result.stdout)[1]), result
+def run(script, *arguments, type_name, device, by_constant=False):
+    """The number of our products, and the output."""
+    options = f"-mat_type {type_name} -dm_mat_type {type_name} -mattypes_device {device} "
+    options += os.environ.get("PETSC_OPTIONS", "")
+    if by_constant:
+        start = f"from petsc4py import PETSc; PETSc.Mat.Type.SEQAIJ = 'seqaij{type_name}'"
+    else:
+        start, options = "", f"{options} -mat_seqaij_type seqaij{type_name}"
+    command = "-c", start + COUNTING, script.name, *arguments
+    result = run_python(*command, cwd=script.parent, PETSC_OPTIONS=options)
+    return int(re.search(r"our products: (\d+)", result.stdout)[1]), result.stderr
 
 
 @pytest.mark.parametrize("name", ["test_mat_aij", "test_ksp", "test_mat_fact"])
 def test_its_tests(name, type_name, device):
-    runner = SOURCE / "test" / "runtests.py"
-    _, result = run(runner, "-i", f"{name}$", type_name=type_name, device=device)
-    assert re.search(r"Ran [1-9]\d* tests", result.stderr)
+    # test_ksp asserts that a matrix which it asks to be "aij" has that very name.
+    choice = {"type_name": type_name, "device": device, "by_constant": name == "test_ksp"}
+    products, report = run(SOURCE / "test" / "runtests.py", "-i", f"{name}$", **choice)
+    assert re.search(r"Ran [1-9]\d* tests", report)
+    assert products
 
 
 @pytest.mark.parametrize("demo", DEMOS)

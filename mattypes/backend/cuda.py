@@ -11,6 +11,7 @@ import contextlib
 import ctypes
 import functools
 import importlib
+import struct
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,7 @@ from . import launcher, nvcc
 from .base import Array, Backend, Operand, Product
 from .staging import Staging
 
+_LIBRARY = "libcuda.so.1"
 _OUT_OF_MEMORY = 2  # cudaErrorMemoryAllocation
 _LEGACY_STREAMS = (None, 0, 1)
 
@@ -47,7 +49,7 @@ def _import(module: str, package: str) -> Any:
 @functools.cache
 def load_driver() -> Any:
     try:
-        ctypes.CDLL("libcuda.so.1")
+        ctypes.CDLL(_LIBRARY)
     except OSError as error:
         raise NoGpuError("no NVIDIA driver was found") from error
     driver = _import("pycuda.driver", "PyCUDA")
@@ -92,6 +94,8 @@ class CudaBackend(Backend):
         self.resident_threads = device.get_attribute(attribute.MULTIPROCESSOR_COUNT)
         self.resident_threads *= device.get_attribute(attribute.MAX_THREADS_PER_MULTIPROCESSOR)
         self._context = device.retain_primary_context()
+        self._context_handle = self._context.handle
+        self._get_current = ctypes.PyDLL(_LIBRARY).cuCtxGetCurrent
         self._staging = Staging(self._driver, self._context)
         # Pools of our own: emptying CuPy's would take the user's cached memory with it.
         self._scratch = self.xp.cuda.MemoryPool()
@@ -165,11 +169,13 @@ class CudaBackend(Backend):
         if type(x) is not int or type(y) is not int or isinstance(z, np.ndarray):
             self._run_staged(product, x, z, y, counters)
             return
-        self._context.push()
-        try:
+        current = ctypes.c_void_p()
+        self._get_current(ctypes.byref(current))
+        if current.value == self._context_handle:  # As a rule; and asking is quicker than pushing.
             product(1.0, x, float(z is not None), y if z is None else z, y)
-        finally:
-            self._context.pop()
+        else:
+            with self._current():
+                product(1.0, x, float(z is not None), y if z is None else z, y)
 
     def _run_staged(
         self, product: Product, x: Operand, z: Operand | None, y: Operand, counters: Counters
@@ -231,10 +237,12 @@ class CudaBackend(Backend):
         if key not in self._modules:
             cubin = nvcc.build(source, self.architecture, dtype, defines)
             self._modules[key] = self._driver.module_from_buffer(cubin)
-        call = self._modules[key].get_function(name).prepare(signature).prepared_async_call
+        # This is PyCUDA's prepared call, less the set-up that it repeats at every launch.
+        call = self._modules[key].get_function(name)._launch_kernel
+        pack = struct.Struct(signature).pack
 
         def launch(blocks: int, threads: int, *arguments: float) -> None:
             if blocks:
-                call((blocks, 1, 1), (threads, 1, 1), None, *arguments)
+                call((blocks, 1, 1), (threads, 1, 1), pack(*arguments), 0, None)
 
         return launch

@@ -40,6 +40,8 @@ class Context:
         self.shares_vectors = False
         self._spares_small = False
         self._last_on_host: bool | None = None
+        self._shortcut: Callable[[int, int], bool] | None = None
+        self._shortcut_holds_for: tuple[int, int] | None = None
 
     @property
     def type_name(self) -> str:
@@ -49,7 +51,7 @@ class Context:
         """Store by `recipe`. With `spare_small`, a trip to the GPU is made only where it pays."""
         self._spares_small = spare_small and recipe.backend.name == "cuda"
         if recipe != self._recipe:
-            self._recipe = recipe
+            self._recipe, self._shortcut, self._shortcut_holds_for = recipe, None, None
             self.shares_vectors = devices.shares_vectors(recipe.backend)
             self.counters.device = recipe.backend.name
             count = 1 if self.base == operations.SEQUENTIAL else 2
@@ -74,6 +76,9 @@ class Context:
     def multiply(self, name: str, handle: int, *operands: int) -> None:
         """Run the product `name` on the vectors x, y or x, z, y."""
         x, y = operands[0], operands[-1]
+        unchanged = name == "mult" and (handle, capi.state(handle)) == self._shortcut_holds_for
+        if unchanged and self._shortcut and self._shortcut(x, y):
+            return
         resident = self.shares_vectors and (_is_cuda(y) or _is_cuda(x))
         handles = self._notice(handle)
         on_host = self._last_on_host = self._stays_on_host(resident)
@@ -85,6 +90,9 @@ class Context:
             z = operands[1] if len(operands) == 3 else None
             offload = self._blocks[0].up_to_date(handle)
             vectors.multiply(offload, x, z, y, "transpose" in name, self.shares_vectors)
+            if name == "mult" and resident and not unchanged:
+                self._shortcut = vectors.shortcut(offload)
+                self._shortcut_holds_for = handle, capi.state(handle)
         self.counters.add_product("cpu" if on_host else self.recipe.backend.name)
 
     def _notice(self, handle: int) -> tuple[int, ...]:

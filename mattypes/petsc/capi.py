@@ -74,8 +74,8 @@ def _wrapper(kind: str) -> Callable[[int], Any]:
 
 
 as_mat, as_pc, as_vec, as_viewer = map(_wrapper, ("Mat", "PC", "Vec", "Viewer"))
-state = _getter("PetscObjectStateGet", c_int64, _Handle)
-composed_object = _getter("PetscObjectQuery", c_void_p, _Handle, c_char_p)
+local_length = _getter("VecGetLocalSize", _Int, _Handle)
+type_name = _getter("PetscObjectGetType", c_char_p, _Handle)
 compose_object = _function("PetscObjectCompose", _Handle, c_char_p, _Handle)
 operation = _getter("MatGetOperation", c_void_p, _Handle, c_int)
 factor_type = _getter("MatGetFactorType", c_int, _Handle)
@@ -138,24 +138,32 @@ def _array_at(pointer: c_void_p, size: int, dtype: np.dtype) -> np.ndarray:
     return np.frombuffer(_memory_at(pointer, size * dtype.itemsize, _WRITABLE), dtype)
 
 
-# Vectors. These calls are on the path of every product, so they go without the helpers above.
+# The path of every product. Declared argument types would triple the cost of these calls.
 
-Loan = tuple[Any, int, c_void_p]
+Loan = tuple[Any, c_void_p, Any]
+
+_state, _query = _lib["PetscObjectStateGet"], _lib["PetscObjectQuery"]
+_ACCESSORS = {
+    (mode, bool(suffix)): [_lib[f"Vec{verb}Array{mode}{suffix}"] for verb in ("Get", "Restore")]
+    for mode in ("Read", "Write", "")
+    for suffix in ("", "AndMemType")
+}
+_get_input, _restore_input = _ACCESSORS["Read", True]
+_get_output, _restore_output = _ACCESSORS["Write", True]
 
 
-def _accessors(mode: str) -> dict[bool, tuple[Any, Any]]:
-    pairs = {}
-    for anywhere, suffix in ((False, ""), (True, "AndMemType")):
-        get, restore = (_lib[f"Vec{verb}Array{mode}{suffix}"] for verb in ("Get", "Restore"))
-        get.argtypes = _Handle, _HandleOut, POINTER(c_int)  # The plain form ignores the third.
-        restore.argtypes = _Handle, _HandleOut
-        pairs[anywhere] = get, restore
-    return pairs
+def state(handle: int) -> int:
+    result = c_int64()
+    if code := _state(c_void_p(handle), byref(result)):
+        raise _NativeError(code)
+    return result.value
 
 
-_ACCESSORS = {mode: _accessors(mode) for mode in ("Read", "Write", "")}
-local_length = _getter("VecGetLocalSize", _Int, _Handle)
-type_name = _getter("PetscObjectGetType", c_char_p, _Handle)
+def composed_object(handle: int, name: bytes) -> int | None:
+    result = c_void_p()
+    if code := _query(c_void_p(handle), name, byref(result)):
+        raise _NativeError(code)
+    return result.value
 
 
 def borrow(vector: int, mode: str, size: int, anywhere: bool, loans: list[Loan]) -> Any:
@@ -164,18 +172,40 @@ def borrow(vector: int, mode: str, size: int, anywhere: bool, loans: list[Loan])
     Only this call knows where it lives: the duplicate of a vector that is bound to the host has a
     CUDA type and is not bound, yet never looks at what is written to its GPU array.
     """
-    get, restore = _ACCESSORS[mode][anywhere]
-    pointer, memory_type = c_void_p(), c_int()
-    if code := get(vector, pointer, memory_type):
-        raise _NativeError(code)
-    loans.append((restore, vector, pointer))
+    get, restore = _ACCESSORS[mode, anywhere]
+    handle, pointer, memory_type = c_void_p(vector), c_void_p(), c_int()
+    _check(get(handle, byref(pointer), byref(memory_type)))  # The plain form ignores the third.
+    loans.append((restore, handle, byref(pointer)))
     return (pointer.value or 0) if memory_type else _array_at(pointer, size, _SCALAR)
 
 
 def give_back(loans: list[Loan]) -> None:
-    for restore, vector, pointer in loans:
-        if code := restore(vector, pointer):
+    for restore, handle, pointer in loans:
+        _check(restore(handle, pointer))
+
+
+def on_gpu_arrays(action: Callable[[int, int], None]) -> Callable[[int, int], bool]:
+    """A function of two vectors that, if both live on the GPU, has `action` read the first and
+    write the second. It does what `borrow` does with nothing allocated, for one caller at a time.
+    """
+    x, y, x_array, y_array = (c_void_p() for _ in range(4))
+    x_on_gpu, y_on_gpu = c_int(), c_int()
+    x_out, y_out, x_where, y_where = map(byref, (x_array, y_array, x_on_gpu, y_on_gpu))
+
+    def run(x_handle: int, y_handle: int) -> bool:
+        x.value, y.value = x_handle, y_handle
+        if code := _get_input(x, x_out, x_where) or _get_output(y, y_out, y_where):
             raise _NativeError(code)
+        try:
+            if not (x_on_gpu and y_on_gpu):
+                return False
+            action(x_array.value or 0, y_array.value or 0)
+            return True
+        finally:
+            if code := _restore_input(x, x_out) or _restore_output(y, y_out):
+                raise _NativeError(code)
+
+    return run
 
 
 # Callbacks

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 from ..offload import Offload
@@ -39,3 +40,20 @@ def multiply(
     finally:
         capi.give_back(loans)
     log.flops(2 * pattern.entries, backend.name == "cuda")
+
+
+def shortcut(offload: Offload) -> Callable[[int, int], bool] | None:
+    """A quicker y = A x for as long as the matrix is unchanged. It declines host vectors.
+
+    A small product takes a few microseconds on the GPU, so what counts is the Python around it.
+    """
+    if _PETSC_STREAM or log.GPU_TIMING:
+        return None
+    flops, counters = 2 * offload.read_pattern().entries, offload.counters
+
+    def product(x: int, y: int) -> None:
+        offload.multiply(x, None, y, False)
+        log.flops(flops, True)
+        counters.add_product("cuda")
+
+    return capi.on_gpu_arrays(product)

@@ -99,6 +99,8 @@ def same_error(kind, message):
 def check_types_and_shapes():
     for kind in ("aij", "sellcuda", "baij", "sbaij", "dense", "sell"):
         matrices = [SYMMETRIC, np.diag([2.0, 4.0])] if kind == "sbaij" else SHAPES
+        if kind == "sell" and PETSc.Sys.hasExternalPackage("cuda"):
+            continue  # Such a build's slices are too high for its own product on the host.
         if kind == "sell" and PETSc.Sys.getVersion() < (3, 26, 0):
             # PETSc's own product reads padding, and crashes on a rank with rows and no columns.
             matrices = [dense for dense in matrices if len(dense) <= dense.shape[1]]
