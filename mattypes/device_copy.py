@@ -2,50 +2,102 @@
 
 from __future__ import annotations
 
+import dataclasses
+import functools
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from .backend import Array, Backend, Product
-from .layout import Layout
-from .ops.csr import Pattern
+from .counters import Counters
+from .layout import Layout, Source, bind
+from .ops.csr import Csr
+from .ops.symmetry import first_difference, mirror_entries
 from .ops.transpose import transpose
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """All that decides how a pattern is stored."""
+    """All that decides how a matrix is stored, besides its content."""
 
     layout_type: type[Layout]
     settings: Mapping[str, Any]
     backend: Backend
+    block: tuple[int, int] | None = None
 
     def __post_init__(self) -> None:
         self.layout_type.check(self.settings)
 
+    def transposed(self) -> Recipe:
+        return dataclasses.replace(self, block=self.block and self.block[::-1])
+
 
 class DeviceCopy:
-    """Made and changed only inside `backend.set_up()`."""
+    """Made and changed only inside `backend.set_up()`, from arrays on the device."""
 
-    def __init__(self, recipe: Recipe, pattern: Pattern, dtype: np.dtype) -> None:
-        backend: Any = recipe.backend
-        self._recipe = recipe
-        self.layout = recipe.layout_type(backend, pattern, dtype, recipe.settings)
-        self.values = backend.zeros(self.layout.size, dtype)
-        bind = self.layout.cuda_product if backend.name == "cuda" else self.layout.host_product
-        self.product: Product = bind(backend, self.values)
-        self.transposed_product: Product | None = None
-        """None while the transposed copy is missing or behind."""
+    def __init__(self, recipe: Recipe, matrix: Csr, counters: Counters) -> None:
+        self._recipe, self._counters = recipe, counters
+        self.refreshed_often = False
+        """Whether it pays to keep the positions, which layouts work out anew."""
+        self._build(matrix)
+
+    def _build(self, matrix: Csr) -> None:
+        """Nothing changes until all is built, so a failure leaves the old copy."""
+        recipe, backend, values = self._recipe, self._recipe.backend, matrix.values
+        unequal: list[int] = []
+
+        @functools.cache
+        def mirror() -> Array | None:
+            entries = mirror_entries(backend.xp, matrix.pattern)
+            entry = None if entries is None else first_difference(backend.xp, values[entries], values)
+            if entries is None or entry is None:
+                return entries
+            unequal.extend((entry, int(entries[entry])))
+            return None
+
+        facts = values.dtype, recipe.settings, recipe.block, mirror, self._counters
+        layout = recipe.layout_type(Source(backend, matrix.pattern, *facts))
+        mirror.cache_clear()
+        stored = backend.zeros(layout.size, values.dtype)
+        stored[layout.positions()] = values
+        self.product: Product = bind(layout, backend, stored)
+        self.layout, self.values, self._entries = layout, stored, matrix.pattern.entries
+        # Two mirrored entries that differ: while they do, symmetry needs no other check.
+        self._unequal = unequal
+        self._positions: Array | None = None
         self._transposed: tuple[DeviceCopy, Array] | None = None
+        self._own_order: tuple[Array, Product] | None = None
+        self.transposed_product = self.product if layout.mirrored else None
+        """None while the transposed copy is missing or behind."""
 
     def put_values(self, values: Array) -> None:
-        self.values[self.layout.positions()] = values
-        self.transposed_product = None
+        """Take new values, and a new layout if they have gained or lost the symmetry it counts on."""
+        backend = self._recipe.backend
+        if self._unequal:
+            one, other = (values[entry : entry + 1] for entry in self._unequal)
+            if first_difference(backend.xp, one, other) is None:
+                self._build(Csr(self.layout.pattern(), values))
+                return
+        positions = self.layout.positions() if self._positions is None else self._positions
+        if self.refreshed_often and self._positions is None:
+            self._positions = backend.keep(positions)
+        if not self.layout.mirrored:
+            self.values[positions] = values
+            self.transposed_product = None
+            return
+        trial = backend.xp.zeros_like(self.values)
+        trial[positions] = values
+        if first_difference(backend.xp, trial[positions], values) is None:
+            self.values[...] = trial
+        else:
+            self._build(Csr(self.layout.pattern(), values))
 
     def get_values(self) -> Array:
         return self.values[self.layout.positions()]
+
+    def get_transpose(self) -> Csr:
+        pattern, origin = transpose(self._recipe.backend.xp, self.layout.pattern())
+        return Csr(pattern, self.get_values()[origin])
 
     def update_transposed(self) -> Product:
         """Bring a second copy, of the transpose, up to date without leaving the device.
@@ -56,8 +108,24 @@ class DeviceCopy:
         if self._transposed is None:
             pattern, origin = transpose(backend.xp, self.layout.pattern())
             sources = backend.keep(self.layout.positions()[origin])
-            self._transposed = DeviceCopy(self._recipe, pattern, self.values.dtype), sources
-        copy, sources = self._transposed
-        copy.put_values(self.values[sources])
+            matrix = Csr(pattern, self.values[sources])
+            copy = DeviceCopy(self._recipe.transposed(), matrix, self._counters)
+            self._transposed = copy, sources
+        else:
+            copy, sources = self._transposed
+            copy.put_values(self.values[sources])
         self.transposed_product = copy.product
         return copy.product
+
+    def own_order(self) -> tuple[Array, Product] | None:
+        self._own_order = self._own_order or self.layout.own_order(self.values)
+        return self._own_order
+
+    @property
+    def nbytes(self) -> int:
+        """What a product reads of the matrix."""
+        return int(self.values.nbytes + self.layout.index_bytes)
+
+    def describe(self) -> str:
+        line = f"{self.layout.name} on {self._recipe.backend.description}: {self.layout.describe()}"
+        return f"{line}, {self.nbytes / self._entries:.2f} bytes per entry" if self._entries else line

@@ -1,20 +1,50 @@
-"""What a matrix type supplies."""
+"""What a matrix type is given, and what it supplies."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
 from .backend import Array, Backend, Product
+from .counters import Counters
 from .ops.csr import Pattern
 from .options import Option
 
 if TYPE_CHECKING:
     from .backend.cuda import CudaBackend
     from .backend.host import HostBackend
+
+
+@dataclass(frozen=True)
+class Source:
+    """What a layout is built from. It is on loan: `backend.keep` what is needed later."""
+
+    backend: Backend
+    pattern: Pattern
+    """On the device."""
+    dtype: np.dtype
+    settings: Mapping[str, Any]
+    """A value for each of the type's options; None for "auto"."""
+    block: tuple[int, int] | None
+    """The matrix's block size, where the user or PETSc has named one."""
+    mirror: Callable[[], Array | None]
+    """For each entry (i, j) the entry (j, i), if all such pairs hold the same bits; else None."""
+    counters: Counters
+
+
+@dataclass(frozen=True)
+class Proposal:
+    """A type's offer to autocuda."""
+
+    cost: float
+    """The time of a product, as the bytes for each entry that could be streamed in that time."""
+    reason: str
+    settings: Mapping[str, Any] = field(default_factory=dict)
+    block: tuple[int, int] | None = None
 
 
 class Layout(ABC):
@@ -30,16 +60,23 @@ class Layout(ABC):
     options: ClassVar[tuple[Option, ...]] = ()
     size: int
     """The number of stored values, padding included."""
+    index_bytes: int = 0
+    """What a product reads of the matrix besides them."""
+    mirrored: bool = False
+    """Whether mirrored entries share a position. It is built anew when they come to differ."""
 
     @abstractmethod
-    def __init__(
-        self, backend: Backend, pattern: Pattern, dtype: np.dtype, settings: Mapping[str, Any]
-    ) -> None:
-        """Lay out `pattern`, whose arrays are on the device and on loan: keep what is needed."""
+    def __init__(self, source: Source) -> None:
+        """Lay out the pattern."""
 
     @classmethod  # noqa: B027
     def check(cls, settings: Mapping[str, Any]) -> None:
         """Raise ValueError for options that contradict each other."""
+
+    @classmethod
+    def propose(cls, source: Source) -> Proposal | None:
+        """How well the type would serve, judged quickly from the structure; None to stand aside."""
+        return None
 
     @abstractmethod
     def positions(self) -> Array:
@@ -57,6 +94,16 @@ class Layout(ABC):
     def host_product(self, backend: HostBackend, values: Array) -> Product:
         """The product with `values` on the host."""
 
+    def own_order(self, values: Array) -> tuple[Array, Product] | None:
+        """Where the layout renumbers a square matrix: `order`, and the product with
+        A[order][:, order], which is quicker than the one with A."""
+        return None
+
     @abstractmethod
     def describe(self) -> str:
         """One line on what was chosen, for -ksp_view."""
+
+
+def bind(layout: Layout, backend: Any, values: Array) -> Product:
+    """The product with `values` on `backend`."""
+    return (layout.cuda_product if backend.name == "cuda" else layout.host_product)(backend, values)

@@ -33,6 +33,8 @@ class Backend(ABC):
     """The array module: NumPy or CuPy."""
     resident_threads: int
     """How many threads it takes to keep the device busy."""
+    cache_bytes: int
+    """The size of its last cache."""
 
     @abstractmethod
     def set_up(self) -> AbstractContextManager[None]:
@@ -59,6 +61,10 @@ class Backend(ABC):
         self, product: Product, x: Operand, z: Operand | None, y: Operand, counters: Counters
     ) -> None:
         """Set y = A x + z, carrying to and from the device whichever vectors are not there."""
+
+    @abstractmethod
+    def synchronize(self) -> None:
+        """Wait for all the work that the device has been given."""
 
     @abstractmethod
     def trim(self) -> None:

@@ -30,6 +30,11 @@ _LEGACY_STREAMS = (None, 0, 1)
 TransferLog = Callable[[bool, int], contextlib.AbstractContextManager[None]]
 
 
+def addresses(*arrays: Array | None) -> list[int]:
+    """The arrays as kernel arguments; None is the null pointer."""
+    return [0 if array is None else array.data.ptr for array in arrays]
+
+
 class NoGpuError(RuntimeError):
     """Something that products on a GPU need is missing."""
 
@@ -93,6 +98,7 @@ class CudaBackend(Backend):
         attribute = self._driver.device_attribute
         self.resident_threads = device.get_attribute(attribute.MULTIPROCESSOR_COUNT)
         self.resident_threads *= device.get_attribute(attribute.MAX_THREADS_PER_MULTIPROCESSOR)
+        self.cache_bytes = device.get_attribute(attribute.L2_CACHE_SIZE)
         self._context = device.retain_primary_context()
         self._context_handle = self._context.handle
         self._get_current = ctypes.PyDLL(_LIBRARY).cuCtxGetCurrent
@@ -145,12 +151,12 @@ class CudaBackend(Backend):
 
     def upload(self, array: np.ndarray, counters: Counters) -> Array:
         copy = self.xp.empty(array.shape, array.dtype)
-        self._send(array, copy.data.ptr, counters)
+        self._send(array.ravel(), copy.data.ptr, counters)
         return copy
 
     def download(self, array: Array, counters: Counters) -> np.ndarray:
         copy = np.empty(array.shape, array.dtype)
-        self._receive(array.data.ptr, copy, counters)
+        self._receive(self.xp.ascontiguousarray(array).data.ptr, copy.ravel(), counters)
         return copy
 
     def _send(self, array: np.ndarray, address: int, counters: Counters) -> None:
@@ -202,7 +208,6 @@ class CudaBackend(Backend):
             self._transit.free_all_blocks()
 
     def synchronize(self) -> None:
-        """Wait for the work of every stream."""
         with self._current():
             self._context.synchronize()
 

@@ -28,6 +28,7 @@ class HostBackend(Backend):
     description = "host, Numba kernels"
     xp = np
     resident_threads = 1
+    cache_bytes = 0
 
     def set_up(self) -> contextlib.AbstractContextManager[None]:
         return contextlib.nullcontext()
@@ -48,6 +49,9 @@ class HostBackend(Backend):
         self, product: Product, x: Operand, z: Operand | None, y: Operand, counters: Counters
     ) -> None:
         product(1.0, _read_only(x), float(z is not None), _read_only(y if z is None else z), y)
+
+    def synchronize(self) -> None:
+        """A kernel has ended when its call returns."""
 
     def trim(self) -> None:
         """Vectors are used where they lie, so nothing is cached."""

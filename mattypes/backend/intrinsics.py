@@ -7,7 +7,10 @@ from typing import Any
 import numba
 from llvmlite import ir
 from numba.core import cgutils
-from numba.extending import intrinsic
+from numba.extending import intrinsic, register_jitable
+
+helper = register_jitable(forceinline=True)
+"""Lets kernels call a function."""
 
 
 @intrinsic
@@ -34,3 +37,13 @@ def local_array(typing_context: Any, like: Any, lanes: Any) -> Any:
         return cgutils.alloca_once(builder, context.get_data_type(like.dtype), size=lanes.count)
 
     return numba.types.CPointer(like.dtype)(like, lanes), generate
+
+
+@helper
+def store_row(row: int, alpha: float, total: Any, beta: float, z: Any, y: Any) -> None:
+    """y[row] = alpha total + beta z[row]. With beta 0, z is not read: it may hold NaN."""
+    # A real factor is applied only if it must be: (1 + 0j) times (inf + 0j) holds a NaN.
+    result = total if alpha == 1 else alpha * total
+    if beta != 0:
+        result += z[row] if beta == 1 else beta * z[row]
+    y[row] = result

@@ -20,6 +20,9 @@ __device__ inline float scaled(double factor, float a) { return float(factor) * 
 __device__ inline double scaled(double factor, double a) { return factor * a; }
 __device__ inline Complex scaled(double factor, Complex a) { return {factor * a.re, factor * a.im}; }
 
+__device__ inline bool is_finite(double a) { return a - a == 0; }
+__device__ inline bool is_finite(Complex a) { return is_finite(a.re) && is_finite(a.im); }
+
 // Loads what a product reads only once, so that it is the first to leave the cache and x stays.
 template <typename T>
 __device__ inline T load_once(const T* address) {
@@ -31,20 +34,27 @@ __device__ inline Complex load_once(const Complex* address) {
     return {pair.x, pair.y};
 }
 
+__device__ inline int own_lane() { return threadIdx.x % WARP; }
+
+__device__ inline long long warp_number() {
+    return (1ll * blockIdx.x * blockDim.x + threadIdx.x) / WARP;
+}
+
+// The value that another lane holds. Lanes count round: -1 is the last.
 template <typename T>
-__device__ inline T from_higher_lane(T value, int distance) {
-    return __shfl_down_sync(ALL_LANES, value, distance);
+__device__ inline T from_lane(T value, int lane) {
+    return __shfl_sync(ALL_LANES, value, lane);
 }
 
-__device__ inline Complex from_higher_lane(Complex value, int distance) {
-    return {from_higher_lane(value.re, distance), from_higher_lane(value.im, distance)};
+__device__ inline Complex from_lane(Complex value, int lane) {
+    return {from_lane(value.re, lane), from_lane(value.im, lane)};
 }
 
-// The sum over a whole warp, in a fixed order, held by lane 0.
+// The sum over a whole warp, in a fixed order, held by every lane.
 template <typename T>
 __device__ inline T warp_sum(T value) {
     for (int distance = WARP / 2; distance > 0; distance /= 2)
-        value = value + from_higher_lane(value, distance);
+        value = value + from_lane(value, own_lane() ^ distance);
     return value;
 }
 

@@ -13,13 +13,14 @@ if TYPE_CHECKING:
     import scipy.sparse
 
 INDEX_LIMIT = 2**31 - 1
+_OVERRUN = 1 << 14  # More than any kernel's counter passes its bound by.
 SCALAR_TYPES = tuple(map(np.dtype, ("float32", "float64", "complex128")))
 
 
 def check_index_range(count: int, what: str) -> None:
-    if count > INDEX_LIMIT:
+    if count > INDEX_LIMIT - _OVERRUN:
         raise ValueError(
-            f"{count} {what} are more than the {INDEX_LIMIT} that 32-bit indices reach; "
+            f"{count} {what} are more than 32-bit indices reach; "
             "split the matrix over more MPI ranks"
         )
 
@@ -47,6 +48,9 @@ class Pattern:
     @property
     def entries(self) -> int:
         return int(self.columns.size)
+
+    def lengths(self) -> Array:
+        return self.offsets[1:] - self.offsets[:-1]
 
     def copy(self) -> Pattern:
         return Pattern(self.shape, self.offsets.copy(), self.columns.copy())

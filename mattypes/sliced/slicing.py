@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-from ...backend import Array
+from ..backend import Array
 from .tuning import Tuning
 
 _TOLERATED_PADDING = 1.05

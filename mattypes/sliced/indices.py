@@ -1,6 +1,6 @@
 """The column indices of the slices, compressed.
 
-A column is taken relative to its slice's first slot. A slice whose columns then fall into at most
+An index is taken relative to its slice's anchor. A slice whose columns then fall into at most
 31 aligned runs of 2048 keeps a table of the runs and a 16-bit code for each entry: 5 bits pick the
 run and 11 the column in it. Slices with the same table and codes, as nearly all of a structured
 grid's are, share one copy, which stays in cache. Any other slice keeps 32-bit columns.
@@ -13,8 +13,8 @@ from typing import Any
 
 import numpy as np
 
-from ...backend import Array, Backend
-from ...ops.segments import offsets_of, owners, ramps
+from ..backend import Array, Backend
+from ..ops.segments import offsets_of, owners, ramps
 from . import cuda
 from .codes import IN_RUN, MOST_RUNS, RUN_BITS, TABLE_SIZE
 
@@ -29,22 +29,26 @@ class Indices:
     columns: Array
     """-1 marks padding."""
 
+    def mostly_shared(self, size: int) -> bool:
+        """Whether `size` indices have shrunk to next to nothing, as a structured grid's do."""
+        return bool(not self.columns.size and 4 * self.codes.size < size)
+
     @property
     def nbytes(self) -> int:
         return sum(a.nbytes for a in (self.slices, self.tables, self.codes, self.columns))
 
 
-def compress(backend: Backend, columns: Array, widths: Array, enabled: bool) -> Indices:
-    """Compress `columns`, which has a line for each column of each slice."""
+def compress(backend: Backend, columns: Array, widths: Array, anchors: Array | None) -> Indices:
+    """Compress `columns`, which has a line for each column of each slice; with no anchors, not."""
     xp, height = backend.xp, columns.shape[1]
     lines = offsets_of(xp, widths)
     every_slice = xp.arange(widths.size, dtype=xp.int32)
-    if not (enabled and columns.size):
+    if anchors is None or not columns.size:
         slices = _records(xp, lines, height, lines[:-1], xp.int32(-1))
         unused = xp.zeros(0, xp.int32), xp.zeros(0, xp.uint16)
         return Indices(*map(backend.keep, (slices, *unused, columns.ravel())))
 
-    codes, tables, runs, hashes = _encode(backend, lines, columns)
+    codes, tables, runs, hashes = _encode(backend, lines, anchors, columns)
     owner = _first_twins(xp, hashes, lines, codes, tables, runs)
     coded = runs <= MOST_RUNS
     stores_codes = (coded & (owner == every_slice)).astype(xp.int32)
@@ -75,17 +79,17 @@ def _records(xp: Any, lines: Array, height: int, index_lines: Array, table_start
     return slices
 
 
-def _encode(backend: Any, lines: Array, columns: Array) -> tuple[Array, Array, Array, Array]:
+def _encode(backend: Any, lines: Array, anchors: Array, columns: Array) -> tuple[Array, ...]:
     """Codes for every slice, its table, the number of runs that it needs, and a hash of all."""
     xp, count = backend.xp, lines.size - 1
     codes, tables = xp.zeros(columns.shape, xp.uint16), xp.zeros((count, TABLE_SIZE), xp.int32)
     outputs = codes, tables, xp.zeros(count, xp.int32), xp.zeros(count, xp.int64)
     if backend.name == "cuda":
-        cuda.encode(backend, lines, columns, *outputs)
+        cuda.encode(backend, lines, anchors, columns, *outputs)
     else:
         from . import host  # Numba takes a second to import.
 
-        host.encode(backend, lines, columns, *outputs)
+        host.encode(backend, lines, anchors, columns, *outputs)
     return outputs
 
 
@@ -106,7 +110,7 @@ def _first_twins(
     return owner
 
 
-def expand(xp: Any, indices: Indices, height: int) -> Array:
+def expand(xp: Any, indices: Indices, height: int, anchors: Array) -> Array:
     """The column at each stored position of the slices; at padding, anything."""
     lines = offsets_of(xp, indices.slices[:, 1] // np.int32(height))
     slice_of_line = owners(xp, lines)
@@ -118,6 +122,5 @@ def expand(xp: Any, indices: Indices, height: int) -> Array:
     codes = indices.codes.reshape(indices.codes.size // height, height)[source[coded]]
     codes = codes.astype(xp.int32)
     run = indices.tables[table_start[coded][:, None] + (codes >> RUN_BITS)]
-    first_slot = slice_of_line[coded][:, None] * xp.int32(height)
-    columns[coded] = first_slot + run + (codes & IN_RUN)
+    columns[coded] = anchors[slice_of_line[coded]][:, None] + run + (codes & IN_RUN)
     return columns.ravel()

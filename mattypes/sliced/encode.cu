@@ -8,11 +8,11 @@ __device__ inline unsigned long long scramble(unsigned long long bits) {
 }
 
 // A warp takes a slice, and lane k holds run k of its table.
-extern "C" __global__ void encode_slices(int slice_count, int height, const int* lines,
+extern "C" __global__ void encode_slices(int slice_count, int height, const int* lines, const int* anchors,
                                          const int* columns, unsigned short* codes, int* tables,
                                          int* runs, unsigned long long* hashes) {
-    const long long slice = (1ll * blockIdx.x * blockDim.x + threadIdx.x) / WARP;
-    const int lane = threadIdx.x % WARP;
+    const long long slice = warp_number();
+    const int lane = own_lane();
     if (slice >= slice_count) return;
     const int start = lines[slice] * height, size = lines[slice + 1] * height - start;
     int count = 0, own_run = 0;
@@ -20,7 +20,7 @@ extern "C" __global__ void encode_slices(int slice_count, int height, const int*
     for (int done = 0; done < size && count <= MOST_RUNS; done += WARP) {
         const int element = done + lane;
         const int column = element < size ? columns[start + element] : -1;
-        const int relative = column - int(slice) * height;
+        const int relative = column - anchors[slice];
         int code = PADDING;
         unsigned waiting = __ballot_sync(ALL_LANES, column >= 0);
         while (waiting && count <= MOST_RUNS) {

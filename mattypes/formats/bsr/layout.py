@@ -1,0 +1,106 @@
+"""The bsr layout: one index for each r x c block, with the block rows in slices."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+from ... import sliced
+from ...backend import Array, Backend, Product
+from ...layout import Layout, Proposal, Source
+from ...ops import blocks
+from ...ops.csr import Pattern
+from ...ops.segments import owners
+from ...ops.symmetry import mirror_entries
+
+_LARGEST_SIDE = 12  # A thread holds a block in its registers.
+
+
+class BlockRows(Layout):
+    """Block compressed rows: one index for each r x c block, laid out for coalesced loads."""
+
+    name = "bsr"
+    options = sliced.options("-mat_bsr_")
+
+    def __init__(self, source: Source) -> None:
+        backend, pattern = source.backend, source.pattern
+        xp = backend.xp
+        self._given = source.block
+        tall, wide = block = _tile(source.block or blocks.detect(xp, pattern)[0])
+        coarse, block_of = blocks.coarsen(xp, pattern, block)
+
+        def mirror() -> Array | None:
+            return None if source.mirror() is None else mirror_entries(xp, coarse)
+
+        self.slices = slices = sliced.Slices(source, coarse, block, mirror)
+        self.size, self.index_bytes = slices.size * tall * wide, slices.index_bytes
+        self.mirrored = slices.places is not None
+        self._fill = pattern.entries / (coarse.entries * tall * wide) if coarse.entries else 1
+
+        # As `Place` in blocks.cuh has it.
+        height, place = slices.tuning.height, slices.positions()
+        first = place // height * (height * tall * wide) + place % height
+        rows, columns = owners(xp, pattern.offsets), pattern.columns
+        if self.mirrored:  # Diagonal blocks keep both their triangles.
+            is_lower = columns // wide < rows // tall
+            rows, columns = xp.where(is_lower, columns, rows), xp.where(is_lower, rows, columns)
+        positions = first[block_of] + (rows % tall * wide + columns % wide) * height
+        self._positions = backend.keep(positions)
+        self._is_entry = None
+        if self._fill < 1:
+            self._is_entry = backend.zeros(self.size, xp.dtype(bool))
+            self._is_entry[positions] = True
+        self._xp, self._shape, self._offsets = xp, pattern.shape, backend.keep(pattern.offsets)
+
+    @classmethod
+    def check(cls, settings: Mapping[str, Any]) -> None:
+        sliced.check(settings)
+
+    @classmethod
+    def propose(cls, source: Source) -> Proposal | None:
+        (tall, wide), fill = blocks.detect(source.backend.xp, source.pattern)
+        if tall * wide == 1:
+            return None
+        cost = (source.dtype.itemsize + 2.5 / (tall * wide)) / fill
+        return Proposal(cost, f"entries fill {fill:.0%} of {tall} x {wide} blocks", {}, (tall, wide))
+
+    def positions(self) -> Array:
+        return self._positions
+
+    def pattern(self) -> Pattern:
+        """Each entry's column follows from its block and its place in that."""
+        xp, slices = self._xp, self.slices
+        (tall, wide), height = slices.block, slices.tuning.height
+        line, rest = self._positions // (height * tall * wide), self._positions % (height * tall * wide)
+        place, within = line * height + rest % height, rest // height
+        coarse = slices.pattern()
+        block_rows, places = owners(xp, coarse.offsets), slices.positions()
+        if not self.mirrored:
+            column_at = xp.zeros(slices.size, xp.int32)
+            column_at[places] = coarse.columns
+            return Pattern(self._shape, self._offsets, column_at[place] * wide + within % wide)
+        # A stored block serves both of its block rows, so the sum of the two tells each the other.
+        sum_at = xp.zeros(slices.size, xp.int32)
+        sum_at[places] = coarse.columns + block_rows
+        own = owners(xp, self._offsets) // tall
+        other = sum_at[place] - own
+        columns = other * wide + xp.where(other < own, within // wide, within % wide)
+        return Pattern(self._shape, self._offsets, columns)
+
+    def cuda_product(self, backend: Backend, values: Array) -> Product:
+        return self.slices.product(backend, values, self._is_entry)
+
+    host_product = cuda_product
+
+    def describe(self) -> str:
+        tall, wide = self.slices.block
+        origin = "detected" if self._given is None else "given"
+        if self._given not in (None, self.slices.block):
+            origin = "tiles of the given {} x {}".format(*self._given)
+        return f"{tall} x {wide} blocks ({origin}), {self._fill:.0%} full, {self.slices.describe()}"
+
+
+def _tile(block: tuple[int, int]) -> tuple[int, int]:
+    """The block, or where it is too large for a thread, the largest tile that divides it."""
+    tall, wide = (max(d for d in range(1, _LARGEST_SIDE + 1) if not side % d) for side in block)
+    return tall, wide

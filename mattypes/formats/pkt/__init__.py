@@ -1,0 +1,6 @@
+"""Packets."""
+
+from ...registry import register
+from .layout import Packets
+
+register(Packets)

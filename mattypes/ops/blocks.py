@@ -1,0 +1,87 @@
+"""Between a pattern of entries and a pattern of r x c blocks."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from ..backend import Array
+from .csr import Pattern, check_index_range
+from .segments import offsets_of, owners, ramps
+
+_SIDES = (8, 7, 6, 5, 4, 3, 2)
+_SAMPLE_ROWS = math.lcm(*_SIDES)
+_SAMPLES = 8
+_FULL_ENOUGH = 0.88
+
+
+def check_divides(block: tuple[int, int], shape: tuple[int, int]) -> None:
+    if shape[0] % block[0] or shape[1] % block[1]:
+        raise ValueError(
+            f"the block size {block[0]} x {block[1]} does not divide "
+            f"the {shape[0]} x {shape[1]} matrix"
+        )
+
+
+def from_cells(xp: Any, shape: tuple[int, int], cells: Array) -> Pattern:
+    """The pattern of these cells, which are distinct, ascending and numbered row by row."""
+    row_starts = xp.arange(shape[0] + 1, dtype=xp.int64) * shape[1]
+    offsets = xp.searchsorted(cells, row_starts) if shape[1] else row_starts
+    return Pattern(shape, offsets.astype(xp.int32), (cells % max(shape[1], 1)).astype(xp.int32))
+
+
+def distinct(xp: Any, keys: Array) -> Array:
+    """The keys, ascending, each once."""
+    keys = xp.sort(keys)
+    return xp.concatenate([keys[:1], keys[1:][keys[1:] != keys[:-1]]])
+
+
+def coarsen(xp: Any, pattern: Pattern, block: tuple[int, int]) -> tuple[Pattern, Array]:
+    """The pattern of the blocks that hold an entry, and the block of each entry."""
+    shape = pattern.shape[0] // block[0], pattern.shape[1] // block[1]
+    cells = (owners(xp, pattern.offsets) // block[0]).astype(xp.int64) * shape[1]
+    cells += pattern.columns // block[1]
+    blocks = distinct(xp, cells)
+    return from_cells(xp, shape, blocks), xp.searchsorted(blocks, cells)
+
+
+def refine(xp: Any, blocks: Pattern, block: tuple[int, int]) -> tuple[Pattern, Array]:
+    """The pattern of full blocks, and where each entry is among their values, each row-major."""
+    height, width = block
+    check_index_range(blocks.entries * height * width, "entries")
+    # A strip is one row of one block.
+    strips = offsets_of(xp, xp.repeat(blocks.offsets[1:] - blocks.offsets[:-1], height))
+    block_of_strip = ramps(xp, strips, xp.repeat(blocks.offsets[:-1], height))
+    across = xp.arange(width, dtype=xp.int32)
+    columns = (blocks.columns[block_of_strip] * width)[:, None] + across
+    sources = ((block_of_strip * height + owners(xp, strips) % height) * width)[:, None] + across
+    shape = blocks.shape[0] * height, blocks.shape[1] * width
+    return Pattern(shape, strips * width, columns.ravel()), sources.ravel()
+
+
+def detect(xp: Any, pattern: Pattern) -> tuple[tuple[int, int], float]:
+    """The largest blocks that the entries all but fill, judged on a sample, and how full."""
+    rows, columns = _sample(xp, pattern)
+    if not rows.size:
+        return (1, 1), 1.0
+
+    def fill(height: int, width: int) -> float:
+        blocks = distinct(xp, rows // height * pattern.shape[1] + columns // width)
+        return float(rows.size / (blocks.size * height * width))
+
+    heights, widths = ([side for side in _SIDES if not n % side] for n in pattern.shape)
+    height = next((side for side in heights if fill(side, 1) >= _FULL_ENOUGH), 1)
+    width = next((side for side in widths if fill(height, side) >= _FULL_ENOUGH), 1)
+    return (height, width), fill(height, width)
+
+
+def _sample(xp: Any, pattern: Pattern) -> tuple[Array, Array]:
+    """The entries of a few runs of rows, spread over the matrix, that no block straddles."""
+    count = pattern.shape[0]
+    step = max(count // (_SAMPLES * _SAMPLE_ROWS), 1) * _SAMPLE_ROWS
+    starts = xp.arange(step // _SAMPLE_ROWS // 2 * _SAMPLE_ROWS, count, step, dtype=xp.int32)
+    rows = (starts[:, None] + xp.arange(_SAMPLE_ROWS, dtype=xp.int32)).ravel()
+    rows = rows[rows < count]
+    offsets = offsets_of(xp, pattern.offsets[rows + 1] - pattern.offsets[rows])
+    columns = pattern.columns[ramps(xp, offsets, pattern.offsets[rows])]
+    return rows[owners(xp, offsets)].astype(xp.int64), columns

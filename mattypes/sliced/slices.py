@@ -1,0 +1,156 @@
+"""A pattern cut into slices, built on the device."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from .. import long_rows
+from ..backend import Array, Product
+from ..layout import Source
+from ..ops.csr import Pattern, check_index_range
+from ..ops.segments import offsets_of, owners, ramps
+from . import cuda, indices, slicing, tuning
+
+
+class Slices:
+    """Each entry of `pattern` stands for a `block` of values, and positions count blocks.
+
+    With symmetric storage the slices still list every entry, but only those of the upper triangle
+    have values. A second set of indices, `places`, then says where each entry's are.
+    """
+
+    def __init__(
+        self,
+        source: Source,
+        pattern: Pattern,
+        block: tuple[int, int],
+        mirror: Callable[[], Array | None],
+    ) -> None:
+        backend = source.backend
+        self._xp = xp = backend.xp
+        self.shape, self.block, self._entries = pattern.shape, block, pattern.entries
+        self.tuning = tuning.choose(source, pattern, block[0] * block[1])
+        self._offsets = backend.keep(pattern.offsets)
+        height = self.tuning.height
+
+        self.long, lengths = long_rows.LongRows.over(self.tuning.long_row, backend, pattern)
+        cut = slicing.cut(xp, lengths, self.tuning)
+        self._listed = self.size = cut.size
+        if self.long:
+            self.long.start = cut.size
+            self._listed = self.size = cut.size - (-self.long.size // height) * height
+        check_index_range(self.size * block[0] * block[1], "stored values, padding included,")
+        self._window = cut.window
+        self.rows = None if cut.rows is None else backend.keep(cut.rows)
+
+        listings = self._listings(offsets_of(xp, cut.widths * height))
+
+        def in_lines(content: Array) -> Array:
+            listed = xp.full(self._listed, -1, xp.int32)
+            listed[listings] = content
+            return listed[: cut.size].reshape(cut.size // height, height)
+
+        anchors = self._first_slots(cut.widths.size) if self.tuning.compress else None
+        self.columns = indices.compress(backend, in_lines(pattern.columns), cut.widths, anchors)
+        self.places: indices.Indices | None = None
+        if self._may_gain_by_symmetry(source) and (mirror_of := mirror()) is not None:
+            starts, positions = self._upper_triangle(pattern, mirror_of)
+            places = indices.compress(backend, in_lines(positions), cut.widths, starts[:-1])
+            forced = source.settings["symmetric_storage"] and not places.columns.size
+            if forced or places.mostly_shared(self.size):
+                places.slices[:, 0] = starts[:-1]
+                self.places, self.size = places, int(starts[-1])
+
+    def _may_gain_by_symmetry(self, source: Source) -> bool:
+        """Mirrored values come from the cache, which pays only if their reads are coalesced and
+        their places cost nothing: on a structured grid too large for the cache to hold anyway."""
+        possible = self.block[0] == self.block[1] and self.columns.codes.size
+        if not possible or self.long or self.columns.columns.size:
+            return False
+        if source.settings["symmetric_storage"] is not None:
+            return bool(source.settings["symmetric_storage"])
+        value_bytes = self.size * self.block[0] ** 2 * source.dtype.itemsize
+        large = source.backend.name == "cuda" and 2 * value_bytes > source.backend.cache_bytes
+        return large and self.columns.mostly_shared(self.size)
+
+    def _upper_triangle(self, pattern: Pattern, mirror_of: Array) -> tuple[Array, Array]:
+        """Where each slice's values start if only that triangle has any, and each entry's place."""
+        xp, height = self._xp, self.tuning.height
+        is_lower = pattern.columns < owners(xp, pattern.offsets)
+        lower_offsets = offsets_of(xp, is_lower)[pattern.offsets]
+        lower_lengths = lower_offsets[1:] - lower_offsets[:-1]
+        lengths = xp.zeros(len(self.columns.slices) * height, xp.int32)
+        lengths[: self.shape[0]] = pattern.lengths() - lower_lengths
+        if self.rows is not None:
+            lengths = lengths[self.rows]
+        starts = offsets_of(xp, lengths.reshape(-1, height).max(axis=1) * height)
+        first = self._first_of_rows(starts)[: self.shape[0]] - lower_lengths * height
+        positions = ramps(xp, pattern.offsets, first, height)
+        return starts, xp.where(is_lower, positions[mirror_of], positions)
+
+    def _first_slots(self, count: int) -> Array:
+        return self._xp.arange(count, dtype=np.int32) * self.tuning.height
+
+    def _first_of_rows(self, starts: Array) -> Array:
+        first = (starts[:-1, None] + self._xp.arange(self.tuning.height, dtype=np.int32)).ravel()
+        if self.rows is not None:
+            first[self.rows] = first.copy()
+        return first
+
+    def _listings(self, starts: Array | None = None) -> Array:
+        """Where each entry is listed. Kept, this would add half to the matrix's memory."""
+        if starts is None:
+            starts = offsets_of(self._xp, self.columns.slices[:, 1])
+        listings = ramps(self._xp, self._offsets, self._first_of_rows(starts), self.tuning.height)
+        if self.long:
+            self.long.place(listings, self._offsets)
+        return listings
+
+    def positions(self) -> Array:
+        if self.places is None:
+            return self._listings()
+        anchors = self.places.slices[:, 0]
+        return indices.expand(self._xp, self.places, self.tuning.height, anchors)[self._listings()]
+
+    def pattern(self) -> Pattern:
+        anchors = self._first_slots(len(self.columns.slices))
+        columns = indices.expand(self._xp, self.columns, self.tuning.height, anchors)
+        if self.long:
+            columns = self._xp.concatenate([columns, self.long.columns])
+        return Pattern(self.shape, self._offsets, columns[self._listings()])
+
+    @property
+    def index_bytes(self) -> int:
+        parts = self.columns, self.places, self.rows, self.long and self.long.columns
+        return sum(part.nbytes for part in parts if part is not None)
+
+    def product(
+        self, backend: Any, values: Array, is_entry: Array | None = None
+    ) -> Product:
+        """`is_entry` marks the stored values that are entries, where blocks hold others too."""
+        shape = long_rows.macros(self.block, self.tuning.height, is_entry is not None)
+        if backend.name == "cuda":
+            sliced = cuda.product(backend, self, values, is_entry, shape)
+        else:
+            from . import host  # Numba takes a second to import.
+
+            sliced = host.product(backend, self, values, is_entry)
+        return self.long.after(sliced, backend, values, is_entry, shape) if self.long else sliced
+
+    def describe(self) -> str:
+        threads = self.tuning.threads_per_row
+        parts = [
+            f"slice height {self.tuning.height}",
+            "row kernel" if threads == 1 else f"tiled kernel with {threads} threads per row",
+            "rows unsorted" if self._window == 1 else f"sort window {self._window}",
+        ]
+        if self.long:
+            parts.append(f"long rows {self.long.rows.size}")
+        if self._entries:
+            parts.append(f"padding {self._listed / self._entries - 1:.1%}")
+        if self.places:
+            parts.append("symmetric storage")
+        return ", ".join(parts)
