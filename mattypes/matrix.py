@@ -163,6 +163,7 @@ class Matrix:
     def matvec(self, x: Any) -> Array:
         """A x, for `scipy.sparse.linalg`, whose solvers may bring a complex x to a real matrix."""
         if self.dtype.kind != "c" and np.iscomplexobj(x):
+            x = x if on_gpu(x) else np.asarray(x)
             return self @ x.real + 1j * (self @ x.imag)
         return self @ x
 
@@ -177,6 +178,12 @@ class Matrix:
         """An independent copy, of the same type and options."""
         recipe = self._assembled("duplicate").recipe
         return from_csr(recipe, to_csr(self._as_scipy()))
+
+    def __copy__(self) -> Matrix:
+        return self.duplicate()
+
+    def __deepcopy__(self, memo: object) -> Matrix:
+        return self.duplicate()
 
     def convert(self, type: str, **options: Any) -> Matrix:  # noqa: A002
         """An independent copy on the same device, as `type` with `options`."""

@@ -6,6 +6,7 @@ import contextlib
 import dataclasses
 import enum
 import threading
+import weakref
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -44,6 +45,8 @@ class Offload:
         self._values: np.ndarray | None = None
         self._device: DeviceCopy | None = None
         self._lock = threading.RLock()
+        self._trim = weakref.finalize(self, recipe.backend.trim)
+        self._trim.atexit = False
 
     @property
     def mask(self) -> Mask:
@@ -149,4 +152,4 @@ class Offload:
         with self._lock:
             self._pattern = self._values = self._device = None
             self._mask = Mask.UNALLOCATED
-        self.recipe.backend.trim()
+        self._trim()

@@ -11,7 +11,7 @@ pytest.importorskip("petsc4py")
 
 PROGRAMS = Path(__file__).resolve().parent / "programs"
 SCRIPT, FAILURE = PROGRAMS / "cli_script.py", PROGRAMS / "cli_failure.py"
-UNUSED = "no product ran with that type"
+UNUSED = "no matrix took that type"
 
 
 def run(*arguments, **settings):

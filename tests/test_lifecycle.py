@@ -1,5 +1,7 @@
 """Calls out of order, and input that cannot be right."""
 
+import copy
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -57,6 +59,15 @@ def test_the_transpose_is_a_view():
         assert view.shape == (3, 1)
         assert_array_equal(view.T.to_scipy().toarray(), [[1, 7, 2]])
     assert_array_equal(A @ [1, 1, 1], [10])
+
+
+@pytest.mark.parametrize("make_copy", [copy.copy, copy.deepcopy])
+def test_pythons_copies_are_independent(make_copy):
+    A = create(np.eye(2))
+    with make_copy(A) as B:
+        B.scale(2)
+        assert_array_equal(B.matvec([1j, 2]), [2j, 4])
+    assert_array_equal(A @ [1, 2], [1, 2])
 
 
 def test_edits_apply_in_their_order():

@@ -278,6 +278,9 @@ def test_products_of_matrices(petsc_type, matrix):
     for left, right in ((A, A), (A, plain), (plain, A), (A, full), (full, A)):
         assert_products(left.matMult(right), matrix @ matrix)
     assert_products(A.transposeMatMult(full), matrix.T @ matrix)
+    if WORLD.size == 1:
+        for left, right in ((A, A), (A, plain), (plain, A)):
+            assert_products(left.matTransposeMult(right), matrix @ matrix.T)
     C = A.ptap(A)
     assert_products(C, matrix.T @ matrix @ matrix)
     A.scale(2)

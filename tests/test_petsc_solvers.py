@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose
 from petsc4py import PETSc
 
 import mattypes
-from petsc_support import WORLD, load, mat, viewed, whole
+from petsc_support import WORLD, fill, load, mat, viewed, whole
 from reference import laplacian
 
 PRECONDITIONERS = [
@@ -25,6 +25,7 @@ PRECONDITIONERS = [
     "-pc_type gamg -pc_gamg_type classical",
     "-pc_type gamg -pc_gamg_process_eq_limit 200 -pc_gamg_repartition",
     "-pc_type bjacobi -sub_pc_type lu",
+    "-pc_type hmg -pc_hmg_use_subspace_coarsening",
     "-pc_type lu -pc_factor_mat_solver_type mumps",
     "-pc_type fieldsplit -pc_fieldsplit_type schur -pc_fieldsplit_schur_precondition selfp",
     "-pc_type composite -pc_composite_pcs jacobi,sor",
@@ -33,10 +34,14 @@ PRECONDITIONERS = [
 ]
 
 
-def solve(A, b):
+def solve(A, b, dm=None):
     """The reason, steps and solution; or PETSc's error code."""
     ksp = PETSc.KSP().create()
     try:
+        if dm is not None:
+            ksp.setDM(dm)
+            every_use = [PETSc.KSP.DMActive.ALL] if hasattr(PETSc.KSP, "DMActive") else []
+            ksp.setDMActive(*every_use, False)
         ksp.setOperators(A)
         ksp.setTolerances(rtol=1e-8, max_it=60)
         ksp.setFromOptions()
@@ -137,3 +142,30 @@ def test_dmda_snes_and_ts(petsc_type, run, options, tmp_path):
     assert stats["value_uploads"] >= 3 * stats["pattern_uploads"] > 0
     rank, summary = " (rank 0)" * (WORLD.size > 1), PETSc.Viewer.Format.ASCII_INFO
     assert f"mattypes{rank}: {petsc_type} on " in viewed(problem.jacobian, tmp_path, summary)
+
+
+def test_galerkin_multigrid_on_a_dmda_with_two_fields(petsc_type, options, tmp_path):
+    options(pc_type="mg", pc_mg_levels=2, pc_mg_galerkin="both")
+    results = []
+    for name in (petsc_type, "aij"):
+        dm = PETSc.DMDA().create([17], dof=2, stencil_width=1)
+        dm.setMatType(name)
+        A = fill(dm.createMat(), sp.kron(laplacian(17, 1), [[2, 1], [1, 2]], format="csr"))
+        summary = viewed(A, tmp_path, PETSc.Viewer.Format.ASCII_INFO)
+        assert ("mattypes" in summary) == (name != "aij")
+        results.append(solve(A, np.ones(34), dm))
+    assert results[0][:2] == results[1][:2]
+    assert results[0][0] == PETSc.KSP.ConvergedReason.CONVERGED_RTOL
+
+
+def test_ilu_keeps_the_shift_that_was_asked_for(petsc_type, options, tmp_path):
+    options(pc_type="ilu", pc_factor_shift_type="nonzero")
+    pc = PETSc.PC().create(PETSc.COMM_SELF)
+    A = PETSc.Mat().createAIJ((1, 1), csr=([0, 1], [0], [1]), comm=PETSc.COMM_SELF)
+    pc.setOperators(A.convert(petsc_type))
+    pc.setFromOptions()
+    pc.setUp()
+    viewer = PETSc.Viewer().createASCII(str(tmp_path / f"{WORLD.rank}"), comm=PETSc.COMM_SELF)
+    pc.view(viewer)
+    viewer.destroy()
+    assert "[NONZERO]" in (tmp_path / f"{WORLD.rank}").read_text()

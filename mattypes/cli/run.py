@@ -130,16 +130,15 @@ def _script_traceback(error: BaseException) -> str:
 def _warn_if_type_unused(job: Job) -> None:
     from mattypes.registry import types
 
-    PETSc = sys.modules.get("petsc4py.PETSc")
-    running = PETSc is not None and PETSc.Sys.isInitialized() and not PETSc.Sys.isFinalized()
-    options = PETSc.Options().getAll() if PETSc and running else {}
+    running = mattypes.petsc.is_initialised()
+    options = sys.modules["petsc4py.PETSc"].Options().getAll() if running else {}
     asked = [(name, kind) for name, kind in options.items() if name.endswith("mat_type")]
     ours = [(name, kind) for name, kind in asked if kind in types()]
-    multiplied = job.collect(mattypes.stats()["mults"] > 0)
-    if ours and multiplied is not None and not any(multiplied):
+    made = job.collect(mattypes.stats()["device"] is not None)
+    if ours and made is not None and not any(made):
         name, kind = ours[0]
         print(
-            f"mattypes: -{name} {kind} was given, but no product ran with that type. Call "
+            f"mattypes: -{name} {kind} was given, but no matrix took that type. Call "
             "setFromOptions() on the matrix before filling it, or, if the script fixes the type "
             f"as AIJ, pass -mat_seqaij_type seqaij{kind}",
             file=sys.stderr,

@@ -25,12 +25,13 @@ def to_csr(source: Any, dtype: Any = None) -> Csr:
 
     import scipy.sparse
 
+    given = type(source).__name__
     if not scipy.sparse.issparse(source):
         source = np.asarray(source)
     if source.ndim != 2 or source.dtype.kind not in "biufc":
         raise TypeError(
             "a matrix is made from a SciPy sparse matrix, a 2-D array of numbers or a shape, "
-            f"not from a {source.ndim}-D array of {source.dtype}"
+            f"not from {f'a {source.ndim}-D array of {source.dtype}' if source.ndim else given}"
         )
     dtype = scalar_type(_holding(source.dtype) if dtype is None else dtype)
     check_index_range(max(source.shape), "rows or columns")

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import itertools
 import traceback
 from collections.abc import Callable, Iterator
 from ctypes import POINTER, byref, c_bool, c_char_p, c_double, c_int, c_int64, c_void_p
@@ -90,6 +91,11 @@ _csr = _function("MatSeqAIJGetCSRAndMemType", _Handle, *[_HandleOut] * 3, c_void
 _local_size = _function("MatGetLocalSize", _Handle, POINTER(_Int), POINTER(_Int))
 
 
+def _comm_of(handle: int) -> c_void_p:
+    """Open MPI's communicators are pointers and MPICH's are ints, which a zeroed pointer holds."""
+    return c_void_p(_getter("PetscObjectGetComm", c_void_p, _Handle)(handle))
+
+
 def advance_state(handle: int) -> None:
     """Tell solvers that the object has changed."""
     _set_state(handle, state(handle) + 1)
@@ -109,6 +115,30 @@ def compose_function(handle: int, name: str, address: int | None) -> None:
 
 def convert(handle: int, new_type: bytes, reuse: int, result: Any) -> None:
     _convert(handle, new_type, reuse, result)
+
+
+def row_layout(handle: int) -> int:
+    layout = _Handle()
+    _function("MatGetLayouts", _Handle, _HandleOut, _HandleOut)(handle, layout, None)
+    return layout.value or 0
+
+
+def transpose_symbolic(handle: int) -> Any:
+    result = _Handle()
+    _function("MatTransposeSymbolic", _Handle, _HandleOut)(handle, result)
+    matrix = as_mat(result)
+    matrix.decRef()
+    return matrix
+
+
+def product_operands(product: int) -> list[Any]:
+    handles = [_Handle() for _ in range(3)]
+    _function("MatProductGetMats", _Handle, *[_HandleOut] * 3)(product, *handles)
+    return [as_mat(handle) for handle in handles if handle]
+
+
+def choose_product(product: int) -> None:
+    _function("MatProductSetFromOptions", _Handle)(product)
 
 
 def blocks(handle: int) -> tuple[int, int]:
@@ -215,6 +245,8 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "mult": (_Handle,) * 3,
     "mult_add": (_Handle,) * 4,
     "with_object": (_Handle, c_void_p),
+    "with_number": (_Handle, c_int),
+    "with_result": (_Handle, _HandleOut),
     "duplicate": (_Handle, c_int, _HandleOut),
     "convert": (_Handle, c_char_p, c_int, _HandleOut),
 }
@@ -260,10 +292,8 @@ def _report(error: BaseException) -> int:
     kinds = (code for kind, code in _ERROR_CODES.items() if isinstance(error, kind))
     code = next(kinds, _ERROR_IN_LIBRARY)
     where = place.lineno, place.name.encode(), place.filename.encode()
-    # Open MPI's communicators are pointers and MPICH's are ints, which a zeroed pointer holds.
     local = PETSc.Vec().create(PETSc.COMM_SELF)
-    comm = c_void_p(_getter("PetscObjectGetComm", c_void_p, _Handle)(local.handle))
-    _lib.PetscError(comm, *where, code, 0, b"%s", _describe(error).encode())
+    _lib.PetscError(_comm_of(local.handle), *where, code, 0, b"%s", _describe(error).encode())
     return code
 
 
@@ -312,6 +342,11 @@ def pointer_at(address: int) -> int:
     return c_void_p.from_address(address).value or 0
 
 
+def pointers_before(start: int, wanted: int | None) -> int:
+    """How many pointers lie between `start` and the first that is `wanted`."""
+    return next(k for k in itertools.count() if pointer_at(start + k * POINTER_SIZE) == wanted)
+
+
 def swap_pointer(address: int, new: int) -> int:
     old = pointer_at(address)
     c_void_p.from_address(address).value = new
@@ -346,13 +381,16 @@ def no_options() -> Iterator[None]:
         _function("PetscOptionsDestroy", _HandleOut)(byref(empty))
 
 
-def listed_option(items: int, flag: str, text: str, current: str) -> str | None:
-    """Read an option inside a set-from-options call, which is what lists it in -help."""
-    value, is_set = ctypes.create_string_buffer(256), c_int()
-    texts = flag.encode(), text.encode(), b"mattypes", current.encode()
-    read = _function("PetscOptionsString_Private", c_void_p, *[c_char_p] * 5, *[c_void_p] * 2)
-    read(items, *texts, value, len(value), byref(is_set))
-    return value.value.decode() if is_set.value else None
+def list_in_help(handle: int, title: str, options: list[tuple[str, str, str]]) -> None:
+    """Under -help, print the flag, text and value of each option, once for the object's prefix."""
+    items = (c_int64 * 32)(1)  # A PetscOptionItems, on its first pass.
+    prefix = _getter("PetscObjectGetOptionsPrefix", c_char_p, _Handle)(handle)
+    _check(_lib.PetscOptionsBegin_Private(items, _comm_of(handle), prefix, title.encode(), b"Mat"))
+    for flag, text, current in options:
+        value = ctypes.create_string_buffer(256)
+        texts = flag.encode(), text.encode(), b"mattypes", current.encode()
+        _check(_lib.PetscOptionsString_Private(items, *texts, value, ctypes.c_size_t(256), None))
+    _check(_lib.PetscOptionsEnd_Private(items))
 
 
 # Builds with CUDA

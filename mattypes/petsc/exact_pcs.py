@@ -1,4 +1,4 @@
-"""Preconditioners that would refuse our types, since they compare the type's name with AIJ's.
+"""Preconditioners that compare the type's name with AIJ's, and would refuse ours or change course.
 
 Their set-up is shown the plain AIJ matrix that ours is.
 """
@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from . import capi, named, operations
 
-_NAMES = ("cp", "tfs")
+_NAMES = ("cp", "ilu", "tfs")
 
 
 def install() -> None:

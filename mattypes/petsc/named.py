@@ -15,7 +15,7 @@ from petsc4py import PETSc
 
 from ..layout import Layout
 from . import aij, capi, operations, settings
-from .operations import RETRIEVE_VALUES
+from .operations import ANY_PRODUCT, COMPOSED, RETRIEVE_VALUES
 
 _KEY = b"mattypes_shell"
 _CONTEXTS: dict[int | None, aij.Context] = {}
@@ -59,7 +59,7 @@ def context_of(matrix: PETSc.Mat) -> aij.Context | None:
 
 def adopt(matrix: PETSc.Mat, context: aij.Context) -> None:
     """Turn an AIJ matrix, empty or assembled, into ours."""
-    handle, base = matrix.handle, operations.base(context.base)
+    handle = matrix.handle
     shell = PETSc.Mat().create(PETSc.COMM_SELF)
     shell.setType("python")
     shell.setPythonContext(_Owner(context))
@@ -68,8 +68,6 @@ def adopt(matrix: PETSc.Mat, context: aij.Context) -> None:
     _hook_view(handle, context)
     _set_operations(handle, _ours())
     capi.set_type_name(handle, context.type_name)
-    for key, address in base.products.items():
-        capi.compose_function(handle, key.format(context.type_name), address)
     for name in (context.layout_type.name, context.type_name):
         key = f"MatConvert_{context.base}_{name}_C"
         capi.compose_function(handle, key, _converter_to(context.layout_type))
@@ -104,7 +102,8 @@ def as_plain_aij(matrix: PETSc.Mat, *, for_good: bool = False) -> Iterator[None]
 def _set_operations(handle: int, addresses: dict[str, Any]) -> None:
     for name, slot in operations.numbers().items():
         capi.set_operation(handle, slot, addresses[name])
-    capi.compose_function(handle, RETRIEVE_VALUES, addresses[RETRIEVE_VALUES])
+    for name in COMPOSED:
+        capi.compose_function(handle, name, addresses[name])
 
 
 def _hook_view(handle: int, context: aij.Context) -> None:
@@ -118,6 +117,7 @@ def _hook_view(handle: int, context: aij.Context) -> None:
 def _adopt_by_options(matrix: PETSc.Mat, layout_type: type[Layout]) -> None:
     context = aij.Context(layout_type, matrix.getType()[: len(operations.SEQUENTIAL)])
     context.use_options(matrix.getOptionsPrefix())
+    settings.list_in_help(matrix, layout_type)
     adopt(matrix, context)
 
 
@@ -148,9 +148,13 @@ def _converter_to(layout_type: type[Layout]) -> int:
 def _ours() -> dict[str, int]:
     functions: dict[str, Any] = {name: functools.partial(_multiply, name) for name in aij.PRODUCTS}
     functions |= {"duplicate": _duplicate, "view": _view, "convert": _convert}
-    functions |= {"set_from_options": _set_from_options}
-    ours = {name: capi.callback(operations.SIGNATURES[name], f) for name, f in functions.items()}
-    return ours | {RETRIEVE_VALUES: capi.callback("object", _retrieve_values)}
+    functions |= {"set_from_options": _set_from_options, "assembly_end": _assembly_end}
+    functions |= {"transpose_symbolic": _transpose_symbolic}
+    functions |= {RETRIEVE_VALUES: _retrieve_values, ANY_PRODUCT: _choose_product}
+    return {
+        name: capi.callback(operations.SIGNATURES.get(name, "object"), function)
+        for name, function in functions.items()
+    }
 
 
 def _context(handle: int) -> aij.Context:
@@ -159,9 +163,15 @@ def _context(handle: int) -> aij.Context:
 
 def _multiply(name: str, handle: int, *operands: int) -> None:
     context = _context(handle)
-    if context.base == operations.PARALLEL:
+    if context.base == operations.PARALLEL:  # A DMDA's matrix may be filled with no assembly.
         _hook_view(handle, context)
     context.multiply(name, handle, *operands)
+
+
+def _assembly_end(handle: int, kind: int) -> None:
+    context = _context(handle)
+    _hook_view(handle, context)
+    operations.base(context.base).call["assembly_end"](handle, kind)
 
 
 def _duplicate(handle: int, option: int, result: Any) -> None:
@@ -182,7 +192,6 @@ def _view(handle: int, viewer_handle: int) -> None:
 
 def _set_from_options(handle: int, items: int) -> None:
     matrix, context = capi.as_mat(handle), _context(handle)
-    settings.list_in_help(items, context.layout_type, context.recipe.settings)
     shared_vectors = context.shares_vectors
     context.use_options(matrix.getOptionsPrefix())
     if context.shares_vectors != shared_vectors:
@@ -204,3 +213,20 @@ def _retrieve_values(handle: int) -> None:
     """Before 3.26 PETSc does not record this change."""
     operations.base(_context(handle).base).call[RETRIEVE_VALUES](handle)
     capi.advance_state(handle)
+
+
+def _choose_product(product: int) -> None:
+    """PETSc finds products with other types by name, and calls this where it has found none."""
+    with contextlib.ExitStack() as stack:
+        ours = [operand for operand in capi.product_operands(product) if context_of(operand)]
+        for operand in ours:
+            stack.enter_context(as_plain_aij(operand))
+        if ours:
+            capi.choose_product(product)
+
+
+def _transpose_symbolic(handle: int, result: Any) -> None:
+    """In A B^T, PETSc gives this result A's type, which would empty anything but plain AIJ."""
+    native = operations.base(_context(handle).base).call["transpose_symbolic"]
+    with as_plain_aij(capi.as_mat(handle)):
+        native(handle, result)

@@ -18,10 +18,11 @@ from . import capi
 
 SEQUENTIAL, PARALLEL = BASES = "seqaij", "mpiaij"
 RETRIEVE_VALUES = "MatRetrieveValues_C"
+ANY_PRODUCT = "MatProductSetFromOptions_anytype_C"
+COMPOSED = RETRIEVE_VALUES, ANY_PRODUCT
 
 _OLDEST = (3, 21)
-_SLOTS = 100  # All that are needed lie below this, and every release has more.
-_DUPLICATE = 34
+_MULT = 3
 SIGNATURES = {
     "mult": "mult",
     "mult_add": "mult_add",
@@ -31,6 +32,8 @@ SIGNATURES = {
     "view": "with_object",
     "set_from_options": "with_object",
     "convert": "convert",
+    "assembly_end": "with_number",
+    "transpose_symbolic": "with_result",
 }
 
 
@@ -39,10 +42,8 @@ class Base:
     """PETSc's own seqaij or mpiaij."""
 
     addresses: dict[str, int | None]
-    """Of each operation that we replace, and of `RETRIEVE_VALUES`."""
+    """Of each operation that we replace, and of the `COMPOSED` functions."""
     call: dict[str, Callable[..., None]]
-    products: dict[str, int]
-    """Products with other types, which PETSc finds by a name; ours stands in it as {0}."""
 
 
 @contextlib.contextmanager
@@ -87,22 +88,27 @@ def numbers() -> dict[str, int]:
             "duplicate": matrix.duplicate,
             "view": lambda: matrix.view(nowhere),
             "set_from_options": matrix.setFromOptions,
+            "assembly_end": matrix.assemblyEnd,
+            "transpose_symbolic": lambda: capi.transpose_symbolic(matrix.handle),
             "convert": lambda: matrix.convert("constantdiagonal"),
         }
         called: list[int] = []
-        originals = [capi.operation(matrix.handle, slot) for slot in range(_SLOTS)]
-        for slot in range(_SLOTS):
-            probe = capi.callback("object", lambda _, slot=slot: called.append(slot))
-            capi.set_operation(matrix.handle, slot, probe)
 
-        def duplicate(handle: int, option: int, result: Any) -> None:
-            called.append(_DUPLICATE)
-            copy = _scratch(SEQUENTIAL)
-            copy.incRef()
-            result[0] = copy.handle
+        def probe(slot: int, handle: int, second: int, third: int) -> None:
+            called.append(slot)
+            # PETSc goes on to use the results of these two, so they have to be made.
+            if result := {"duplicate": third, "transpose_symbolic": second}.get(name):
+                made = _scratch(SEQUENTIAL)
+                made.incRef()
+                capi.swap_pointer(result, made.handle)
 
-        # PETSc goes on to use this one's result, so its probe has to make one.
-        capi.set_operation(matrix.handle, _DUPLICATE, capi.callback("duplicate", duplicate))
+        # The table ends where the matrix's first field, its row layout, begins.
+        table = matrix.handle + table_offset()
+        slots = range(capi.pointers_before(table, capi.row_layout(matrix.handle)))
+        originals = [capi.operation(matrix.handle, slot) for slot in slots]
+        for slot in slots:
+            address = capi.callback("mult", functools.partial(probe, slot))
+            capi.swap_pointer(table + slot * capi.POINTER_SIZE, address)
         found = {}
         try:
             for name, act in acts.items():
@@ -116,7 +122,7 @@ def numbers() -> dict[str, int]:
                 found[name] = called[0]
         finally:
             for slot, original in enumerate(originals):
-                capi.set_operation(matrix.handle, slot, original)
+                capi.swap_pointer(table + slot * capi.POINTER_SIZE, original)
         return found
 
 
@@ -125,27 +131,15 @@ def table_offset() -> int:
     """Where the table of operations starts in any PETSc object: right after the common header."""
     with _unseen():
         matrix = _scratch(SEQUENTIAL)
-    slot = numbers()["mult"]
-    mult, address = capi.operation(matrix.handle, slot), matrix.handle
-    while capi.pointer_at(address + slot * capi.POINTER_SIZE) != mult:
-        address += capi.POINTER_SIZE
-    return int(address - matrix.handle)
+    mult = capi.operation(matrix.handle, _MULT)
+    return (capi.pointers_before(matrix.handle, mult) - _MULT) * capi.POINTER_SIZE
 
 
 @functools.cache
 def base(name: str) -> Base:
     with _unseen():
-        matrix, dense = _scratch(name), _scratch(f"{name[:3]}dense")
+        matrix = _scratch(name)
     addresses = {key: capi.operation(matrix.handle, slot) for key, slot in numbers().items()}
-    addresses[RETRIEVE_VALUES] = capi.composed_function(matrix.handle, RETRIEVE_VALUES)
-    signatures = SIGNATURES | {RETRIEVE_VALUES: "object"}
-    products = {}
-    partners = [dense.getType(), f"{dense.getType()}cuda", "is", f"{name}cusparse", "transpose_{0}"]
-    for partner in partners:
-        for pair in (f"{{0}}_{partner}", f"{partner}_{{0}}"):
-            key = f"MatProductSetFromOptions_{pair}_C"
-            for holder in (matrix, dense):
-                if address := capi.composed_function(holder.handle, key.format(name)):
-                    products[key] = address
-    call = {key: capi.native(signatures[key], address) for key, address in addresses.items()}
-    return Base(addresses, call, products)
+    addresses |= {key: capi.composed_function(matrix.handle, key) for key in COMPOSED}
+    call = {key: capi.native(SIGNATURES.get(key, "object"), at) for key, at in addresses.items()}
+    return Base(addresses, call)

@@ -24,9 +24,9 @@ def read(
     return settings
 
 
-def list_in_help(items: int, layout_type: type[Layout], current: Mapping[str, Any]) -> None:
-    capi.listed_option(items, devices.FLAG, devices.HELP, "auto")
-    for option in layout_type.options:
-        value = current.get(option.name)
-        text = f"{option.help}: {option.choices}"
-        capi.listed_option(items, option.flag, text, "auto" if value is None else str(value))
+def list_in_help(matrix: PETSc.Mat, layout_type: type[Layout]) -> None:
+    """In a section of their own, as PETSc prints a matrix's section before it has a type."""
+    if PETSc.Options().hasName("help"):
+        options = [(devices.FLAG, devices.HELP, "auto")]
+        options += [(o.flag, f"{o.help}: {o.choices}", "auto") for o in layout_type.options]
+        capi.list_in_help(matrix.handle, f"Options of the matrix type {layout_type.name}", options)

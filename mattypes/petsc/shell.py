@@ -77,6 +77,7 @@ class Shell:
     def setUp(self, shell: PETSc.Mat) -> None:
         if self._matrix is None:
             prefix = shell.getOptionsPrefix()
+            settings.list_in_help(shell, self._layout_type)
             place = devices.select(devices.requested(prefix))
             recipe = Recipe(self._layout_type, settings.read(self._layout_type, prefix), place)
             empty = to_csr((shell.getLocalSize()[0], shell.getSize()[1]), PETSc.ScalarType)
