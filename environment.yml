@@ -6,6 +6,7 @@ dependencies:
   - python 3.12.*
   - numba
   - numpy
+  - pymetis >=2025.2
   - scipy
   # Types are registered through PETSc's ABI, so a new release is admitted once it is tested.
   - petsc >=3.21,<3.27 real_*

@@ -4,14 +4,15 @@ Importing this registers every type with PETSc, now or when PETSc is initialised
 """
 
 from . import petsc
-from .api import create, read, stats
-from .layout import Layout
+from .api import create, from_triplets, read, stats
+from .assembly import Plan
+from .layout import Layout, Proposal, Source
 from .matrix import Matrix
 from .ops.csr import Pattern
 from .options import Option
 from .registry import register
 
 __version__ = "0.1.0"
-__all__ = ["Layout", "Matrix", "Option", "Pattern", "create", "read", "register", "stats"]
+__all__ = ["Layout", "Matrix", "Option", "Pattern", "Plan", "Proposal", "Source", "create", "from_triplets", "read", "register", "stats"]
 
 petsc.install()

@@ -6,12 +6,13 @@ import dataclasses
 import os
 from typing import Any
 
-from . import backend, petsc, registry
+from . import assembly, backend, petsc
 from .counters import PROCESS
-from .device_copy import Recipe
-from .matrix import Matrix, from_csr
-from .ops.sources import is_shape, to_csr
-from .options import from_keywords
+from .matrix import Matrix, from_csr, make_recipe
+from .ops.blocks import parse_block
+from .ops.csr import scalar_type
+from .ops.sources import holding, is_shape, parse_shape, to_csr
+from .vectors import layout_of
 
 
 def create(
@@ -22,22 +23,54 @@ def create(
     device: str | None = None,
     **options: Any,
 ) -> Matrix:
-    """A stand-alone matrix of a registered `type`, with that type's `options`.
+    """A stand-alone matrix of a registered `type`, with that type's `options` or `block_size`.
 
     `source` is a SciPy sparse matrix or a dense array, which is copied and comes assembled, or a
     shape, which waits for `set_values` and `assemble`. `device` is "auto", "cuda", "cuda:N" or
     "cpu"; left out, it is what `-mattypes_device` says if PETSc is initialised, else "auto".
     """
-    layout_type = registry.lookup(type)
-    settings = from_keywords(layout_type.options, options)
     content = to_csr(source, dtype)
+    if getattr(source, "format", None) == "bsr":
+        options.setdefault("block_size", source.blocksize)
+    recipe = make_recipe(type, options, _backend(device), content.pattern.shape)
+    return from_csr(recipe, content, assembled=not is_shape(source))
+
+
+def from_triplets(
+    type: str,  # noqa: A002
+    shape: tuple[int, int],
+    rows: Any,
+    columns: Any,
+    values: Any = None,
+    *,
+    blocks: int | tuple[int, int] | None = None,
+    drop_zeros: bool = False,
+    dtype: Any = None,
+    device: str | None = None,
+    **options: Any,
+) -> tuple[Matrix, assembly.Plan]:
+    """A matrix assembled on its device from unsorted triplets, and the plan for new values.
+
+    The arrays may be on the host or on the GPU. Duplicates are summed. Values of shape (n, r, c)
+    are blocks, whose indices count blocks. With no values the matrix has the pattern and zeros,
+    and `blocks` says whether the triplets are of blocks.
+    """
+    shape = parse_shape(shape)
+    if values is None and drop_zeros:
+        raise ValueError("drop_zeros needs values")
+    value_shape, value_type = layout_of(values)
+    block = parse_block(value_shape[1:] if len(value_shape) == 3 and blocks is None else blocks)
+    dtype = scalar_type(holding(value_type) if dtype is None else dtype)
+    recipe = make_recipe(type, options, _backend(device), shape)
+    return assembly.build(recipe, shape, (rows, columns, values), block, dtype, drop_zeros)
+
+
+def _backend(device: str | None) -> backend.Backend:
     if petsc.is_initialised() and device in (None, "auto", "cuda"):
         from .petsc import devices
 
-        place = devices.select(device or devices.requested())
-    else:
-        place = backend.select(device or "auto")
-    return from_csr(Recipe(layout_type, settings, place), content, assembled=not is_shape(source))
+        return devices.select(device or devices.requested())
+    return backend.select(device or "auto")
 
 
 def read(path: str | os.PathLike[str], comm: Any = None) -> Any:

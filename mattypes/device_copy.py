@@ -66,7 +66,7 @@ class DeviceCopy:
         self._unequal = unequal
         self._positions: Array | None = None
         self._transposed: tuple[DeviceCopy, Array] | None = None
-        self._own_order: tuple[Array, Product] | None = None
+        self.in_own_order: tuple[Array, Product] | None = None
         self.transposed_product = self.product if layout.mirrored else None
         """None while the transposed copy is missing or behind."""
 
@@ -95,9 +95,12 @@ class DeviceCopy:
     def get_values(self) -> Array:
         return self.values[self.layout.positions()]
 
-    def get_transpose(self) -> Csr:
-        pattern, origin = transpose(self._recipe.backend.xp, self.layout.pattern())
-        return Csr(pattern, self.get_values()[origin])
+    def get_matrix(self, transposed: bool) -> Csr:
+        pattern, values = self.layout.pattern(), self.get_values()
+        if not transposed:
+            return Csr(pattern, values)
+        pattern, origin = transpose(self._recipe.backend.xp, pattern)
+        return Csr(pattern, values[origin])
 
     def update_transposed(self) -> Product:
         """Bring a second copy, of the transpose, up to date without leaving the device.
@@ -116,10 +119,6 @@ class DeviceCopy:
             copy.put_values(self.values[sources])
         self.transposed_product = copy.product
         return copy.product
-
-    def own_order(self) -> tuple[Array, Product] | None:
-        self._own_order = self._own_order or self.layout.own_order(self.values)
-        return self._own_order
 
     @property
     def nbytes(self) -> int:

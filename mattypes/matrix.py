@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Any, Protocol
 import numpy as np
 
 from . import registry
-from .backend import Array, Operand
+from .backend import Array, Backend, Operand
 from .device_copy import Recipe
-from .offload import Offload
+from .offload import Mask, Offload
 from .ops import triplets
+from .ops.blocks import check_divides, parse_block
 from .ops.csr import Csr
 from .ops.sources import to_csr
 from .options import from_keywords
@@ -50,6 +51,22 @@ def from_csr(recipe: Recipe, source: Csr, *, assembled: bool = True) -> Matrix:
     return Matrix(_Content(offload, source.pattern.shape, source.values.dtype, assembled))
 
 
+def on_device(offload: Offload, dtype: np.dtype) -> Matrix:
+    """The matrix that `offload` has made on its device."""
+    return Matrix(_Content(offload, offload.shape, dtype, assembled=True))
+
+
+def make_recipe(
+    type_name: str, options: dict[str, Any], backend: Backend, shape: tuple[int, int]
+) -> Recipe:
+    """`options` are the type's, and may hold the matrix's `block_size`."""
+    layout_type, options = registry.lookup(type_name), dict(options)
+    block = parse_block(options.pop("block_size", None))
+    if block:
+        check_divides(block, shape)
+    return Recipe(layout_type, from_keywords(layout_type.options, options), backend, block)
+
+
 class Matrix:
     """A sparse matrix of one of the registered types. `mattypes.create` makes one.
 
@@ -82,7 +99,7 @@ class Matrix:
     @property
     def nnz(self) -> int:
         """The number of entries, stored zeros included."""
-        return self._assembled("nnz").read_pattern().entries
+        return self._assembled("nnz").entries
 
     @property
     def T(self) -> Matrix:
@@ -99,7 +116,7 @@ class Matrix:
             raise TypeError("set_values takes arrays on the host")
         values = triplets.cast(values, self.dtype, "a value")
         rows, columns, values = triplets.broadcast(rows, columns, values)
-        triplets.check_inside(self.shape, rows, columns, values)
+        triplets.check_inside(np, self.shape, rows, columns, values)
         if self._transposed:
             rows, columns = columns, rows
         if values.size:
@@ -121,8 +138,7 @@ class Matrix:
         scalar = triplets.cast(factor, self.dtype, "the factor")
         if scalar.ndim:
             raise TypeError(f"the factor must be one number, not an array of shape {scalar.shape}")
-        with self._assembled("scale").edit_values() as values:
-            values[...] *= scalar[()]
+        self._assembled("scale").edit_values(lambda values: values * scalar[()])
         self._content.announce_change()
 
     def zero_entries(self) -> None:
@@ -176,8 +192,13 @@ class Matrix:
 
     def duplicate(self) -> Matrix:
         """An independent copy, of the same type and options."""
-        recipe = self._assembled("duplicate").recipe
-        return from_csr(recipe, to_csr(self._as_scipy()))
+        self._assembled("duplicate")
+        return self._copy(self._recipe.transposed() if self._transposed else self._recipe)
+
+    def transpose(self) -> Matrix:
+        """The transpose as an independent matrix, where `T` is a view."""
+        self._assembled("transpose")
+        return self.T.duplicate()
 
     def __copy__(self) -> Matrix:
         return self.duplicate()
@@ -188,9 +209,39 @@ class Matrix:
     def convert(self, type: str, **options: Any) -> Matrix:  # noqa: A002
         """An independent copy on the same device, as `type` with `options`."""
         backend = self._assembled("convert").recipe.backend
-        layout_type = registry.lookup(type)
-        recipe = Recipe(layout_type, from_keywords(layout_type.options, options), backend)
-        return from_csr(recipe, to_csr(self._as_scipy()))
+        block = self._recipe.transposed().block if self._transposed else self._recipe.block
+        return self._copy(make_recipe(type, {"block_size": block} | options, backend, self.shape))
+
+    def _copy(self, recipe: Recipe) -> Matrix:
+        """Made where the values are current; a transpose on the device if they are there too."""
+        offload = self._content.offload
+        if offload.mask is Mask.CPU or (offload.mask is Mask.BOTH and not self._transposed):
+            return from_csr(recipe, to_csr(self._as_scipy()))
+        copy = Offload(recipe)
+        copy.write_device(lambda: offload.read_device().get_matrix(self._transposed))
+        return on_device(copy, self.dtype)
+
+    def permutation(self) -> np.ndarray | None:
+        """The order in which the type keeps a square matrix's rows and columns, if it has its own."""
+        offload = self._assembled("permutation")
+        own = None if self._transposed else offload.own_order()
+        if own is None:
+            return None
+        with offload.recipe.backend.set_up():
+            return offload.recipe.backend.download(own[0], offload.counters).copy()
+
+    def mult_permuted(self, x: Any, y: Any = None) -> Any:
+        """The quicker product in that order p: given x[p], it sets y to (A x)[p]."""
+        offload = self._assembled("mult_permuted")
+        own, backend = None if self._transposed else offload.own_order(), offload.recipe.backend
+        if own is None:
+            raise RuntimeError("this matrix has no order of its own: its permutation() is None")
+
+        def multiply(x: Operand, z: Operand | None, y: Operand) -> None:
+            backend.run(own[1], x, z, y, offload.counters)
+            offload.counters.add_product(backend.name)
+
+        return self._vectors("mult_permuted").apply(multiply, x, None, y)
 
     def to_scipy(self) -> scipy.sparse.csr_array:
         self._assembled("to_scipy")
@@ -208,7 +259,7 @@ class Matrix:
 
     def describe(self) -> str:
         """The type, the device and the layout that was chosen, in a line."""
-        return self._assembled("describe").describe()
+        return self._assembled("describe").read_device().describe()
 
     def destroy(self) -> None:
         """Free both copies now. A view made by `T` leaves its matrix alone."""

@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
-import contextlib
 import dataclasses
 import enum
 import threading
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
 
-from .backend import Array, Operand
+from .backend import Array, Operand, Product
 from .counters import PROCESS, Counters
 from .device_copy import DeviceCopy, Recipe
 from .ops.csr import Csr, Pattern
@@ -40,8 +39,11 @@ class Offload:
         self.recipe = recipe
         self.counters = counters or Counters(recipe.backend.name)
         PROCESS.device = PROCESS.device or recipe.backend.name
+        self.shape, self.entries = (0, 0), 0
+        self.pattern_version = 0
         self._mask = Mask.UNALLOCATED
         self._pattern: Pattern | None = None
+        """On the host, where a pattern that was made on the device is missing until it is read."""
         self._values: np.ndarray | None = None
         self._device: DeviceCopy | None = None
         self._lock = threading.RLock()
@@ -52,27 +54,65 @@ class Offload:
     def mask(self) -> Mask:
         return self._mask
 
+    def _take_pattern(self, pattern: Pattern) -> bool:
+        """Whether `pattern` is new. If it is, the old layout goes, before the next needs its room."""
+        if self._pattern is not None and self._pattern.matches(pattern):
+            return False
+        self._pattern = self._device = None
+        self.shape, self.entries = pattern.shape, pattern.entries
+        self.pattern_version += 1
+        return True
+
     def write_host(self, matrix: Csr) -> None:
         """Take `matrix` as the new content. The layout stays if the pattern is the old one."""
         with self._lock:
-            if self._pattern is None or not self._pattern.matches(matrix.pattern):
-                self._pattern, self._device = matrix.pattern, None
+            if self._take_pattern(matrix.pattern):
+                self._pattern = matrix.pattern
             self._values = matrix.values
             self._mask = Mask.CPU
 
+    def write_device(self, make: Callable[[], Csr]) -> None:
+        """Take as the first content what `make` computes on the device."""
+
+        def build() -> DeviceCopy:
+            matrix = make()
+            self._take_pattern(matrix.pattern)
+            return DeviceCopy(self.recipe, matrix, self.counters)
+
+        with self._lock, self.recipe.backend.set_up():
+            self._device = build()
+        self._mask = Mask.GPU
+
+    def write_device_values(self, make: Callable[[], Array]) -> None:
+        """Take what `make` computes on the device as the new values of the same pattern."""
+        with self._lock:
+            device = self._device or self.read_device()
+            device.refreshed_often = True
+            with self.recipe.backend.set_up():
+                device.put_values(make())
+            self._mask = Mask.GPU
+
     def read_pattern(self) -> Pattern:
-        assert self._pattern is not None
-        return self._pattern
+        with self._lock:
+            if self._pattern is None:
+                with self.recipe.backend.set_up():
+                    self._pattern = self._download_pattern()
+            return self._pattern
+
+    def _download_pattern(self) -> Pattern:
+        pattern, backend = self.read_device().layout.pattern(), self.recipe.backend
+        indices = (backend.download(a, self.counters) for a in (pattern.offsets, pattern.columns))
+        return Pattern(pattern.shape, *indices)
 
     def read_host(self) -> Csr:
         with self._lock:
+            pattern = self.read_pattern()
             if self._mask is Mask.GPU:
-                assert self._device is not None
                 backend = self.recipe.backend
                 with backend.set_up():
-                    self._values = backend.download(self._device.get_values(), self.counters)
+                    self._values = backend.download(self.read_device().get_values(), self.counters)
                 self._mask = Mask.BOTH
-            return Csr(self.read_pattern(), self._values)
+            return Csr(pattern, self._values)
 
     def read_device(self) -> DeviceCopy:
         with self._lock:
@@ -83,18 +123,15 @@ class Offload:
             assert self._device is not None
             return self._device
 
-    @contextlib.contextmanager
-    def edit_values(self) -> Iterator[Array]:
-        """Read and write the values, on the device if they are current there."""
+    def edit_values(self, edit: Callable[[Array], Array]) -> None:
+        """Replace the values by `edit` of them, on the device if they are current there."""
         with self._lock:
             if self._mask is Mask.CPU:
-                yield self._values
+                self._values = edit(self._values)
                 return
             device = self.read_device()
             with self.recipe.backend.set_up():
-                values = device.get_values()
-                yield values
-                device.put_values(values)
+                device.put_values(edit(device.get_values()))
             self._mask = Mask.GPU
 
     def mark_borrowed_changed(self) -> None:
@@ -105,8 +142,7 @@ class Offload:
         """Bring the device in step with a host copy whose arrays are ours only for this call."""
         with self._lock:
             self._mask = Mask.CPU
-            if self._pattern is None or not self._pattern.matches(matrix.pattern):
-                self._pattern = self._device = None
+            self._take_pattern(matrix.pattern)
             # A copy of the pattern is what the next change is compared with.
             with ThreadPoolExecutor(1) as beside, self.recipe.backend.set_up():
                 copying = None
@@ -119,13 +155,14 @@ class Offload:
 
     def _upload(self, matrix: Csr) -> None:
         backend, counters, pattern = self.recipe.backend, self.counters, matrix.pattern
+        values = backend.upload(matrix.values, counters)
         if self._device is None:
             indices = (backend.upload(a, counters) for a in (pattern.offsets, pattern.columns))
-            self._device = DeviceCopy(
-                self.recipe, Pattern(pattern.shape, *indices), matrix.values.dtype
-            )
+            placed = Csr(Pattern(pattern.shape, *indices), values)
+            self._device = DeviceCopy(self.recipe, placed, counters)
             counters.add("pattern_uploads")
-        self._device.put_values(backend.upload(matrix.values, counters))
+        else:
+            self._device.put_values(values)
         counters.add("value_uploads")
 
     def multiply(self, x: Operand, z: Operand | None, y: Operand, transposed: bool) -> None:
@@ -141,9 +178,14 @@ class Offload:
                     product = device.update_transposed()
             backend.run(product, x, z, y, self.counters)
 
-    def describe(self) -> str:
-        layout = self.read_device().layout
-        return f"{layout.name} on {self.recipe.backend.description}: {layout.describe()}"
+    def own_order(self) -> tuple[Array, Product] | None:
+        """The layout's own order of rows, on the device, and the product in that order."""
+        with self._lock:
+            device = self.read_device()
+            if device.in_own_order is None:
+                with self.recipe.backend.set_up():
+                    device.in_own_order = device.layout.own_order(device.values)
+            return device.in_own_order
 
     def stats(self) -> dict[str, Any]:
         return dataclasses.asdict(self.counters) | {"offload_mask": self._mask.name}

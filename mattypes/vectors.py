@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -18,6 +18,24 @@ def on_gpu(array: Any) -> bool:
     return hasattr(array, "__cuda_array_interface__")
 
 
+def layout_of(array: Any) -> tuple[tuple[int, ...], np.dtype]:
+    """The shape and the scalar type of an array on either side; of None, those of no numbers."""
+    if on_gpu(array):
+        interface = array.__cuda_array_interface__
+        return tuple(interface["shape"]), np.dtype(interface["typestr"])
+    array = np.asarray([] if array is None else array)
+    return array.shape, array.dtype
+
+
+def scope_of(backend: Any, *arrays: Any) -> contextlib.AbstractContextManager[None]:
+    """The scope in which `backend` may work on the user's `arrays`."""
+    if not any(map(on_gpu, arrays)):
+        return contextlib.nullcontext()
+    if backend.name != "cuda":
+        raise TypeError("the array is on a GPU and the matrix on the host; use the device cuda")
+    return backend.for_user_arrays(*arrays)
+
+
 class Vectors:
     """Checks and converts the operands of one product with a matrix of `shape` and `dtype`."""
 
@@ -29,7 +47,7 @@ class Vectors:
     def apply(self, multiply: Multiply, x: Any, z: Any, y: Any) -> Any:
         """y = A x + z through `multiply`. A missing y is made where x is."""
         rows, columns = self._shape
-        with self._scope(x, z, y):
+        with scope_of(self._backend, x, z, y):
             source = self._input(x, "x", columns)
             addend = None if z is None else self._input(z, "z", rows)
             if y is None:
@@ -46,7 +64,7 @@ class Vectors:
 
     def apply_to_columns(self, multiply: Multiply, x: Any) -> Array:
         """A x for a vector, or for each column of a dense matrix."""
-        with self._scope(x):
+        with scope_of(self._backend, x):
             x = self._array(x)
             if x.ndim != 2:
                 return self.apply(multiply, x, None, None)
@@ -56,16 +74,6 @@ class Vectors:
             for k in range(x.shape[1]):
                 self.apply(multiply, x[:, k], None, result[:, k])
             return result
-
-    @contextlib.contextmanager
-    def _scope(self, *arrays: Any) -> Iterator[None]:
-        if not any(map(on_gpu, arrays)):
-            yield
-        elif self._backend.name == "cuda":
-            with self._backend.for_user_arrays(*arrays):
-                yield
-        else:
-            raise TypeError("the array is on a GPU and the matrix on the host; use the device cuda")
 
     def _module(self, array: Array) -> Any:
         return np if isinstance(array, np.ndarray) else self._backend.xp

@@ -7,7 +7,7 @@ import pytest
 import scipy.sparse as sp
 
 import mattypes
-from mattypes.formats.sellcuda import indices
+from mattypes.sliced import indices
 from reference import PATTERNS, assert_all_products, laplacian, rows_of_lengths, with_values
 
 SETTINGS = [
@@ -24,7 +24,7 @@ SETTINGS = [
 
 
 def layout_of(A):
-    return A._content.offload.read_device().layout
+    return A._content.offload.read_device().layout.slices
 
 
 @pytest.fixture
@@ -74,8 +74,8 @@ def test_rows_are_sorted_where_that_removes_padding(create):
 
 def test_a_grid_shares_its_indices(create):
     layout = layout_of(create(laplacian(300), slice_height=32))
-    assert layout.indices.columns.size == 0
-    assert layout.nbytes < 8.3 * layout.entries
+    assert layout.columns.columns.size == 0
+    assert layout.index_bytes < 0.3 * layout.size
 
 
 @pytest.mark.parametrize(("runs", "coded"), [(31, True), (32, False)])
@@ -83,7 +83,7 @@ def test_the_last_code_is_not_taken_for_padding(create, runs, coded, rng):
     columns = np.arange(runs) * 2048 + 2047
     matrix = with_values(sp.csr_array((np.ones(runs), columns, [0, runs])), rng)
     A = create(matrix, kernel="row", slice_height=1)
-    assert (layout_of(A).indices.codes.size > 0) == coded
+    assert (layout_of(A).columns.codes.size > 0) == coded
     assert_all_products(A, matrix, rng)
 
 
@@ -105,7 +105,7 @@ def test_padding_past_32_bits_is_refused_before_it_is_allocated(create):
     length = 2**31 // 256
     matrix = sp.csr_array((np.ones(length, "float32"), np.arange(length), [0, length]))
     A = create(matrix, slice_height=256, long_row=length)
-    with pytest.raises(ValueError, match="padding included, are more than the 2147483647"):
+    with pytest.raises(ValueError, match="padding included, are more than 32-bit"):
         A @ np.ones(length)
 
 

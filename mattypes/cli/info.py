@@ -11,9 +11,9 @@ USAGE = """\
 usage: mattypes info [FILE]
 
 Without FILE: the versions, PETSc's build, the GPU, the matrix types and the ready option files.
-With FILE: the structure of its matrix, and the layout that sellcuda picks for it."""
+With FILE: the structure of its matrix, and the type that autocuda picks for it, and why."""
 
-_LIBRARIES = ("numpy", "scipy", "numba", "mpi4py", "petsc4py", "pycuda", "cupy")
+_LIBRARIES = ("numpy", "scipy", "numba", "pymetis", "mpi4py", "petsc4py", "pycuda", "cupy")
 
 
 def main(arguments: list[str]) -> int:
@@ -32,7 +32,7 @@ def _describe_file(path: str) -> None:
 
     matrix = read_matrix(path)
     _print_table([("file", path), *structure(matrix)])
-    with mattypes.create("sellcuda", matrix) as A:
+    with mattypes.create("autocuda", matrix) as A:
         _print_table([("layout", A.describe())])
 
 

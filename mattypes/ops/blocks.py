@@ -3,16 +3,27 @@
 from __future__ import annotations
 
 import math
+import numbers
 from typing import Any
 
 from ..backend import Array
 from .csr import Pattern, check_index_range
-from .segments import offsets_of, owners, ramps
+from .segments import offsets_of, owners, ramps, runs
 
 _SIDES = (8, 7, 6, 5, 4, 3, 2)
 _SAMPLE_ROWS = math.lcm(*_SIDES)
 _SAMPLES = 8
 _FULL_ENOUGH = 0.88
+
+
+def parse_block(given: Any) -> tuple[int, int] | None:
+    """A block size from one side or from two."""
+    if given is None:
+        return None
+    sides = tuple(given) if isinstance(given, tuple | list) else (given, given)
+    if len(sides) != 2 or not all(isinstance(n, numbers.Integral) and n > 0 for n in sides):
+        raise ValueError(f"a block size is a positive whole number, or two, not {given!r}")
+    return int(sides[0]), int(sides[1])
 
 
 def check_divides(block: tuple[int, int], shape: tuple[int, int]) -> None:
@@ -33,7 +44,7 @@ def from_cells(xp: Any, shape: tuple[int, int], cells: Array) -> Pattern:
 def distinct(xp: Any, keys: Array) -> Array:
     """The keys, ascending, each once."""
     keys = xp.sort(keys)
-    return xp.concatenate([keys[:1], keys[1:][keys[1:] != keys[:-1]]])
+    return keys[runs(xp, keys)[:-1]]
 
 
 def coarsen(xp: Any, pattern: Pattern, block: tuple[int, int]) -> tuple[Pattern, Array]:

@@ -42,7 +42,6 @@ class Pattern:
 
     @classmethod
     def empty(cls, shape: tuple[int, int]) -> Pattern:
-        check_index_range(max(shape), "rows or columns")
         return cls(shape, np.zeros(shape[0] + 1, np.int32), np.zeros(0, np.int32))
 
     @property

@@ -15,6 +15,13 @@ def offsets_of(xp: Any, lengths: Array) -> Array:
     return offsets
 
 
+def runs(xp: Any, keys: Array) -> Array:
+    """The offsets of the runs of equal keys."""
+    starts = xp.flatnonzero(keys[1:] != keys[:-1]).astype(xp.int32) + 1
+    first = xp.zeros(min(keys.size, 1), xp.int32)
+    return xp.concatenate([first, starts, xp.full(1, keys.size, xp.int32)])
+
+
 def ramps(xp: Any, offsets: Array, first: Array, step: int = 1) -> Array:
     """The int32 array whose segment i runs first[i], first[i] + step, first[i] + 2 step, ..."""
     total = int(offsets[-1])

@@ -15,12 +15,17 @@ def is_shape(source: Any) -> bool:
     return isinstance(source, tuple) and all(isinstance(n, numbers.Integral) for n in source)
 
 
+def parse_shape(shape: Any) -> tuple[int, int]:
+    if not is_shape(shape) or len(shape) != 2 or min(shape) < 0:
+        raise ValueError(f"a shape is two sizes, neither negative, not {shape}")
+    check_index_range(max(shape), "rows or columns")
+    return int(shape[0]), int(shape[1])
+
+
 def to_csr(source: Any, dtype: Any = None) -> Csr:
     """A checked copy of `source`. Stored zeros are kept and duplicates are summed."""
     if is_shape(source):
-        if len(source) != 2 or min(source) < 0:
-            raise ValueError(f"a shape is two sizes, neither negative, not {source}")
-        pattern = Pattern.empty((int(source[0]), int(source[1])))
+        pattern = Pattern.empty(parse_shape(source))
         return Csr(pattern, np.zeros(0, scalar_type(dtype)))
 
     import scipy.sparse
@@ -33,7 +38,7 @@ def to_csr(source: Any, dtype: Any = None) -> Csr:
             "a matrix is made from a SciPy sparse matrix, a 2-D array of numbers or a shape, "
             f"not from {f'a {source.ndim}-D array of {source.dtype}' if source.ndim else given}"
         )
-    dtype = scalar_type(_holding(source.dtype) if dtype is None else dtype)
+    dtype = scalar_type(holding(source.dtype) if dtype is None else dtype)
     check_index_range(max(source.shape), "rows or columns")
     if isinstance(source, np.ndarray):
         matrix = scipy.sparse.csr_array(cast(source, dtype, "the source"))
@@ -51,7 +56,7 @@ def to_csr(source: Any, dtype: Any = None) -> Csr:
     return Csr(Pattern(matrix.shape, offsets, columns), matrix.data)
 
 
-def _holding(dtype: np.dtype) -> np.dtype:
+def holding(dtype: np.dtype) -> np.dtype:
     """The scalar type of a matrix made from an array of `dtype`."""
     smallest = {"f": np.float32, "c": np.complex128}.get(dtype.kind, np.float64)
     return np.promote_types(dtype, smallest)

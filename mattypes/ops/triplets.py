@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ..backend import Array
 from .csr import Csr, Pattern, check_index_range
 from .segments import owners
 
@@ -36,9 +37,7 @@ def check_castable(given: np.dtype, dtype: np.dtype, what: str) -> None:
 def broadcast(rows: Any, columns: Any, values: np.ndarray) -> tuple[np.ndarray, ...]:
     """Three flat arrays. Two lists of indices and a table of values are a dense block."""
     rows, columns = np.asarray(rows), np.asarray(columns)
-    for name, indices in (("rows", rows), ("columns", columns)):
-        if indices.size and indices.dtype.kind not in "iu":
-            raise TypeError(f"{name} must be whole numbers, not {indices.dtype}")
+    check_indices(rows, columns)
     if values.ndim == 2 and rows.ndim == columns.ndim == 1:
         if values.shape != (rows.size, columns.size):
             raise ValueError(
@@ -53,18 +52,20 @@ def broadcast(rows: Any, columns: Any, values: np.ndarray) -> tuple[np.ndarray, 
         raise ValueError(f"rows, columns and values do not match: {shapes}") from None
 
 
+def check_indices(rows: Array, columns: Array) -> None:
+    for name, indices in (("rows", rows), ("columns", columns)):
+        if indices.size and indices.dtype.kind not in "iu":
+            raise TypeError(f"{name} must be whole numbers, not {indices.dtype}")
+
+
 def check_inside(
-    shape: tuple[int, int], rows: np.ndarray, columns: np.ndarray, values: np.ndarray
+    xp: Any, shape: tuple[int, int], rows: Array, columns: Array, values: Array | None
 ) -> None:
-    outside = np.flatnonzero(
-        (rows < 0) | (rows >= shape[0]) | (columns < 0) | (columns >= shape[1])
-    )
-    if outside.size:
-        k = outside[0]
-        raise IndexError(
-            f"triplet {k}, ({rows[k]}, {columns[k]}, {values[k]}), "
-            f"is outside the {shape[0]} x {shape[1]} matrix"
-        )
+    is_outside = (rows < 0) | (rows >= shape[0]) | (columns < 0) | (columns >= shape[1])
+    if (outside := xp.flatnonzero(is_outside)).size:
+        k = int(outside[0])
+        listed = ", ".join(str(part[k]) for part in (rows, columns, values) if part is not None)
+        raise IndexError(f"triplet {k}, ({listed}), is outside the {shape[0]} x {shape[1]} matrix")
 
 
 def cells_of(shape: tuple[int, int], rows: np.ndarray, columns: np.ndarray) -> np.ndarray:

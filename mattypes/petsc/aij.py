@@ -160,7 +160,7 @@ class Context:
         if on_host:
             name = self.layout_type.name
             return f"{name} left to AIJ on the host: too small to send host vectors to the GPU"
-        return self._blocks[0].up_to_date(handles[0]).describe()
+        return self._blocks[0].up_to_date(handles[0]).read_device().describe()
 
     def stats(self, matrix: PETSc.Mat) -> dict[str, Any]:
         if not matrix.isAssembled():

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import dataclasses
+
 import numpy as np
 
 from ..counters import Counters
@@ -19,6 +21,7 @@ class Block:
     """Follows the changes of an AIJ matrix, and holds no reference to it."""
 
     def __init__(self, recipe: Recipe, counters: Counters) -> None:
+        self._recipe = recipe
         self.offload = Offload(recipe, counters)
         self.worth_a_round_trip = False
         self._seen: object = None
@@ -39,5 +42,17 @@ class Block:
             scalar_type(values.dtype)
             check_index_range(max(*shape, columns.size), "rows, columns or entries on one rank")
             indices = (array.astype(np.int32, copy=False) for array in (offsets, columns))
+            self.offload.recipe = dataclasses.replace(self._recipe, block=self._block(handle, shape))
             self.offload.upload_borrowed(Csr(Pattern(shape, *indices), values))
         return self.offload
+
+    def _block(self, handle: int, shape: tuple[int, int]) -> tuple[int, int] | None:
+        """PETSc's block size, where 1 means none. An off-diagonal block keeps only the columns
+        that it uses, so a side that it has lost counts as 1."""
+        given = capi.block_sizes(handle)
+        if given == (1, 1):
+            if self._recipe.block is None:
+                return None
+            given = self._recipe.block
+        tall, wide = (1 if size % side else side for size, side in zip(shape, given, strict=True))
+        return tall, wide

@@ -117,6 +117,12 @@ def convert(handle: int, new_type: bytes, reuse: int, result: Any) -> None:
     _convert(handle, new_type, reuse, result)
 
 
+def block_sizes(handle: int) -> tuple[int, int]:
+    tall, wide = _Int(), _Int()
+    _function("MatGetBlockSizes", _Handle, POINTER(_Int), POINTER(_Int))(handle, tall, wide)
+    return tall.value, wide.value
+
+
 def row_layout(handle: int) -> int:
     layout = _Handle()
     _function("MatGetLayouts", _Handle, _HandleOut, _HandleOut)(handle, layout, None)

@@ -15,8 +15,7 @@ def multiply(
     offload: Offload, x: int, z: int | None, y: int, transposed: bool, shares_vectors: bool
 ) -> None:
     """Set y = A x + z, on handles. With `shares_vectors`, CUDA vectors stay on the GPU."""
-    pattern = offload.read_pattern()
-    rows, columns = pattern.shape[::-1] if transposed else pattern.shape
+    rows, columns = offload.shape[::-1] if transposed else offload.shape
     if transposed or z:  # PETSc checks the local sizes for the plain product alone.
         for vector, size in ((x, columns), (z or y, rows), (y, rows)):
             if capi.local_length(vector) != size:
@@ -39,7 +38,7 @@ def multiply(
             offload.multiply(source, addend, result, transposed)
     finally:
         capi.give_back(loans)
-    log.flops(2 * pattern.entries, backend.name == "cuda")
+    log.flops(2 * offload.entries, backend.name == "cuda")
 
 
 def shortcut(offload: Offload) -> Callable[[int, int], bool] | None:
@@ -49,7 +48,7 @@ def shortcut(offload: Offload) -> Callable[[int, int], bool] | None:
     """
     if _PETSC_STREAM or log.GPU_TIMING:
         return None
-    flops, counters = 2 * offload.read_pattern().entries, offload.counters
+    flops, counters = 2 * offload.entries, offload.counters
 
     def product(x: int, y: int) -> None:
         offload.multiply(x, None, y, False)

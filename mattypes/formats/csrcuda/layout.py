@@ -13,7 +13,7 @@ from ...backend import Array, Product
 from ...backend.cuda import CudaBackend, addresses
 from ...layout import Layout, Proposal, Source
 from ...ops.csr import Pattern, check_index_range
-from ...ops.segments import offsets_of, ramps
+from ...ops.segments import offsets_of, ramps, runs
 
 if TYPE_CHECKING:
     from ...backend.host import HostBackend
@@ -51,9 +51,8 @@ class BalancedRows(Layout):
 
         # What a tile leaves unfinished belongs to the first row of the next.
         heirs = first_rows[1:]
-        runs = xp.flatnonzero(heirs[1:] != heirs[:-1]).astype(xp.int32) + 1
-        bounds = xp.concatenate([xp.zeros(1, xp.int32), runs, xp.full(1, heirs.size, xp.int32)])
-        self._heirs = backend.keep(heirs[bounds[:-1]] if heirs.size else heirs)
+        bounds = runs(xp, heirs)
+        self._heirs = backend.keep(heirs[bounds[:-1]])
         self._first_carries = backend.keep(bounds)
         self._carries = backend.zeros(self._tiles, source.dtype)
 

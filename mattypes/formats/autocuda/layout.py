@@ -1,0 +1,92 @@
+"""autocuda: asks every registered type for its offer, and becomes the best."""
+
+from __future__ import annotations
+
+import dataclasses
+import statistics
+import time
+from typing import Any
+
+from ... import registry, sliced
+from ...backend import Array, Product
+from ...layout import Layout, Proposal, Source, bind
+from ...ops.csr import Pattern
+from ...options import Option
+
+_ROUNDS, _BATCH = 5, 4
+
+
+class Automatic(Layout):
+    """Picks one of the other types, and its parameters, from the matrix's structure."""
+
+    name = "autocuda"
+    options = (
+        Option("timing", "-mat_auto_timing", "Build every type and keep the fastest", bool),
+        sliced.SYMMETRIC_STORAGE,
+    )
+
+    def __init__(self, source: Source) -> None:
+        offers = {
+            kind: kind.propose(_source_for(kind, source, Proposal(0, "")))
+            for _, kind in sorted(registry.types().items())
+            if not issubclass(kind, Automatic)
+        }
+        if source.settings["timing"]:
+            self.chosen, self._reason = _fastest(source, offers)
+        else:
+            made = {kind: offer for kind, offer in offers.items() if offer}
+            kind = min(made, key=lambda kind: made[kind].cost)
+            self.chosen, self._reason = kind(_source_for(kind, source, made[kind])), made[kind].reason
+        self.size, self.index_bytes = self.chosen.size, self.chosen.index_bytes
+        self.mirrored = self.chosen.mirrored
+
+    def positions(self) -> Array:
+        return self.chosen.positions()
+
+    def pattern(self) -> Pattern:
+        return self.chosen.pattern()
+
+    def cuda_product(self, backend: Any, values: Array) -> Product:
+        return bind(self.chosen, backend, values)
+
+    host_product = cuda_product
+
+    def own_order(self, values: Array) -> tuple[Array, Product] | None:
+        return self.chosen.own_order(values)
+
+    def describe(self) -> str:
+        return f"chose {self.chosen.name}, as {self._reason}; {self.chosen.describe()}"
+
+
+def _source_for(kind: type[Layout], source: Source, offer: Proposal) -> Source:
+    """The type gets what it asked for, and those of our options that it has too."""
+    settings = {option.name: source.settings.get(option.name) for option in kind.options}
+    return dataclasses.replace(source, settings=settings | dict(offer.settings), block=offer.block)
+
+
+def _fastest(source: Source, offers: dict[type[Layout], Proposal | None]) -> tuple[Layout, str]:
+    times: dict[str, float] = {}
+    for kind, offer in offers.items():
+        layout = kind(_source_for(kind, source, offer or Proposal(0, "")))
+        times[kind.name] = _time(source, layout)
+        if times[kind.name] == min(times.values()):
+            best = layout
+    listed = ", ".join(f"{name} {1e6 * times[name]:.0f}" for name in sorted(times, key=times.__getitem__))
+    return best, f"a product took, in microseconds: {listed}"
+
+
+def _time(source: Source, layout: Layout) -> float:
+    backend = source.backend
+    rows, columns = source.pattern.shape
+    values, x, y = (backend.xp.ones(size, source.dtype) for size in (layout.size, columns, rows))
+    product = bind(layout, backend, values)
+    operands = [v.data.ptr if backend.name == "cuda" else v for v in (x, y)]
+    rounds = []
+    for _ in range(_ROUNDS):
+        backend.synchronize()
+        start = time.perf_counter()
+        for _ in range(_BATCH):
+            backend.run(product, operands[0], None, operands[1], source.counters)
+        backend.synchronize()
+        rounds.append(time.perf_counter() - start)
+    return statistics.median(rounds) / _BATCH
