@@ -1,0 +1,86 @@
+"""The package in examples/plugin, installed and used as its users would.
+
+It is loaded only in other processes: here it would stay in the registry for every later test.
+"""
+
+import os
+import re
+import shutil
+
+import pytest
+
+from mattypes.backend import nvcc
+from support import ROOT, run_python
+
+PRODUCTS = """
+import sys
+import numpy as np
+import pytest
+import mattypes
+from reference import PATTERNS, arrow, assert_all_products, assert_same, with_values
+
+def create(source, **options):
+    return mattypes.create("ell", source, device=sys.argv[1], **options)
+
+rng = np.random.default_rng(2)
+for dtype in ("float32", "float64", "complex128"):
+    for name in ("0 x 0", "no rows", "no entries", "every length", "empty slices"):
+        matrix = with_values(PATTERNS[name](), rng, dtype)
+        for align in ("auto", 1):
+            A = create(matrix, align=align)
+            assert_all_products(A, matrix, rng)
+            A.scale(2)  # On the device, so the export goes through the layout.
+            assert_same(A.to_scipy(), 2 * matrix)
+    A = create([[1, 1], [0, 1], [0, 0]], dtype=dtype)
+    assert (A @ np.array([np.inf, 1], dtype)).real.tolist() == [np.inf, 1, 0]
+    assert (A @ np.array([1, np.inf], dtype)).real.tolist() == [np.inf, np.inf, 0]
+
+with pytest.raises(ValueError, match="50000 entries each.*32-bit"):
+    create(arrow(50_000)) @ np.ones(50_000)
+"""
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    """Installed from a copy, since pip builds inside the folder that it is given."""
+    source, target = tmp_path_factory.mktemp("source") / "plugin", tmp_path_factory.mktemp("site")
+    litter = shutil.ignore_patterns("__pycache__", "build", "*.egg-info")
+    shutil.copytree(ROOT / "examples" / "plugin", source, ignore=litter)
+    offline = ["--no-deps", "--no-build-isolation", "--no-index", "--no-cache-dir"]
+    run_python("-m", "pip", "install", *offline, "--target", target, source, PYTHONPATH="")
+    shutil.rmtree(source)
+    return target
+
+
+def run_with(site, *arguments, ranks=1):
+    folders = [site, ROOT, ROOT / "tests", os.environ.get("PYTHONPATH")]
+    path = os.pathsep.join(str(folder) for folder in folders if folder)
+    # Numba files its code by the module's path, which is new on each run.
+    settings = {"PYTHONPATH": path, "MATTYPES_CACHE_DIR": site.parent / "plugin-cache"}
+    return run_python(*arguments, ranks=ranks, **settings).stdout
+
+
+def steps(output):
+    return int(re.search(r"^steps +(\d+)$", output, re.MULTILINE)[1])
+
+
+def test_mat_type_selects_it(site, device):
+    pytest.importorskip("petsc4py")
+    job = "-m mattypes solve -ksp_type cg -pc_type jacobi -ksp_view -mat_type"
+    options = f"ell -mat_ell_align 100 -mattypes_device {device}"
+    ours, aij = (run_with(site, *f"{job} {kind}".split(), ranks=2) for kind in (options, "aij"))
+    assert "mpiaijell on 2 ranks" in ours
+    assert re.search(f"ell on {'host' if device == 'cpu' else 'GPU'}.*600 rows of width 5", ours)
+    assert "CONVERGED_RTOL" in ours
+    assert steps(ours) == steps(aij)
+
+
+def test_products_and_the_limit_on_padding(site, device):
+    run_with(site, "-c", PRODUCTS, device)
+
+
+def test_the_installed_kernel_compiles(site, dtype):
+    if nvcc.find() is None and os.environ.get("MATTYPES_REQUIRE_NVCC") != "1":
+        pytest.skip("no nvcc")
+    cubin = nvcc.build(site / "mattypes_ell" / "kernels.cu", "sm_90", dtype, {})
+    assert cubin.startswith(b"\x7fELF")
