@@ -7,7 +7,7 @@ import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import scipy.sparse
@@ -22,6 +22,7 @@ _CORNER_TETS = [[0, 4, 5, 6], [1, 4, 7, 8], [2, 5, 7, 9], [3, 6, 8, 9]]
 # Each diagonal of the inner octahedron, and the ring of midpoints around it.
 _DIAGONALS = [((4, 9), (5, 6, 8, 7)), ((5, 8), (4, 6, 9, 7)), ((6, 7), (4, 5, 9, 8))]
 
+Matrix: TypeAlias = scipy.sparse.csr_array
 Graph = tuple[int, Any, Any]
 """The number of nodes, and both ends of each edge, which is listed once."""
 
@@ -117,6 +118,23 @@ def mesh(refinements: int, *, rcm: bool) -> Callable[[Any], Graph]:
         return nodes, number[first], number[second]
 
     return build
+
+
+def rmat(xp: Any, scale: int = 22, entries: int = 50_000_000) -> scipy.sparse.csr_array:
+    """A power-law graph with Graph500's probabilities, its nodes shuffled as Graph500 has them."""
+    draws = xp.arange(int(1.05 * entries), dtype=xp.int64) * scale
+    rows, columns = xp.zeros_like(draws), xp.zeros_like(draws)
+    for level in range(scale):
+        chance = _uniform(xp, draws + level)
+        rows = 2 * rows + (chance > 0.76)
+        columns = 2 * columns + ((chance > 0.95) | ((chance > 0.57) & (chance <= 0.76)))
+    size = 2**scale
+    number = xp.argsort(_uniform(xp, xp.arange(size)))
+    cells = xp.unique(number[rows] * size + number[columns])
+    cells = xp.sort(cells[xp.argsort(_uniform(xp, cells))[:entries]])
+    offsets = xp.searchsorted(cells, xp.arange(size + 1) * size)
+    arrays = _uniform(xp, cells + 1), (cells % size).astype(xp.int32), offsets.astype(xp.int32)
+    return scipy.sparse.csr_array(tuple(map(_on_host, arrays)), shape=(size, size))
 
 
 LARGE_SUITE = (

@@ -13,6 +13,19 @@ from .options import Option
 from .registry import register
 
 __version__ = "0.1.0"
-__all__ = ["Layout", "Matrix", "Option", "Pattern", "Plan", "Proposal", "Source", "create", "from_triplets", "read", "register", "stats"]
+__all__ = [
+    "Layout",
+    "Matrix",
+    "Option",
+    "Pattern",
+    "Plan",
+    "Proposal",
+    "Source",
+    "create",
+    "from_triplets",
+    "read",
+    "register",
+    "stats",
+]
 
 petsc.install()

@@ -55,7 +55,9 @@ def build(
         rows, columns = (backend.view(a) if on_gpu(a) else np.asarray(a) for a in indices)  # type: ignore[attr-defined]
         check_indices(rows, columns)
         if rows.ndim != 1 or rows.shape != columns.shape:
-            raise ValueError(f"rows and columns must be alike and flat: {rows.shape}, {columns.shape}")
+            raise ValueError(
+                f"rows and columns must be alike and flat: {rows.shape}, {columns.shape}"
+            )
         value_shape = (rows.size, *(block or ()))
         given = None if values is None else _values(offload, values, value_shape, dtype)
         plans = []

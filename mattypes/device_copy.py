@@ -49,7 +49,9 @@ class DeviceCopy:
         @functools.cache
         def mirror() -> Array | None:
             entries = mirror_entries(backend.xp, matrix.pattern)
-            entry = None if entries is None else first_difference(backend.xp, values[entries], values)
+            entry = (
+                None if entries is None else first_difference(backend.xp, values[entries], values)
+            )
             if entries is None or entry is None:
                 return entries
             unequal.extend((entry, int(entries[entry])))
@@ -57,13 +59,14 @@ class DeviceCopy:
 
         facts = values.dtype, recipe.settings, recipe.block, mirror, self._counters
         layout = recipe.layout_type(Source(backend, matrix.pattern, *facts))
+        mirror_of = backend.keep(mirror()) if layout.mirrored else None
         mirror.cache_clear()
         stored = backend.zeros(layout.size, values.dtype)
         stored[layout.positions()] = values
         self.product: Product = bind(layout, backend, stored)
         self.layout, self.values, self._entries = layout, stored, matrix.pattern.entries
         # Two mirrored entries that differ: while they do, symmetry needs no other check.
-        self._unequal = unequal
+        self._unequal, self._mirror_of = unequal, mirror_of
         self._positions: Array | None = None
         self._transposed: tuple[DeviceCopy, Array] | None = None
         self.in_own_order: tuple[Array, Product] | None = None
@@ -72,25 +75,22 @@ class DeviceCopy:
 
     def put_values(self, values: Array) -> None:
         """Take new values, and a new layout if they have gained or lost the symmetry it counts on."""
-        backend = self._recipe.backend
-        if self._unequal:
-            one, other = (values[entry : entry + 1] for entry in self._unequal)
-            if first_difference(backend.xp, one, other) is None:
-                self._build(Csr(self.layout.pattern(), values))
-                return
-        positions = self.layout.positions() if self._positions is None else self._positions
-        if self.refreshed_often and self._positions is None:
-            self._positions = backend.keep(positions)
-        if not self.layout.mirrored:
-            self.values[positions] = values
-            self.transposed_product = None
-            return
-        trial = backend.xp.zeros_like(self.values)
-        trial[positions] = values
-        if first_difference(backend.xp, trial[positions], values) is None:
-            self.values[...] = trial
-        else:
+        if self._symmetry_changes(values):
             self._build(Csr(self.layout.pattern(), values))
+            return
+        if self.refreshed_often and self._positions is None:
+            self._positions = self._recipe.backend.keep(self.layout.positions())
+        positions = self.layout.positions() if self._positions is None else self._positions
+        self.values[positions] = values
+        if not self.layout.mirrored:
+            self.transposed_product = None
+
+    def _symmetry_changes(self, values: Array) -> bool:
+        xp = self._recipe.backend.xp
+        if self._mirror_of is not None:
+            return first_difference(xp, values[self._mirror_of], values) is not None
+        pair = [values[entry : entry + 1] for entry in self._unequal]
+        return bool(pair) and first_difference(xp, *pair) is None
 
     def get_values(self) -> Array:
         return self.values[self.layout.positions()]
@@ -127,4 +127,6 @@ class DeviceCopy:
 
     def describe(self) -> str:
         line = f"{self.layout.name} on {self._recipe.backend.description}: {self.layout.describe()}"
-        return f"{line}, {self.nbytes / self._entries:.2f} bytes per entry" if self._entries else line
+        return (
+            f"{line}, {self.nbytes / self._entries:.2f} bytes per entry" if self._entries else line
+        )

@@ -63,7 +63,7 @@ class Layout(ABC):
     index_bytes: int = 0
     """What a product reads of the matrix besides them."""
     mirrored: bool = False
-    """Whether mirrored entries share a position. It is built anew when they come to differ."""
+    """Whether it counts on `Source.mirror`. It is then built anew when symmetry is lost."""
 
     @abstractmethod
     def __init__(self, source: Source) -> None:

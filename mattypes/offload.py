@@ -48,7 +48,7 @@ class Offload:
         self._device: DeviceCopy | None = None
         self._lock = threading.RLock()
         self._trim = weakref.finalize(self, recipe.backend.trim)
-        self._trim.atexit = False
+        self._trim.atexit = False  # type: ignore[misc]
 
     @property
     def mask(self) -> Mask:

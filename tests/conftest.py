@@ -97,5 +97,8 @@ def device_bytes(gpu, monkeypatch):
         live[id(array)] = array
         return array
 
+    def beyond_the_cache():
+        return max(gpu._scratch.total_bytes() - backend.cuda._CACHED_BYTES, 0)
+
     monkeypatch.setattr(gpu, "_allocate", allocate_and_count)
-    return lambda: sum(array.nbytes for array in live.values()) + gpu._scratch.total_bytes()
+    return lambda: sum(array.nbytes for array in live.values()) + beyond_the_cache()

@@ -39,6 +39,24 @@ def arrow(order):
     return sp.csr_array((np.ones(3 * order), cells))
 
 
+def without_some(matrix):
+    """Every 23rd entry is taken out."""
+    matrix = sp.csr_array(matrix)
+    matrix.eliminate_zeros()
+    matrix.data[::23] = 0
+    matrix.eliminate_zeros()
+    return matrix
+
+
+def symmetric(pattern, rng, dtype=np.float64):
+    half = with_values(pattern, rng, dtype)
+    return sp.csr_array(half + half.T)
+
+
+def layout_of(A):
+    return A._content.offload.read_device().layout
+
+
 PATTERNS = {
     "0 x 0": lambda: sp.csr_array((0, 0)),
     "no rows": lambda: sp.csr_array((0, 5)),
@@ -56,6 +74,8 @@ PATTERNS = {
     "power law": lambda: rows_of_lengths(
         2500 // np.random.default_rng(1).permutation(range(1, 2501)), 2500
     ),
+    "3 x 3 blocks": lambda: sp.kron(laplacian(9), np.ones((3, 3)), format="csr"),
+    "2 x 3 blocks with holes": lambda: without_some(sp.kron(laplacian(9), np.ones((2, 3)))),
     "arrow": lambda: arrow(5000),
 }
 

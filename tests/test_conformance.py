@@ -53,7 +53,9 @@ def test_padding_never_meets_x(create):
     assert create([[1.0, 1], [0, 1]]).to_scipy().nnz == 3
 
 
-@pytest.mark.parametrize("pattern", ["every length", "partly scattered", "power law"])
+@pytest.mark.parametrize(
+    "pattern", ["every length", "partly scattered", "power law", "2 x 3 blocks with holes"]
+)
 def test_nan_reaches_only_its_own_rows(create, pattern, rng):
     matrix = with_values(PATTERNS[pattern](), rng)
     x = np.ones(matrix.shape[1])
@@ -104,6 +106,20 @@ def test_aliasing(create, type_name):
         copy.scale(3)
         assert_array_equal(copy @ [1, 2], [6, 3])
     assert_array_equal(A @ [1, 2], [2, 1])
+
+
+@pytest.mark.parametrize("pattern", ["no rows", "every length", "2 x 3 blocks with holes"])
+@pytest.mark.parametrize("on_device", [False, True])
+def test_explicit_transpose(create, pattern, on_device, rng):
+    matrix = with_values(PATTERNS[pattern](), rng)
+    A = create(matrix)
+    if on_device:
+        A.describe()
+    B = A.transpose()
+    assert mattypes.stats(B)["offload_mask"] == ("GPU" if on_device else "CPU")
+    A.destroy()
+    assert_all_products(B, matrix.T, rng)
+    assert_same(B.transpose().to_scipy(), matrix)
 
 
 def test_the_source_is_copied_and_left_alone(create):

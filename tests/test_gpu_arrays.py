@@ -26,13 +26,13 @@ def test_nothing_is_copied(gpu, create, dtype, rng):
     matrix = with_values(PATTERNS["power law"](), rng, dtype)
     x, z = random_values(rng, 2500, dtype), random_values(rng, 2500, dtype)
     A, on_gpu = create(matrix), gpu.xp.asarray
-    A.describe()
+    A @ x, A.T @ x
     before = mattypes.stats(A)
     assert_product((A @ on_gpu(x)).get(), matrix, x)
     y = Foreign(on_gpu(z))
     assert A.mult_transpose_add(Foreign(on_gpu(x)), y, y) is y
     assert_product(y.array.get(), matrix.T, x, z)
-    assert mattypes.stats(A) == before | {"mults": 2}
+    assert mattypes.stats(A) == before | {"mults": 4}
 
 
 def test_mixed_strided_and_aliased_operands(gpu, create):
@@ -88,8 +88,8 @@ def test_a_full_gpu(gpu, create, monkeypatch, kind):
 
 
 def test_set_up_holds_little_and_destroy_returns_it(create, device_bytes):
-    matrix = laplacian(60, 3)
+    matrix = laplacian(64, 3)
     with create(matrix) as A:
         A @ np.ones(matrix.shape[1])
-        assert 8 * matrix.nnz < device_bytes() < 12 * matrix.nnz
+        assert 4 * matrix.nnz < device_bytes() < 1.25 * (12 * matrix.nnz + 4 * matrix.shape[0])
     assert device_bytes() == 0

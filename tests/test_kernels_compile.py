@@ -7,15 +7,19 @@ import pytest
 
 import mattypes
 from mattypes.backend import nvcc
+from mattypes.long_rows import macros
 
 PACKAGE = Path(mattypes.__file__).parent
 SOURCES = sorted(str(path.relative_to(PACKAGE)) for path in PACKAGE.rglob("*.cu"))
+PLAIN, BLOCKS = macros(height=32), macros((3, 3), height=32, holes=True)
 SHAPES = {
-    "formats/sellcuda/kernels.cu": [
-        {"HEIGHT": 32, "THREADS_PER_ROW": 1},
-        {"HEIGHT": 4, "THREADS_PER_ROW": 2},
-        {"HEIGHT": 32, "THREADS_PER_ROW": 32},
-    ]
+    "sliced/kernels.cu": [
+        PLAIN | {"TEAM": 32, "MIRRORED": False},
+        BLOCKS | {"TEAM": 64, "MIRRORED": True},
+        macros((2, 5), height=4) | {"TEAM": 8, "MIRRORED": False},
+    ],
+    "long_rows/kernels.cu": [PLAIN, BLOCKS],
+    "formats/pkt/kernels.cu": [{"HELD": 2048, "ALL_HELD": whole} for whole in (True, False)],
 }
 
 

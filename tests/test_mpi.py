@@ -10,17 +10,9 @@ from support import run_python
 
 @pytest.mark.parametrize("ranks", [2, 3])
 @pytest.mark.parametrize("name", ["named", "shell", "solvers"])
-def test_on_several_ranks(name, ranks):
+def test_on_several_ranks(name, ranks, device):
     tests = Path(__file__).with_name(f"test_petsc_{name}.py")
-    result = run_python(
-        "-m",
-        "pytest",
-        "-q",
-        "--color=no",
-        "--tb=short",
-        "-p",
-        "no:cacheprovider",
-        tests,
-        ranks=ranks,
-    )
+    quiet = "-q", "--color=no", "--tb=short", "-p", "no:cacheprovider"
+    chosen = "gpu" if device == "cuda" else "not gpu"
+    result = run_python("-m", "pytest", *quiet, "-m", chosen, tests, ranks=ranks, timeout=900)
     assert len(re.findall(r"\d+ passed", result.stdout)) == ranks

@@ -409,3 +409,25 @@ def test_flops_are_logged(petsc_type, matrix):
     A.multAdd(x, y, y)
     per_entry = 8 if SCALAR.kind == "c" else 2
     assert WORLD.allreduce(PETSc.Log.getFlops() - before) == pytest.approx(per_entry * matrix.nnz)
+
+
+@pytest.mark.parametrize("name", ["bsr", "autocuda"])
+@pytest.mark.parametrize("given", [None, 3])
+def test_block_sizes(device, name, given, options, rng, tmp_path):
+    options(mattypes_device=device, **({"mat_block_size": given} if given else {}))
+    matrix = with_values(sp.kron(laplacian(6), np.ones((3, 3)), format="csr"), rng, SCALAR)
+    A = mat(matrix, name)
+    assert_products(A, matrix)
+    assert "3 x 3 blocks" in viewed(A, tmp_path, INFO)
+    if name == "bsr":
+        assert ("(given)" if given else "(detected)") in viewed(A, tmp_path, INFO)
+
+
+def test_symmetric_storage_follows_petscs_edits(device, options, tmp_path):
+    options(mattypes_device=device, mat_symmetric_storage=True)
+    A, plain = mat(laplacian(7), "sellcuda"), mat(laplacian(7))
+    for value, mirrored in ((-1, True), (5, False), (-1, True)):
+        for each in (A, plain):
+            set_entry(each, 0, 1, value)
+        assert_products(A, dense(plain))
+        assert ("symmetric storage" in viewed(A, tmp_path, INFO)) == mirrored

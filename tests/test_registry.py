@@ -16,8 +16,9 @@ class Coordinates(mattypes.Layout):
     name = "outside"
     options = (mattypes.Option("label", "-mat_outside_label", "A label", ("plain", "fancy")),)
 
-    def __init__(self, backend, pattern, dtype, settings):
-        self.kept, self.size, self.label = pattern.copy(), pattern.entries, settings["label"]
+    def __init__(self, source):
+        self.kept, self.size = source.pattern.copy(), source.pattern.entries
+        self.label = source.settings["label"]
 
     def positions(self):
         return slice(None)

@@ -8,7 +8,14 @@ import scipy.sparse as sp
 
 import mattypes
 from mattypes.sliced import indices
-from reference import PATTERNS, assert_all_products, laplacian, rows_of_lengths, with_values
+from reference import (
+    PATTERNS,
+    assert_all_products,
+    laplacian,
+    layout_of,
+    rows_of_lengths,
+    with_values,
+)
 
 SETTINGS = [
     {"kernel": "row"},
@@ -23,8 +30,8 @@ SETTINGS = [
 ]
 
 
-def layout_of(A):
-    return A._content.offload.read_device().layout.slices
+def slices_of(A):
+    return layout_of(A).slices
 
 
 @pytest.fixture
@@ -49,9 +56,10 @@ def test_every_setting_gives_the_product(create, settings, dtype, rng):
     np.testing.assert_allclose(create(matrix, **settings) @ x, matrix @ x, atol=1e-4)
 
 
-def test_options_override_the_choice(create):
+def test_options_override_the_choice(create, device):
     A = create(PATTERNS["arrow"](), slice_height=8, threads_per_row=4, sort_window=64, long_row=99)
-    wanted = "slice height 8, tiled kernel with 4 threads per row, sort window 64, long rows 1,"
+    kernel = "tiled kernel with 4 threads per row" if device == "cuda" else "host kernel"
+    wanted = f"slice height 8, {kernel}, sort window 64, long rows 1,"
     assert wanted in A.describe()
 
 
@@ -66,14 +74,14 @@ def test_few_or_wide_rows_get_the_tiled_kernel(gpu):
 
 def test_rows_are_sorted_where_that_removes_padding(create):
     uneven = rows_of_lengths(np.arange(4000) * 7 % 20 + 10, 4000)
-    unsorted, chosen = (layout_of(create(uneven, kernel="row", sort_window=w)) for w in (1, None))
+    unsorted, chosen = (slices_of(create(uneven, kernel="row", sort_window=w)) for w in (1, None))
     assert unsorted.size > 1.3 * uneven.nnz
     assert chosen.size < 1.1 * uneven.nnz
-    assert layout_of(create(laplacian(100))).rows is None
+    assert slices_of(create(laplacian(100))).rows is None
 
 
 def test_a_grid_shares_its_indices(create):
-    layout = layout_of(create(laplacian(300), slice_height=32))
+    layout = slices_of(create(laplacian(300), slice_height=32))
     assert layout.columns.columns.size == 0
     assert layout.index_bytes < 0.3 * layout.size
 
@@ -83,7 +91,7 @@ def test_the_last_code_is_not_taken_for_padding(create, runs, coded, rng):
     columns = np.arange(runs) * 2048 + 2047
     matrix = with_values(sp.csr_array((np.ones(runs), columns, [0, runs])), rng)
     A = create(matrix, kernel="row", slice_height=1)
-    assert (layout_of(A).columns.codes.size > 0) == coded
+    assert (slices_of(A).columns.codes.size > 0) == coded
     assert_all_products(A, matrix, rng)
 
 

@@ -25,6 +25,8 @@ from .staging import Staging
 
 _LIBRARY = "libcuda.so.1"
 _OUT_OF_MEMORY = 2  # cudaErrorMemoryAllocation
+# Allocating and freeing wait for the GPU, and would be most of a small matrix's set-up.
+_SMALL_BYTES, _CACHED_BYTES = 1 << 18, 1 << 23
 _LEGACY_STREAMS = (None, 0, 1)
 
 TransferLog = Callable[[bool, int], contextlib.AbstractContextManager[None]]
@@ -33,6 +35,11 @@ TransferLog = Callable[[bool, int], contextlib.AbstractContextManager[None]]
 def addresses(*arrays: Array | None) -> list[int]:
     """The arrays as kernel arguments; None is the null pointer."""
     return [0 if array is None else array.data.ptr for array in arrays]
+
+
+def _empty_if_large(pool: Any) -> None:
+    if pool.free_bytes() > _CACHED_BYTES:
+        pool.free_all_blocks()
 
 
 class NoGpuError(RuntimeError):
@@ -104,8 +111,7 @@ class CudaBackend(Backend):
         self._get_current = ctypes.PyDLL(_LIBRARY).cuCtxGetCurrent
         self._staging = Staging(self._driver, self._context)
         # Pools of our own: emptying CuPy's would take the user's cached memory with it.
-        self._scratch = self.xp.cuda.MemoryPool()
-        self._transit = self.xp.cuda.MemoryPool()
+        self._scratch, self._transit, self._small = (self.xp.cuda.MemoryPool() for _ in range(3))
         self._modules: dict[object, Any] = {}
 
     @contextlib.contextmanager
@@ -132,11 +138,18 @@ class CudaBackend(Backend):
                 with self.xp.cuda.using_allocator(self._scratch.malloc):
                     yield
             finally:
-                self._scratch.free_all_blocks()
+                _empty_if_large(self._scratch)
 
     def _allocate(self, shape: tuple[int, ...], dtype: np.dtype) -> Array:
         cuda = self.xp.cuda
-        with cuda.using_allocator(lambda size: cuda.MemoryPointer(cuda.Memory(size), 0)):
+
+        def allocate(size: int) -> Any:
+            is_small = size <= _SMALL_BYTES
+            return (
+                self._small.malloc(size) if is_small else cuda.MemoryPointer(cuda.Memory(size), 0)
+            )
+
+        with cuda.using_allocator(allocate):
             return self.xp.empty(shape, dtype)
 
     def keep(self, array: Array) -> Array:
@@ -205,7 +218,8 @@ class CudaBackend(Backend):
 
     def trim(self) -> None:
         with self._current():
-            self._transit.free_all_blocks()
+            _empty_if_large(self._transit)
+            _empty_if_large(self._small)
 
     def synchronize(self) -> None:
         with self._current():

@@ -76,7 +76,12 @@ class LongRows:
         positions[self.entries(offsets)] = self._xp.arange(self.start, end, dtype=np.int32)
 
     def after(
-        self, product: Product, backend: Any, values: Array, is_entry: Array | None, shape: dict[str, int]
+        self,
+        product: Product,
+        backend: Any,
+        values: Array,
+        is_entry: Array | None,
+        shape: dict[str, int],
     ) -> Product:
         """`product`, which leaves these rows as beta z, and then these rows."""
         make = self._cuda_adder if backend.name == "cuda" else self._host_adder

@@ -26,7 +26,12 @@ class SumPlan:
     """
 
     def __init__(
-        self, backend: Any, shape: tuple[int, int], rows: Array, columns: Array, block: tuple[int, int]
+        self,
+        backend: Any,
+        shape: tuple[int, int],
+        rows: Array,
+        columns: Array,
+        block: tuple[int, int],
     ) -> None:
         """`shape`, `rows` and `columns` count blocks."""
         self._backend, self._block, self._shape, xp = backend, block, shape, backend.xp
@@ -104,4 +109,6 @@ def _sum_runs(width: int, offsets: Array, order: Array, items: Array, sums: Arra
             item = np.int64(order[i] if order.size else i)
             for k in range(width):
                 value = items[item * width + k]
-                sums[run * width + k] = value if i == offsets[run] else sums[run * width + k] + value
+                sums[run * width + k] = (
+                    value if i == offsets[run] else sums[run * width + k] + value
+                )

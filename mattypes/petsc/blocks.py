@@ -42,7 +42,9 @@ class Block:
             scalar_type(values.dtype)
             check_index_range(max(*shape, columns.size), "rows, columns or entries on one rank")
             indices = (array.astype(np.int32, copy=False) for array in (offsets, columns))
-            self.offload.recipe = dataclasses.replace(self._recipe, block=self._block(handle, shape))
+            self.offload.recipe = dataclasses.replace(
+                self._recipe, block=self._block(handle, shape)
+            )
             self.offload.upload_borrowed(Csr(Pattern(shape, *indices), values))
         return self.offload
 

@@ -65,7 +65,7 @@ def _getter(name: str, result_type: Any, *argument_types: Any) -> Callable[..., 
     return get
 
 
-def _wrapper(kind: str) -> Callable[[int], Any]:
+def _wrapper(kind: str) -> Callable[[int | None], Any]:
     """A function from a handle to a petsc4py object, out of petsc4py's C interface."""
     capsule = PETSc.__pyx_capi__[f"PyPetsc{kind}_New"]
     python, prototype = ctypes.pythonapi, ctypes.PYFUNCTYPE
@@ -132,7 +132,7 @@ def row_layout(handle: int) -> int:
 def transpose_symbolic(handle: int) -> Any:
     result = _Handle()
     _function("MatTransposeSymbolic", _Handle, _HandleOut)(handle, result)
-    matrix = as_mat(result)
+    matrix = as_mat(result.value)
     matrix.decRef()
     return matrix
 
@@ -140,7 +140,7 @@ def transpose_symbolic(handle: int) -> Any:
 def product_operands(product: int) -> list[Any]:
     handles = [_Handle() for _ in range(3)]
     _function("MatProductGetMats", _Handle, *[_HandleOut] * 3)(product, *handles)
-    return [as_mat(handle) for handle in handles if handle]
+    return [as_mat(handle.value) for handle in handles if handle]
 
 
 def choose_product(product: int) -> None:

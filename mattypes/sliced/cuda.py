@@ -18,10 +18,11 @@ if TYPE_CHECKING:
 
 _FOLDER = Path(__file__).parent
 _THREADS = 256
-TUNE: dict[str, int] = {}
 
 
-def encode(backend: CudaBackend, lines: Array, anchors: Array, columns: Array, *outputs: Array) -> None:
+def encode(
+    backend: CudaBackend, lines: Array, anchors: Array, columns: Array, *outputs: Array
+) -> None:
     launch = backend.kernel(_FOLDER / "encode.cu", "encode_slices", "iiPPPPPPP", np.dtype(float))
     count = lines.size - 1
     arrays = addresses(lines, anchors, columns, *outputs)
@@ -29,13 +30,19 @@ def encode(backend: CudaBackend, lines: Array, anchors: Array, columns: Array, *
 
 
 def product(
-    backend: CudaBackend, slices: Slices, values: Array, is_entry: Array | None, shape: dict[str, int]
+    backend: CudaBackend,
+    slices: Slices,
+    values: Array,
+    is_entry: Array | None,
+    shape: dict[str, int],
 ) -> Product:
     index, places = slices.columns, slices.places or slices.columns
     team = slices.tuning.height * slices.tuning.threads_per_row
-    shape = shape | {"TEAM": team, "MIRRORED": slices.places is not None} | TUNE
+    shape = shape | {"TEAM": team, "MIRRORED": slices.places is not None}
     signature = "i" + "P" * 10 + "dPdPP"
-    launch = backend.kernel(_FOLDER / "kernels.cu", "multiply_slices", signature, values.dtype, **shape)
+    launch = backend.kernel(
+        _FOLDER / "kernels.cu", "multiply_slices", signature, values.dtype, **shape
+    )
     threads = max(_THREADS, team)
     arrays = addresses(index.slices, index.tables, index.codes, index.columns)
     arrays += addresses(places.slices, places.tables, places.codes, slices.rows, values, is_entry)

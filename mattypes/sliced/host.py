@@ -38,7 +38,13 @@ def product(backend: HostBackend, slices: Slices, values: Array, is_entry: Array
 
 
 def _encode_slices(
-    lines: Array, anchors: Array, columns: Array, codes: Array, tables: Array, runs: Array, hashes: Array
+    lines: Array,
+    anchors: Array,
+    columns: Array,
+    codes: Array,
+    tables: Array,
+    runs: Array,
+    hashes: Array,
 ) -> None:
     height = columns.shape[1]
     for s in range(runs.size):

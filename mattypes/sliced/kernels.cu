@@ -12,14 +12,11 @@ constexpr int THREADS = TEAM > 256 ? TEAM : 256;
 // Loads per thread and threads per multiprocessor compete for registers. These splits keep the most
 // bytes in flight without spilling.
 constexpr int BLOCK_WORDS = BLOCK_SIZE * (sizeof(Scalar) > 8 ? 2 : 1);
-#ifdef FLIGHT
-constexpr int IN_FLIGHT = FLIGHT, RESIDENT_THREADS = RESIDENT * 256;
-#else
-constexpr int IN_FLIGHT = BLOCK_WORDS <= 6 ? 6 / BLOCK_WORDS : 1;
-constexpr int RESIDENT_THREADS = BLOCK_WORDS <= 2 && __CUDA_ARCH__ != 750 ? 1280
-                                 : BLOCK_WORDS <= 9                       ? 1024
-                                                                          : THREADS;
-#endif
+constexpr bool SMALL = BLOCK_WORDS <= 2;
+constexpr int IN_FLIGHT = SMALL ? (MIRRORED ? 4 : 6) / BLOCK_WORDS : BLOCK_WORDS <= 9 ? 2 : 1;
+constexpr int WANTED_THREADS = SMALL ? (MIRRORED ? 1536 : 1280) : BLOCK_WORDS <= 9 ? 768 : 0;
+constexpr int RESIDENT_THREADS = __CUDA_ARCH__ == 750 && SMALL ? 1024 : WANTED_THREADS;
+constexpr int RESIDENT_BLOCKS = RESIDENT_THREADS > THREADS ? RESIDENT_THREADS / THREADS : 1;
 
 struct alignas(16) Slice {
     int start, size, index_start, table_start;
@@ -111,7 +108,7 @@ struct Walk {
     }
 };
 
-extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_THREADS / THREADS)
+extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
     multiply_slices(int row_count, const Slice* __restrict__ slices, const int* __restrict__ tables,
                     const unsigned short* __restrict__ codes, const int* __restrict__ columns,
                     const Slice* __restrict__ place_slices, const int* __restrict__ place_tables,

@@ -127,9 +127,7 @@ class Slices:
         parts = self.columns, self.places, self.rows, self.long and self.long.columns
         return sum(part.nbytes for part in parts if part is not None)
 
-    def product(
-        self, backend: Any, values: Array, is_entry: Array | None = None
-    ) -> Product:
+    def product(self, backend: Any, values: Array, is_entry: Array | None = None) -> Product:
         """`is_entry` marks the stored values that are entries, where blocks hold others too."""
         shape = long_rows.macros(self.block, self.tuning.height, is_entry is not None)
         if backend.name == "cuda":
@@ -142,9 +140,10 @@ class Slices:
 
     def describe(self) -> str:
         threads = self.tuning.threads_per_row
+        kernel = "row kernel" if threads == 1 else f"tiled kernel with {threads} threads per row"
         parts = [
             f"slice height {self.tuning.height}",
-            "row kernel" if threads == 1 else f"tiled kernel with {threads} threads per row",
+            "host kernel" if self._xp is np else kernel,
             "rows unsorted" if self._window == 1 else f"sort window {self._window}",
         ]
         if self.long:

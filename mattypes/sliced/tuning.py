@@ -13,7 +13,7 @@ from ..options import Option
 
 WARP = 32
 _HOST_HEIGHT = 8
-_LARGEST_TEAM = 1024
+_USUAL_TEAM, _LARGEST_TEAM = 256, 1024
 _POSITIVE = range(1, INDEX_LIMIT + 1)
 
 SYMMETRIC_STORAGE = Option(
@@ -68,17 +68,23 @@ def choose(source: Source, pattern: Pattern, block_size: int) -> Tuning:
     threads = settings["threads_per_row"] or _threads_per_row(
         backend, rows, mean_length, block_size, settings
     )
+    # A full warp of rows gathers x best; with few rows, small slices spread over more of the GPU.
+    team = WARP if _is_idle(backend, rows * threads // 2) else min(WARP * threads, _USUAL_TEAM)
     # A core is bound by its instructions, not by bytes: decoding columns would slow it down.
     on_gpu = backend.name == "cuda"
     host_height = _HOST_HEIGHT if block_size == 1 else 1
     compress = on_gpu or bool(settings["symmetric_storage"])
     return Tuning(
-        height=settings["slice_height"] or (WARP // threads if on_gpu else host_height),
+        height=settings["slice_height"] or (team // threads if on_gpu else host_height),
         threads_per_row=threads,
         long_row=settings["long_row"] or int(min(max(8 * mean_length, 128), 8192)),
         windows=(settings["sort_window"],) if settings["sort_window"] else (1, 256, 4096, rows),
         compress=compress if settings["compress"] is None else settings["compress"],
     )
+
+
+def _is_idle(backend: Backend, threads: int) -> bool:
+    return 2 * threads <= backend.resident_threads
 
 
 def _threads_per_row(
@@ -92,7 +98,7 @@ def _threads_per_row(
     while backend.name == "cuda" and threads < most:
         share = mean_length / threads
         thin = share < 4 or share * block_size < 8
-        if thin or (share < 128 and 2 * rows * threads > backend.resident_threads):
+        if thin or (share * block_size < 64 and not _is_idle(backend, rows * threads)):
             break
         threads *= 2
     return threads

@@ -21,22 +21,27 @@ class Automatic(Layout):
 
     name = "autocuda"
     options = (
-        Option("timing", "-mat_auto_timing", "Build every type and keep the fastest", bool),
+        Option(
+            "timing",
+            "-mat_auto_timing",
+            "Build every type that makes an offer, and keep the fastest",
+            bool,
+        ),
         sliced.SYMMETRIC_STORAGE,
     )
 
     def __init__(self, source: Source) -> None:
-        offers = {
-            kind: kind.propose(_source_for(kind, source, Proposal(0, "")))
-            for _, kind in sorted(registry.types().items())
-            if not issubclass(kind, Automatic)
+        candidates = (kind for _, kind in sorted(registry.types().items()))
+        asked = {
+            kind: kind.propose(_source_for(kind, source, Proposal(0, ""))) for kind in candidates
         }
+        offers = {kind: offer for kind, offer in asked.items() if offer}
         if source.settings["timing"]:
             self.chosen, self._reason = _fastest(source, offers)
         else:
-            made = {kind: offer for kind, offer in offers.items() if offer}
-            kind = min(made, key=lambda kind: made[kind].cost)
-            self.chosen, self._reason = kind(_source_for(kind, source, made[kind])), made[kind].reason
+            kind = min(offers, key=lambda kind: offers[kind].cost)
+            self.chosen = kind(_source_for(kind, source, offers[kind]))
+            self._reason = offers[kind].reason
         self.size, self.index_bytes = self.chosen.size, self.chosen.index_bytes
         self.mirrored = self.chosen.mirrored
 
@@ -64,14 +69,16 @@ def _source_for(kind: type[Layout], source: Source, offer: Proposal) -> Source:
     return dataclasses.replace(source, settings=settings | dict(offer.settings), block=offer.block)
 
 
-def _fastest(source: Source, offers: dict[type[Layout], Proposal | None]) -> tuple[Layout, str]:
+def _fastest(source: Source, offers: dict[type[Layout], Proposal]) -> tuple[Layout, str]:
     times: dict[str, float] = {}
     for kind, offer in offers.items():
-        layout = kind(_source_for(kind, source, offer or Proposal(0, "")))
+        layout = kind(_source_for(kind, source, offer))
         times[kind.name] = _time(source, layout)
         if times[kind.name] == min(times.values()):
             best = layout
-    listed = ", ".join(f"{name} {1e6 * times[name]:.0f}" for name in sorted(times, key=times.__getitem__))
+    listed = ", ".join(
+        f"{name} {1e6 * times[name]:.0f}" for name in sorted(times, key=times.__getitem__)
+    )
     return best, f"a product took, in microseconds: {listed}"
 
 

@@ -62,7 +62,9 @@ class BlockRows(Layout):
         if tall * wide == 1:
             return None
         cost = (source.dtype.itemsize + 2.5 / (tall * wide)) / fill
-        return Proposal(cost, f"entries fill {fill:.0%} of {tall} x {wide} blocks", {}, (tall, wide))
+        return Proposal(
+            cost, f"entries fill {fill:.0%} of {tall} x {wide} blocks", {}, (tall, wide)
+        )
 
     def positions(self) -> Array:
         return self._positions
@@ -71,7 +73,10 @@ class BlockRows(Layout):
         """Each entry's column follows from its block and its place in that."""
         xp, slices = self._xp, self.slices
         (tall, wide), height = slices.block, slices.tuning.height
-        line, rest = self._positions // (height * tall * wide), self._positions % (height * tall * wide)
+        line, rest = (
+            self._positions // (height * tall * wide),
+            self._positions % (height * tall * wide),
+        )
         place, within = line * height + rest % height, rest // height
         coarse = slices.pattern()
         block_rows, places = owners(xp, coarse.offsets), slices.positions()

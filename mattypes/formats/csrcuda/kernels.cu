@@ -6,11 +6,9 @@
 #include "scalar.cuh"
 
 constexpr int NO_COLUMN = 0x7fffffff;
-#ifndef RESIDENT
-#define RESIDENT 4
-#endif
+constexpr int DEPTH = 8;
 
-extern "C" __global__ void __launch_bounds__(256, RESIDENT)
+extern "C" __global__ void __launch_bounds__(256, sizeof(Scalar) > 8 ? 3 : 4)
     multiply_tiles(int tile_count, const int* __restrict__ first_rows,
                    const int* __restrict__ columns, const Scalar* __restrict__ values,
                    Scalar* __restrict__ carries, double alpha, const Scalar* __restrict__ x,

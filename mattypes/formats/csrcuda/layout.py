@@ -7,7 +7,6 @@ import math
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-
 from ... import long_rows
 from ...backend import Array, Product
 from ...backend.cuda import CudaBackend, addresses
@@ -20,9 +19,9 @@ if TYPE_CHECKING:
 
 NO_COLUMN = 2**31 - 1
 ENDS_ROW = -(2**31)  # The sign bit.
-_LANES, _THREADS = 32, 256
+_LANES, _DEPTH, _THREADS = 32, 8, 256
+_TILE = _LANES * _DEPTH
 _UNEVEN = 1.5
-TUNE = {"DEPTH": 8}
 
 
 class BalancedRows(Layout):
@@ -34,17 +33,15 @@ class BalancedRows(Layout):
         backend, pattern = source.backend, source.pattern
         self._xp = xp = backend.xp
         self._shape, self._offsets = pattern.shape, backend.keep(pattern.offsets)
-        self._depth = TUNE["DEPTH"]
-        self._tile = _LANES * self._depth
         check_index_range(pattern.entries + pattern.shape[0], "entries and rows together")
         starts = self._starts()
-        self._tiles = math.ceil(int(starts[-1]) / self._tile)
-        self.size = self._tiles * self._tile
+        self._tiles = math.ceil(int(starts[-1]) / _TILE)
+        self.size = self._tiles * _TILE
 
         columns = xp.full(self.size, NO_COLUMN, xp.int32)
         columns[self.positions()] = pattern.columns
         columns[self._stored_at(starts[1:] - 1)] |= xp.int32(ENDS_ROW)
-        tile_starts = xp.arange(self._tiles, dtype=xp.int32) * self._tile
+        tile_starts = xp.arange(self._tiles, dtype=xp.int32) * _TILE
         first_rows = xp.searchsorted(starts[1:], tile_starts, side="right").astype(xp.int32)
         self._columns, self._first_rows = backend.keep(columns), backend.keep(first_rows)
         self.index_bytes = columns.nbytes + first_rows.nbytes
@@ -73,8 +70,8 @@ class BalancedRows(Layout):
 
     def _stored_at(self, stream: Array) -> Array:
         """A lane takes consecutive entries of the stream, and a warp loads consecutive positions."""
-        within = stream % self._tile
-        return stream - within + within % self._depth * _LANES + within // self._depth
+        within = stream % _TILE
+        return stream - within + within % _DEPTH * _LANES + within // _DEPTH
 
     def positions(self) -> Array:
         return self._stored_at(ramps(self._xp, self._offsets, self._starts()[:-1]))
@@ -84,7 +81,7 @@ class BalancedRows(Layout):
 
     def cuda_product(self, backend: CudaBackend, values: Array) -> Product:
         source = Path(__file__).with_name("kernels.cu")
-        launch = backend.kernel(source, "multiply_tiles", "iPPPPdPdPP", values.dtype, **TUNE)
+        launch = backend.kernel(source, "multiply_tiles", "iPPPPdPdPP", values.dtype)
         arrays = addresses(self._first_rows, self._columns, values, self._carries)
         blocks = math.ceil(self._tiles * _LANES / _THREADS)
         carries = self._heirs, self._first_carries, self._carries
@@ -99,8 +96,8 @@ class BalancedRows(Layout):
     def host_product(self, backend: HostBackend, values: Array) -> Product:
         from . import host  # Numba takes a second to import.
 
-        columns, values = (a.reshape(-1, self._depth, _LANES) for a in (self._columns, values))
+        columns, values = (a.reshape(-1, _DEPTH, _LANES) for a in (self._columns, values))
         return functools.partial(backend.kernel(host.multiply_tiles), columns, values)
 
     def describe(self) -> str:
-        return f"{self._tiles} tiles of {self._tile} entries"
+        return f"{self._tiles} tiles of {_TILE} entries"

@@ -6,6 +6,8 @@
 #include "scalar.cuh"
 
 constexpr int ENDS_ROW = 0x8000;
+constexpr int THREADS = 512;
+constexpr int IN_FLIGHT = sizeof(Scalar) > 8 ? 6 : 12;
 
 // A packet's own numbering of columns: 0 is a zero, then come its rows' columns, then its halo.
 struct Numbering {
@@ -21,7 +23,7 @@ struct Numbering {
     }
 };
 
-extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT)
+extern "C" __global__ void __launch_bounds__(THREADS, 2)
     multiply_packets(int square, const int* __restrict__ first_slots, const int* __restrict__ order,
                      const int* __restrict__ halo_starts, const int* __restrict__ halo,
                      const int* __restrict__ warp_starts, const unsigned short* __restrict__ counts,

@@ -26,7 +26,8 @@ from .dealing import WARP
 ENDS_ROW = 0x8000
 _LONGEST_ROW = 2048
 _SHARED_BYTES = 48 * 1024
-TUNE = {"THREADS": 512, "IN_FLIGHT": 4, "RESIDENT": 4, "CAPACITY": 28_000}
+THREADS = 512
+_CAPACITY = 28_000  # With one more row, a packet's numbers still fit in 15 bits.
 
 
 class Packets(Layout):
@@ -44,13 +45,13 @@ class Packets(Layout):
         self._xp = xp = backend.xp
         self._shape, self._offsets = pattern.shape, backend.keep(pattern.offsets)
         self._square = pattern.shape[0] == pattern.shape[1]
-        self._method, self._threads = partition.choose(source), TUNE["THREADS"]
+        self._method = partition.choose(source)
         check_index_range(pattern.entries + 2 * pattern.shape[0], "entries and rows together")
         limit = int(min(max(4 * pattern.entries / max(pattern.shape[0], 1), 128), _LONGEST_ROW))
         self._long, lengths = long_rows.LongRows.over(limit, backend, pattern)
         work = xp.maximum(lengths, 1)  # An empty row gets a blank, to mark its end.
 
-        deal = dealing.deal(xp, self._packets(source, work), work, self._threads)
+        deal = dealing.deal(xp, self._packets(source, work), work, THREADS)
         self._order, self._first_slots, self._counts, self._warp_starts, self._first_positions = (
             backend.keep(array) for array in vars(deal).values()
         )
@@ -67,15 +68,21 @@ class Packets(Layout):
         read = self._codes, self._order, self._counts, self._warp_starts, self._halo
         self.index_bytes = sum(a.nbytes for a in read) + 4 * (self.size - self._listed)
 
+    @classmethod
+    def propose(cls, source: Source) -> Proposal:
+        """In the user's order only a METIS partition beats slices, and only on a mesh that is
+        numbered with little care. No structure promises that, so it is left to timing."""
+        return Proposal(source.dtype.itemsize + 3.5, "x is gathered through shared memory")
+
     def _packets(self, source: Source, work: Array) -> Array:
         # A row weighs the numbers that it may use up, so that a packet's never pass 15 bits.
         weights = work + 1
         total = int(weights.sum()) if weights.size else 0
-        blocks_to_fill = max(source.backend.resident_threads // self._threads, 1)
-        capacity = min(max(total // blocks_to_fill, 4096), TUNE["CAPACITY"])
+        blocks_to_fill = max(source.backend.resident_threads // THREADS, 1)
+        capacity = min(max(total // blocks_to_fill, 4096), _CAPACITY)
         if most_rows := source.settings["packet_rows"]:
-            lightest = TUNE["CAPACITY"] // most_rows
-            weights, capacity = self._xp.maximum(weights, lightest), lightest * most_rows
+            capacity = _CAPACITY
+            weights = self._xp.maximum(weights, math.ceil(capacity / most_rows))
             total = int(weights.sum()) if weights.size else 0
         # METIS misses an even split by up to 3%.
         parts = min(math.ceil(1.05 * total / capacity), weights.size) if total > capacity else 1
@@ -157,14 +164,14 @@ class Packets(Layout):
             from . import host  # Numba takes a second to import.
 
             kernel = self._backend.kernel(host.multiply_packets)
-            return functools.partial(kernel, self._threads, self._square, *arrays)
+            return functools.partial(kernel, THREADS, self._square, *arrays)
         wanted = 1 << max(self._most_numbers - 1, 2047).bit_length()
         held = min(wanted, _SHARED_BYTES // values.itemsize)
-        shape = TUNE | {"THREADS": self._threads, "HELD": held, "ALL_HELD": self._most_numbers <= held}
+        shape = {"HELD": held, "ALL_HELD": self._most_numbers <= held}
         source, signature = Path(__file__).with_name("kernels.cu"), "i" + "P" * 8 + "dPdPP"
         launch = self._backend.kernel(source, "multiply_packets", signature, values.dtype, **shape)
         packets = self._first_slots.size - 1
-        return functools.partial(launch, packets, self._threads, self._square, *addresses(*arrays))
+        return functools.partial(launch, packets, THREADS, self._square, *addresses(*arrays))
 
     def describe(self) -> str:
         parts = [

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -28,7 +29,8 @@ def labels(source: Source, method: str, weights: Array, parts: int) -> Array:
         return xp.zeros(count, xp.int32)
     rows, neighbours = _links(xp, source.pattern)
     if method == "grow":
-        return _grow(xp, rows, neighbours, count, parts)
+        # Regions differ widely in size, and one that overfills a packet is cut with no care.
+        return _grow(xp, rows, neighbours, count, 2 * parts)
     on_host = (source.backend.download(a, source.counters) for a in (rows, neighbours, weights))
     return source.backend.upload(_metis(*on_host, parts=parts), source.counters)
 
@@ -55,11 +57,30 @@ def _metis(rows: np.ndarray, neighbours: np.ndarray, weights: np.ndarray, *, par
         ) from error
     graph = scipy.sparse.csr_array((rows != neighbours, (rows, neighbours)), (weights.size,) * 2)
     graph = graph + graph.T  # This drops the false entries of the diagonal, too.
-    index = pymetis.zero_copy_dtype()
-    adjacency = pymetis.CSRAdjacency(graph.indptr.astype(index), graph.indices.astype(index))
-    # The sum of the weights must fit METIS's integers.
-    weights = np.maximum(weights // (int(weights.sum()) // 2**30 + 1), 1).astype(index)
-    return np.array(pymetis.part_graph(parts, adjacency, vweights=weights)[1], np.int32)
+    # METIS is slow on rows with no links, and they fit anywhere: they share the label 0.
+    linked, label = np.flatnonzero(np.diff(graph.indptr)), np.zeros(weights.size, np.int32)
+    parts = min(math.ceil(parts * weights[linked].sum() / weights.sum()), linked.size)
+    if parts > 1:
+        graph, index = graph[linked][:, linked], pymetis.zero_copy_dtype()
+        adjacency = pymetis.CSRAdjacency(graph.indptr.astype(index), graph.indices.astype(index))
+        # The sum of the weights must fit METIS's integers.
+        scaled = np.maximum(weights[linked] // (int(weights.sum()) // 2**30 + 1), 1).astype(index)
+        part = np.array(pymetis.part_graph(parts, adjacency, vweights=scaled)[1], np.int32)
+        label[linked] = 1 + _neighbours_together(graph, part, parts)[part]
+    else:
+        label[linked] = 1
+    return label
+
+
+def _neighbours_together(graph: Any, part: np.ndarray, parts: int) -> np.ndarray:
+    """A new number for each part, near its neighbours': it then finds their x in the cache."""
+    import scipy.sparse.csgraph
+
+    own, other = np.repeat(part, np.diff(graph.indptr)), part[graph.indices]
+    crossing = np.flatnonzero(own != other)
+    links = np.ones(crossing.size, bool), (own[crossing], other[crossing])
+    between = scipy.sparse.csr_array(links, (parts, parts))
+    return np.argsort(scipy.sparse.csgraph.reverse_cuthill_mckee(between, symmetric_mode=True))
 
 
 def _grow(xp: Any, rows: Array, neighbours: Array, count: int, parts: int) -> Array:

@@ -1,0 +1,47 @@
+"""What autocuda chooses, and what it says."""
+
+import functools
+
+import numpy as np
+import pytest
+
+import mattypes
+from mattypes import registry
+from reference import PATTERNS, assert_all_products, with_values
+
+
+@pytest.fixture
+def create(device):
+    return functools.partial(mattypes.create, "autocuda", device=device)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "choice"),
+    [
+        ("grid", "chose sellcuda, as no structure favours another type; slice height"),
+        ("3 x 3 blocks", "chose bsr, as entries fill 100% of 3 x 3 blocks; 3 x 3 blocks"),
+        ("power law", "chose csrcuda, as row lengths deviate by"),
+    ],
+)
+def test_the_structure_decides(create, pattern, choice):
+    descriptions = {
+        create(with_values(PATTERNS[pattern](), np.random.default_rng(seed))).describe()
+        for seed in range(3)
+    }
+    assert len(descriptions) == 1
+    assert choice in descriptions.pop()
+
+
+def test_a_block_size_that_the_entries_do_not_fill_is_not_followed(create):
+    assert "chose sellcuda" in create(PATTERNS["grid"](), block_size=23).describe()
+
+
+def test_by_timing(create, rng):
+    matrix = with_values(PATTERNS["3 x 3 blocks"](), rng)
+    A = create(matrix, timing=True)
+    chosen, times = A.describe().split("chose ")[1].split(";")[0].split(", as a product took")
+    ranking = [entry.split()[0] for entry in times.split(": ")[1].split(", ")]
+    assert ranking[0] == chosen
+    assert set(ranking) == set(registry.types()) - {"autocuda"}
+    assert_all_products(A, matrix, rng)
+    assert mattypes.stats(A)["mults"] == 6
