@@ -89,7 +89,11 @@ def start_up() -> None:
 
 def _on_gpu(module: str, function: str) -> Callable[[], None]:
     """Those modules import CuPy."""
-    return lambda: getattr(importlib.import_module(f"{__package__}.{module}"), function)()
+
+    def run() -> None:
+        getattr(importlib.import_module(f"{__package__}.{module}"), function)()
+
+    return run
 
 
 CUDA_PARTS = {

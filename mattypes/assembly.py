@@ -63,10 +63,10 @@ def build(
         plans = []
 
         def make() -> Csr:
-            placed = [_placed(offload, array) for array in (rows, columns)]
+            down, across = _placed(offload, rows), _placed(offload, columns)
             items = None if given is None else given()
-            check_inside(backend.xp, in_blocks, *placed, items if block is None else None)
-            plans.append(SumPlan(backend, in_blocks, *placed, (tall, wide)))
+            check_inside(backend.xp, in_blocks, down, across, items if block is None else None)
+            plans.append(SumPlan(backend, in_blocks, down, across, (tall, wide)))
             pattern = plans[0].finish(items, drop_zeros)
             if items is None:
                 return Csr(pattern, backend.xp.zeros(pattern.entries, dtype))

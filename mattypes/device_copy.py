@@ -74,7 +74,7 @@ class DeviceCopy:
         """None while the transposed copy is missing or behind."""
 
     def put_values(self, values: Array) -> None:
-        """Take new values, and a new layout if they have gained or lost the symmetry it counts on."""
+        """Take new values, and a new layout if they have gained or lost their symmetry."""
         if self._symmetry_changes(values):
             self._build(Csr(self.layout.pattern(), values))
             return

@@ -222,7 +222,7 @@ class Matrix:
         return on_device(copy, self.dtype)
 
     def permutation(self) -> np.ndarray | None:
-        """The order in which the type keeps a square matrix's rows and columns, if it has its own."""
+        """The type's own order of a square matrix's rows and columns, if it has one."""
         offload = self._assembled("permutation")
         own = None if self._transposed else offload.own_order()
         if own is None:

@@ -55,7 +55,7 @@ class Offload:
         return self._mask
 
     def _take_pattern(self, pattern: Pattern) -> bool:
-        """Whether `pattern` is new. If it is, the old layout goes, before the next needs its room."""
+        """Whether `pattern` is new. If so the old layout goes, before the next needs its room."""
         if self._pattern is not None and self._pattern.matches(pattern):
             return False
         self._pattern = self._device = None

@@ -106,5 +106,5 @@ def test_what_has_no_order_of_its_own(create, device):
 
 def test_without_pymetis(create, monkeypatch):
     monkeypatch.setitem(sys.modules, "pymetis", None)
-    with pytest.raises(RuntimeError, match="needs the package pymetis.*-mat_pkt_partition grow"):
+    with pytest.raises(RuntimeError, match=r"needs the package pymetis.*-mat_pkt_partition grow"):
         create(laplacian(9), packet_rows=9).describe()

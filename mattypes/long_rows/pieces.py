@@ -34,7 +34,7 @@ def macros(block: tuple[int, int] = (1, 1), height: int = 1, holes: bool = False
 def cuda_adder(
     backend: CudaBackend, rows: Array, first_pieces: Array, sums: Array, shape: dict[str, int]
 ) -> Callable[[float, int], None]:
-    """`add(alpha, y)`: each of `rows` gets alpha times its run of `sums`, added in a fixed order."""
+    """`add(alpha, y)`: each of `rows` gets alpha times its run of `sums`, in a fixed order."""
     launch = backend.kernel(_SOURCE, "add_pieces", "iPPPdP", sums.dtype, **shape)
     arrays = addresses(rows, first_pieces, sums)
     return functools.partial(launch, math.ceil(rows.size / _BLOCK), _BLOCK, rows.size, *arrays)

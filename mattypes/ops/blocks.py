@@ -21,7 +21,7 @@ def parse_block(given: Any) -> tuple[int, int] | None:
     if given is None:
         return None
     sides = tuple(given) if isinstance(given, tuple | list) else (given, given)
-    if len(sides) != 2 or not all(isinstance(n, numbers.Integral) and n > 0 for n in sides):
+    if len(sides) != 2 or not all(isinstance(n, numbers.Integral) and int(n) > 0 for n in sides):
         raise ValueError(f"a block size is a positive whole number, or two, not {given!r}")
     return int(sides[0]), int(sides[1])
 

@@ -124,7 +124,7 @@ class Slices:
 
     @property
     def index_bytes(self) -> int:
-        parts = self.columns, self.places, self.rows, self.long and self.long.columns
+        parts: list[Any] = [self.columns, self.places, self.rows, self.long and self.long.columns]
         return sum(part.nbytes for part in parts if part is not None)
 
     def product(self, backend: Any, values: Array, is_entry: Array | None = None) -> Product:

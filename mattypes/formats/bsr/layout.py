@@ -100,7 +100,7 @@ class BlockRows(Layout):
     def describe(self) -> str:
         tall, wide = self.slices.block
         origin = "detected" if self._given is None else "given"
-        if self._given not in (None, self.slices.block):
+        if self._given and self._given != self.slices.block:
             origin = "tiles of the given {} x {}".format(*self._given)
         return f"{tall} x {wide} blocks ({origin}), {self._fill:.0%} full, {self.slices.describe()}"
 

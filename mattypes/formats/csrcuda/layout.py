@@ -69,7 +69,7 @@ class BalancedRows(Layout):
         return offsets_of(self._xp, self._xp.maximum(self._offsets[1:] - self._offsets[:-1], 1))
 
     def _stored_at(self, stream: Array) -> Array:
-        """A lane takes consecutive entries of the stream, and a warp loads consecutive positions."""
+        """A lane takes consecutive entries, while a warp loads consecutive positions."""
         within = stream % _TILE
         return stream - within + within % _DEPTH * _LANES + within // _DEPTH
 

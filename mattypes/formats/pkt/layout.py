@@ -158,8 +158,8 @@ class Packets(Layout):
     def _product(self, values: Array, order: Array | None, halo: Array) -> Product:
         """With no `order`, x and y are in the order of the slots, and `halo` names slots."""
         order = self._order[:0] if order is None and self._backend.name != "cuda" else order
-        arrays = self._first_slots, order, self._halo_starts, halo
-        arrays += self._warp_starts, self._counts, self._codes, values
+        arrays = [self._first_slots, order, self._halo_starts, halo]
+        arrays += [self._warp_starts, self._counts, self._codes, values]
         if self._backend.name != "cuda":
             from . import host  # Numba takes a second to import.
 
