@@ -65,22 +65,10 @@ def _metis(rows: np.ndarray, neighbours: np.ndarray, weights: np.ndarray, *, par
         adjacency = pymetis.CSRAdjacency(graph.indptr.astype(index), graph.indices.astype(index))
         # The sum of the weights must fit METIS's integers.
         scaled = np.maximum(weights[linked] // (int(weights.sum()) // 2**30 + 1), 1).astype(index)
-        part = np.array(pymetis.part_graph(parts, adjacency, vweights=scaled)[1], np.int32)
-        label[linked] = 1 + _neighbours_together(graph, part, parts)[part]
+        label[linked] = np.add(pymetis.part_graph(parts, adjacency, vweights=scaled)[1], 1)
     else:
         label[linked] = 1
     return label
-
-
-def _neighbours_together(graph: Any, part: np.ndarray, parts: int) -> np.ndarray:
-    """A new number for each part, near its neighbours': it then finds their x in the cache."""
-    import scipy.sparse.csgraph
-
-    own, other = np.repeat(part, np.diff(graph.indptr)), part[graph.indices]
-    crossing = np.flatnonzero(own != other)
-    links = np.ones(crossing.size, bool), (own[crossing], other[crossing])
-    between = scipy.sparse.csr_array(links, (parts, parts))
-    return np.argsort(scipy.sparse.csgraph.reverse_cuthill_mckee(between, symmetric_mode=True))
 
 
 def _grow(xp: Any, rows: Array, neighbours: Array, count: int, parts: int) -> Array:
