@@ -25,7 +25,7 @@ class OnGpu:
 
     @property
     def bytes_per_entry(self) -> float:
-        return float(re.findall(r"([\d.]+) bytes per entry", self.layout)[0])
+        return float(re.findall(r"([\d.]+) bytes read per entry", self.layout)[0])
 
 
 class Case:

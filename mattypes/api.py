@@ -30,7 +30,7 @@ def create(
     "cpu"; left out, it is what `-mattypes_device` says if PETSc is initialised, else "auto".
     """
     content = to_csr(source, dtype)
-    if getattr(source, "format", None) == "bsr":
+    if getattr(source, "format", None) == "bsr" and source.blocksize != (1, 1):
         options.setdefault("block_size", source.blocksize)
     recipe = make_recipe(type, options, _backend(device), content.pattern.shape)
     return from_csr(recipe, content, assembled=not is_shape(source))

@@ -26,7 +26,7 @@ class Plan:
         self._pattern_version = matrix._assembled("a plan").pattern_version
 
     def update(self, values: Any) -> None:
-        """Replace the matrix's values by the sums of `values`. GPU arrays never visit the host."""
+        """Replace the matrix's values by the sums of `values`. GPU arrays stay on the GPU."""
         offload = self._matrix._assembled("a plan's update")
         if offload.pattern_version != self._pattern_version:
             raise RuntimeError("the matrix has gained or lost entries since the plan was made")
@@ -60,21 +60,18 @@ def build(
             )
         value_shape = (rows.size, *(block or ()))
         given = None if values is None else _values(offload, values, value_shape, dtype)
-        plans = []
+        sums = SumPlan(backend, in_blocks, (tall, wide))
 
         def make() -> Csr:
             down, across = _placed(offload, rows), _placed(offload, columns)
             items = None if given is None else given()
-            check_inside(backend.xp, in_blocks, down, across, items if block is None else None)
-            plans.append(SumPlan(backend, in_blocks, down, across, (tall, wide)))
-            pattern = plans[0].finish(items, drop_zeros)
-            if items is None:
-                return Csr(pattern, backend.xp.zeros(pattern.entries, dtype))
-            return Csr(pattern, plans[0].entries(items))
+            unit = "blocks of the matrix" if block else "matrix"
+            check_inside(backend.xp, in_blocks, (down, across, None if block else items), unit)
+            return sums.assemble(down, across, items, drop_zeros=drop_zeros, dtype=dtype)
 
-        offload.write_device(make)
+        offload.write_device(make, planned=True)
     matrix = on_device(offload, dtype)
-    return matrix, Plan(matrix, plans[0], value_shape)
+    return matrix, Plan(matrix, sums, value_shape)
 
 
 def _placed(offload: Offload, array: Array) -> Array:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import functools
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -12,7 +11,7 @@ from .backend import Array, Backend, Product
 from .counters import Counters
 from .layout import Layout, Source, bind
 from .ops.csr import Csr
-from .ops.symmetry import first_difference, mirror_entries
+from .ops.symmetry import Symmetry
 from .ops.transpose import transpose
 
 
@@ -35,39 +34,27 @@ class Recipe:
 class DeviceCopy:
     """Made and changed only inside `backend.set_up()`, from arrays on the device."""
 
-    def __init__(self, recipe: Recipe, matrix: Csr, counters: Counters) -> None:
-        self._recipe, self._counters = recipe, counters
-        self.refreshed_often = False
-        """Whether it pays to keep the positions, which layouts work out anew."""
+    def __init__(
+        self, recipe: Recipe, matrix: Csr, counters: Counters, *, planned: bool = False
+    ) -> None:
+        """With `planned`, new values are expected often: what they need is made now, and kept."""
+        self._recipe, self._counters, self._planned = recipe, counters, planned
         self._build(matrix)
 
     def _build(self, matrix: Csr) -> None:
         """Nothing changes until all is built, so a failure leaves the old copy."""
         recipe, backend, values = self._recipe, self._recipe.backend, matrix.values
-        unequal: list[int] = []
-
-        @functools.cache
-        def mirror() -> Array | None:
-            entries = mirror_entries(backend.xp, matrix.pattern)
-            entry = (
-                None if entries is None else first_difference(backend.xp, values[entries], values)
-            )
-            if entries is None or entry is None:
-                return entries
-            unequal.extend((entry, int(entries[entry])))
-            return None
-
-        facts = values.dtype, recipe.settings, recipe.block, mirror, self._counters
+        symmetry = Symmetry(backend, matrix)
+        facts = values.dtype, recipe.settings, recipe.block, symmetry.mirror, self._counters
         layout = recipe.layout_type(Source(backend, matrix.pattern, *facts))
-        mirror_of = backend.keep(mirror()) if layout.mirrored else None
-        mirror.cache_clear()
+        symmetry.settle(layout.mirrored, keep_map=self._planned)
         stored = backend.zeros(layout.size, values.dtype)
-        stored[layout.positions()] = values
+        positions = layout.positions()
+        stored[positions] = values
+        positions = backend.keep(positions) if self._planned else None
         self.product: Product = bind(layout, backend, stored)
         self.layout, self.values, self._entries = layout, stored, matrix.pattern.entries
-        # Two mirrored entries that differ: while they do, symmetry needs no other check.
-        self._unequal, self._mirror_of = unequal, mirror_of
-        self._positions: Array | None = None
+        self._symmetry, self._positions = symmetry, positions
         self._transposed: tuple[DeviceCopy, Array] | None = None
         self.in_own_order: tuple[Array, Product] | None = None
         self.transposed_product = self.product if layout.mirrored else None
@@ -75,22 +62,13 @@ class DeviceCopy:
 
     def put_values(self, values: Array) -> None:
         """Take new values, and a new layout if they have gained or lost their symmetry."""
-        if self._symmetry_changes(values):
+        if self._symmetry.changes(values, self.layout.pattern):
             self._build(Csr(self.layout.pattern(), values))
             return
-        if self.refreshed_often and self._positions is None:
-            self._positions = self._recipe.backend.keep(self.layout.positions())
         positions = self.layout.positions() if self._positions is None else self._positions
         self.values[positions] = values
         if not self.layout.mirrored:
             self.transposed_product = None
-
-    def _symmetry_changes(self, values: Array) -> bool:
-        xp = self._recipe.backend.xp
-        if self._mirror_of is not None:
-            return first_difference(xp, values[self._mirror_of], values) is not None
-        pair = [values[entry : entry + 1] for entry in self._unequal]
-        return bool(pair) and first_difference(xp, *pair) is None
 
     def get_values(self) -> Array:
         return self.values[self.layout.positions()]
@@ -128,5 +106,7 @@ class DeviceCopy:
     def describe(self) -> str:
         line = f"{self.layout.name} on {self._recipe.backend.description}: {self.layout.describe()}"
         return (
-            f"{line}, {self.nbytes / self._entries:.2f} bytes per entry" if self._entries else line
+            f"{line}, {self.nbytes / self._entries:.2f} bytes read per entry"
+            if self._entries
+            else line
         )

@@ -41,10 +41,9 @@ class Proposal:
     """A type's offer to autocuda."""
 
     cost: float
-    """The time of a product, as the bytes for each entry that could be streamed in that time."""
+    """The lowest wins. As a rule it is the bytes that a product would read for each entry."""
     reason: str
     settings: Mapping[str, Any] = field(default_factory=dict)
-    block: tuple[int, int] | None = None
 
 
 class Layout(ABC):

@@ -116,7 +116,7 @@ class Matrix:
             raise TypeError("set_values takes arrays on the host")
         values = triplets.cast(values, self.dtype, "a value")
         rows, columns, values = triplets.broadcast(rows, columns, values)
-        triplets.check_inside(np, self.shape, rows, columns, values)
+        triplets.check_inside(np, self.shape, (rows, columns, values))
         if self._transposed:
             rows, columns = columns, rows
         if values.size:
@@ -209,8 +209,9 @@ class Matrix:
     def convert(self, type: str, **options: Any) -> Matrix:  # noqa: A002
         """An independent copy on the same device, as `type` with `options`."""
         backend = self._assembled("convert").recipe.backend
-        block = self._recipe.transposed().block if self._transposed else self._recipe.block
-        return self._copy(make_recipe(type, {"block_size": block} | options, backend, self.shape))
+        return self._copy(
+            make_recipe(type, {"block_size": self._block} | options, backend, self.shape)
+        )
 
     def _copy(self, recipe: Recipe) -> Matrix:
         """Made where the values are current; a transpose on the device if they are there too."""
@@ -283,6 +284,10 @@ class Matrix:
     @property
     def _recipe(self) -> Recipe:
         return self._content.offload.recipe
+
+    @property
+    def _block(self) -> tuple[int, int] | None:
+        return (self._recipe.transposed() if self._transposed else self._recipe).block
 
     def _stats(self) -> dict[str, Any]:
         return self._content.offload.stats()

@@ -71,13 +71,13 @@ class Offload:
             self._values = matrix.values
             self._mask = Mask.CPU
 
-    def write_device(self, make: Callable[[], Csr]) -> None:
+    def write_device(self, make: Callable[[], Csr], *, planned: bool = False) -> None:
         """Take as the first content what `make` computes on the device."""
 
         def build() -> DeviceCopy:
             matrix = make()
             self._take_pattern(matrix.pattern)
-            return DeviceCopy(self.recipe, matrix, self.counters)
+            return DeviceCopy(self.recipe, matrix, self.counters, planned=planned)
 
         with self._lock, self.recipe.backend.set_up():
             self._device = build()
@@ -87,7 +87,6 @@ class Offload:
         """Take what `make` computes on the device as the new values of the same pattern."""
         with self._lock:
             device = self._device or self.read_device()
-            device.refreshed_often = True
             with self.recipe.backend.set_up():
                 device.put_values(make())
             self._mask = Mask.GPU
@@ -138,10 +137,12 @@ class Offload:
         """The host copy is another library's, and that has changed it."""
         self._mask = Mask.CPU
 
-    def upload_borrowed(self, matrix: Csr) -> None:
+    def upload_borrowed(self, matrix: Csr, recipe: Recipe) -> None:
         """Bring the device in step with a host copy whose arrays are ours only for this call."""
         with self._lock:
             self._mask = Mask.CPU
+            if recipe != self.recipe:
+                self.recipe, self._device = recipe, None
             self._take_pattern(matrix.pattern)
             # A copy of the pattern is what the next change is compared with.
             with ThreadPoolExecutor(1) as beside, self.recipe.backend.set_up():

@@ -50,5 +50,7 @@ def from_keywords(declared: Sequence[Option], given: Mapping[str, object]) -> di
     names = [option.name for option in declared]
     for name in given:
         if name not in names:
-            raise TypeError(f"unknown option {name!r}; the options are {', '.join(names)}")
+            raise TypeError(
+                f"unknown option {name!r}; the options are {', '.join(names) or 'none'}"
+            )
     return {option.name: option.parse(given.get(option.name), option.name) for option in declared}

@@ -1,5 +1,6 @@
 import os
 import sys
+import types
 import weakref
 
 import numpy as np
@@ -15,11 +16,18 @@ from mattypes.ops.csr import SCALAR_TYPES
 def gpu():
     """The CUDA back end. With MATTYPES_REQUIRE_GPU=1 its absence is a failure, not a skip."""
     try:
-        return backend.select("cuda")
+        opened = backend.select("cuda")
     except RuntimeError as error:
         if os.environ.get("MATTYPES_REQUIRE_GPU") == "1":
             raise
         pytest.skip(str(error))
+    if os.environ.get("MATTYPES_UNPOOLED") == "1":
+        # In a pool, compute-sanitizer would take a read past one array for a read of the next.
+        cuda = opened.xp.cuda
+        opened._scratch = opened._transit = opened._small = types.SimpleNamespace(
+            malloc=lambda size: cuda.MemoryPointer(cuda.Memory(size), 0), free_bytes=int
+        )
+    return opened
 
 
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])

@@ -4,10 +4,11 @@ import functools
 
 import numpy as np
 import pytest
+import scipy.sparse as sp
 
 import mattypes
 from mattypes import registry
-from reference import PATTERNS, assert_all_products, with_values
+from reference import PATTERNS, assert_all_products, laplacian, with_values
 
 
 @pytest.fixture
@@ -19,7 +20,7 @@ def create(device):
     ("pattern", "choice"),
     [
         ("grid", "chose sellcuda, as no structure favours another type; slice height"),
-        ("3 x 3 blocks", "chose bsr, as entries fill 100% of 3 x 3 blocks; 3 x 3 blocks"),
+        ("3 x 3 blocks", "chose bsr, as the entries all but fill 3 x 3 blocks; 3 x 3 blocks (det"),
         ("power law", "chose csrcuda, as row lengths deviate by"),
     ],
 )
@@ -34,6 +35,11 @@ def test_the_structure_decides(create, pattern, choice):
 
 def test_a_block_size_that_the_entries_do_not_fill_is_not_followed(create):
     assert "chose sellcuda" in create(PATTERNS["grid"](), block_size=23).describe()
+
+
+def test_the_matrixs_own_block_size_is_weighed(create):
+    matrix = sp.kron(laplacian(5), np.ones((6, 6)), format="csr")
+    assert "3 x 3 blocks (given)" in create(matrix, block_size=3).describe()
 
 
 def test_by_timing(create, rng):

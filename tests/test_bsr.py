@@ -67,11 +67,22 @@ def test_zeros_inside_a_block_are_not_entries(create):
     assert A.transpose().nnz == 1
 
 
-@pytest.mark.parametrize("block", [(1, 1), (2, 2), (3, 3), (3, 6), (5, 2), (8, 8)], ids=str)
+@pytest.mark.parametrize(
+    "block", [(1, 1), (2, 2), (3, 3), (3, 6), (5, 2), (9, 9), (12, 12)], ids=str
+)
 def test_detection(create, block):
     A = create(blocked(laplacian(60), block))
     assert layout_of(A).slices.block == block
     assert "(detected)" in A.describe()
+
+
+def test_a_sample_that_is_not_like_the_rest(create):
+    rows = np.arange(32_000)
+    sampled = rows % 4000 < 840
+    scattered = sp.csr_array((1.0 * ~sampled, (rows, rows * 37 % 32_000)))
+    pairs = sp.diags(1.0 * sampled) @ blocked(sp.eye(16_000), (2, 2))
+    assert layout_of(create(pairs)).slices.block == (2, 2)
+    assert layout_of(create(pairs + scattered)).slices.block == (1, 1)
 
 
 def test_the_size_of_a_scipy_matrix_is_taken(create):

@@ -18,8 +18,11 @@ SHAPES = {
         BLOCKS | {"TEAM": 64, "MIRRORED": True},
         macros((2, 5), height=4) | {"TEAM": 8, "MIRRORED": False},
     ],
+    "formats/csrcuda/kernels.cu": [{"DEPTH": 8}],
     "long_rows/kernels.cu": [PLAIN, BLOCKS],
-    "formats/pkt/kernels.cu": [{"HELD": 2048, "ALL_HELD": whole} for whole in (True, False)],
+    "formats/pkt/kernels.cu": [
+        {"THREADS": 512, "HELD": 2048, "ALL_HELD": whole} for whole in (True, False)
+    ],
 }
 
 

@@ -423,6 +423,19 @@ def test_block_sizes(device, name, given, options, rng, tmp_path):
         assert ("(given)" if given else "(detected)") in viewed(A, tmp_path, INFO)
 
 
+def test_a_block_size_that_is_set_later(device, options):
+    options(mattypes_device=device)
+    A = (
+        PETSc.Mat()
+        .createAIJ(2, csr=([0, 1, 2], [0, 1], [1, 1]), comm=PETSc.COMM_SELF)
+        .convert("bsr")
+    )
+    A.mult(*A.createVecs())
+    A.setBlockSize(2)
+    A.assemble()
+    assert "2 x 2 blocks (given)" in named.context_of(A).describe(A)
+
+
 def test_symmetric_storage_follows_petscs_edits(device, options, tmp_path):
     options(mattypes_device=device, mat_symmetric_storage=True)
     A, plain = mat(laplacian(7), "sellcuda"), mat(laplacian(7))

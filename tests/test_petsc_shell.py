@@ -133,3 +133,17 @@ def test_the_shell_outlives_its_matrix_safely(create):
     A = shell_of(rows)
     rows.destroy()
     assert "destroyed" in failure_of(lambda: times(A, [1, 1, 1]))
+
+
+def test_the_shell_has_the_block_size_and_follows_a_plan(type_name, device):
+    own = np.array([0]), np.array([WORLD.rank])
+    shape = 3, 3 * WORLD.size
+    rows, plan = mattypes.from_triplets(
+        type_name, shape, *own, blocks=3, dtype=SCALAR, device=device
+    )
+    A = shell_of(rows)
+    assert A.getBlockSizes() == A.duplicate().getBlockSizes() == (3, 3)
+    for value in (1, 2):
+        plan.update(np.full((1, 3, 3), value))
+        A.assemble()
+        assert_array_equal(times(A, np.ones(shape[1])), 3 * value)

@@ -13,6 +13,7 @@ import mattypes
 from mattypes.formats.pkt.partition import METHODS
 from reference import (
     PATTERNS,
+    arrow,
     assert_all_products,
     assert_product,
     laplacian,
@@ -86,8 +87,10 @@ def test_threads_get_even_work(create):
     assert int(counts.max()) - int(counts.min()) <= 11
 
 
-def test_the_product_in_its_own_order(create, dtype, rng):
-    matrix = with_values(shuffled_grid(40), rng, dtype)
+@pytest.mark.parametrize("long_rows", [False, True])
+def test_the_product_in_its_own_order(create, long_rows, dtype, rng):
+    pattern = shuffled_grid(40) + 9 * arrow(1600)[::-1] if long_rows else shuffled_grid(40)
+    matrix = with_values(pattern, rng, dtype)
     A = create(matrix, packet_rows=700)
     order, x = A.permutation(), random_values(rng, 1600, dtype)
     assert_array_equal(np.sort(order), np.arange(1600))
@@ -98,7 +101,7 @@ def test_the_product_in_its_own_order(create, dtype, rng):
 
 def test_what_has_no_order_of_its_own(create, device):
     others = create(np.ones((2, 3))), mattypes.create("sellcuda", np.eye(3), device=device)
-    for A in (*others, create(PATTERNS["arrow"]())):
+    for A in others:
         assert A.permutation() is None
         with pytest.raises(RuntimeError, match="no order of its own"):
             A.mult_permuted(np.ones(3))

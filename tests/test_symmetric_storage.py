@@ -88,9 +88,20 @@ def test_only_equal_bits_count(create, pair):
     assert not is_mirrored(create(matrix))
 
 
-def test_an_unsymmetric_pattern(create):
-    assert not is_mirrored(create(np.triu(np.ones((5, 5)))))
-    assert not is_mirrored(create(np.ones((4, 6))))
+def test_it_says_why_not(create):
+    for matrix in (np.triu(np.ones((17, 17))), np.ones((13, 17))):
+        assert "stored, as the matrix is not exactly symmetric" in create(matrix).describe()
+    assert "both triangles stored, as some rows are long" in create(PATTERNS["arrow"]()).describe()
+
+
+def test_an_asymmetry_that_moves_builds_nothing(create):
+    A = create(laplacian(9))
+    layouts = set()
+    for row in range(1, 6):
+        A.set_values([row - 1, row], [row, row + 1], [-1, 7])
+        A.assemble()
+        layouts.add(layout_of(A))
+    assert len(layouts) == 1
 
 
 @pytest.mark.gpu

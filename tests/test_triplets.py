@@ -149,7 +149,7 @@ def test_gpu_arrays_never_visit_the_host(gpu, type_name, monkeypatch):
         (((2, 2), [0], [0], [1, 2]), {}, ValueError, r"shape \(2,\), and the triplets need \(1,\)"),
         (((2, 2), [0], [0], [1]), {"blocks": 2}, ValueError, r"need \(1, 2, 2\)"),
         (((3, 2), [0], [0], np.ones((1, 2, 2))), {}, ValueError, "2 x 2 does not divide the 3 x 2"),
-        (((4, 4), [2], [0], np.ones((1, 2, 2))), {}, IndexError, r"triplet 0, \(2, 0\)"),
+        (((4, 4), [2], [0], np.ones((1, 2, 2))), {}, IndexError, r"\(2, 0\).* 2 x 2 blocks"),
         (((2, 2), [0], [0], [1j]), {"dtype": float}, TypeError, "a value is complex128"),
         (((2, 2), [0], [0]), {"drop_zeros": True}, ValueError, "drop_zeros needs values"),
         ((2, [0], [0], [1]), {}, ValueError, "a shape is two sizes"),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import functools
 import math
 from collections.abc import Callable
@@ -66,6 +67,12 @@ class LongRows:
             return None, lengths
         lengths[rows] = 0
         return cls(backend, pattern, rows), lengths
+
+    def renumbered(self, backend: Backend, numbers: Array) -> LongRows:
+        """The same rows of a square matrix whose rows and columns have these new `numbers`."""
+        other = copy.copy(self)
+        other.rows, other.columns = (backend.keep(numbers[a]) for a in (self.rows, self.columns))
+        return other
 
     def entries(self, offsets: Array) -> Array:
         """Which entries these are, of a pattern with these `offsets`."""

@@ -2,18 +2,12 @@
 
 from __future__ import annotations
 
-import math
 import numbers
 from typing import Any
 
 from ..backend import Array
 from .csr import Pattern, check_index_range
 from .segments import offsets_of, owners, ramps, runs
-
-_SIDES = (8, 7, 6, 5, 4, 3, 2)
-_SAMPLE_ROWS = math.lcm(*_SIDES)
-_SAMPLES = 8
-_FULL_ENOUGH = 0.88
 
 
 def parse_block(given: Any) -> tuple[int, int] | None:
@@ -68,31 +62,3 @@ def refine(xp: Any, blocks: Pattern, block: tuple[int, int]) -> tuple[Pattern, A
     sources = ((block_of_strip * height + owners(xp, strips) % height) * width)[:, None] + across
     shape = blocks.shape[0] * height, blocks.shape[1] * width
     return Pattern(shape, strips * width, columns.ravel()), sources.ravel()
-
-
-def detect(xp: Any, pattern: Pattern) -> tuple[tuple[int, int], float]:
-    """The largest blocks that the entries all but fill, judged on a sample, and how full."""
-    rows, columns = _sample(xp, pattern)
-    if not rows.size:
-        return (1, 1), 1.0
-
-    def fill(height: int, width: int) -> float:
-        blocks = distinct(xp, rows // height * pattern.shape[1] + columns // width)
-        return float(rows.size / (blocks.size * height * width))
-
-    heights, widths = ([side for side in _SIDES if not n % side] for n in pattern.shape)
-    height = next((side for side in heights if fill(side, 1) >= _FULL_ENOUGH), 1)
-    width = next((side for side in widths if fill(height, side) >= _FULL_ENOUGH), 1)
-    return (height, width), fill(height, width)
-
-
-def _sample(xp: Any, pattern: Pattern) -> tuple[Array, Array]:
-    """The entries of a few runs of rows, spread over the matrix, that no block straddles."""
-    count = pattern.shape[0]
-    step = max(count // (_SAMPLES * _SAMPLE_ROWS), 1) * _SAMPLE_ROWS
-    starts = xp.arange(step // _SAMPLE_ROWS // 2 * _SAMPLE_ROWS, count, step, dtype=xp.int32)
-    rows = (starts[:, None] + xp.arange(_SAMPLE_ROWS, dtype=xp.int32)).ravel()
-    rows = rows[rows < count]
-    offsets = offsets_of(xp, pattern.offsets[rows + 1] - pattern.offsets[rows])
-    columns = pattern.columns[ramps(xp, offsets, pattern.offsets[rows])]
-    return rows[owners(xp, offsets)].astype(xp.int64), columns

@@ -11,7 +11,7 @@ import numpy as np
 from ..backend import Array
 from ..backend.cuda import addresses
 from . import blocks
-from .csr import Pattern, check_index_range
+from .csr import Csr, check_index_range
 from .segments import offsets_of, ramps, runs
 
 _LONGEST_RUN = 256  # Of what one thread sums.
@@ -25,52 +25,58 @@ class SumPlan:
     and on both devices. More than 256 are summed in groups, and then the groups.
     """
 
-    def __init__(
-        self,
-        backend: Any,
-        shape: tuple[int, int],
-        rows: Array,
-        columns: Array,
-        block: tuple[int, int],
-    ) -> None:
-        """`shape`, `rows` and `columns` count blocks."""
-        self._backend, self._block, self._shape, xp = backend, block, shape, backend.xp
-        self.count = int(rows.size)
-        check_index_range(self.count, "triplets")
+    def __init__(self, backend: Any, shape: tuple[int, int], block: tuple[int, int]) -> None:
+        """`shape`, and the triplets' rows and columns, count blocks."""
+        self._backend, self._block, self._shape = backend, block, shape
+        self._levels: list[Array] = []
+        self._sources: Array | None = None
+        self._dropped: Array | None = None
+
+    def _sort(self, rows: Array, columns: Array) -> Array:
+        """Order the triplets by their cells, and return each cell once."""
+        backend, xp, shape = self._backend, self._backend.xp, self._shape
+        check_index_range(rows.size, "triplets")
         cells = rows.astype(xp.int64) * shape[1] + columns.astype(xp.int64, copy=False)
         order = xp.argsort(cells, kind="stable")
         cells = cells[order]
         offsets = runs(xp, cells)
-        self._cells: Array = cells[offsets[:-1]]
+        cells = cells[offsets[:-1]]
         self._order = backend.keep(order.astype(xp.int32))
-        self._levels = []
-        while self.count and int((lengths := offsets[1:] - offsets[:-1]).max()) > _LONGEST_RUN:
+        while rows.size and int((lengths := offsets[1:] - offsets[:-1]).max()) > _LONGEST_RUN:
             groups = offsets_of(xp, (lengths - 1) // _LONGEST_RUN + 1)
             starts = ramps(xp, groups, offsets[:-1], _LONGEST_RUN)
             self._levels.append(backend.keep(xp.concatenate([starts, offsets[-1:]])))
             offsets = groups
         self._levels.append(backend.keep(offsets))
-        self._sources: Array | None = None
-        self._dropped: Array | None = None
+        return cells
 
-    def finish(self, values: Array | None, drop_zeros: bool) -> Pattern:
-        """Settle the pattern, less the cells where `values` sum to zero if those are dropped."""
+    def assemble(
+        self,
+        rows: Array,
+        columns: Array,
+        values: Array | None,
+        *,
+        drop_zeros: bool,
+        dtype: np.dtype,
+    ) -> Csr:
+        """Settle the pattern and sum the first values; with none, the matrix holds zeros."""
         backend, xp, size = self._backend, self._backend.xp, math.prod(self._block)
-        cells, self._cells, kept = self._cells, None, None
+        cells, kept = self._sort(rows, columns), None
+        check_index_range(cells.size * size, "entries")
+        sums = xp.zeros(cells.size * size, dtype) if values is None else self._sum(values)
         if drop_zeros:
             is_kept = xp.zeros(cells.size, bool)
-            is_kept[xp.flatnonzero(self._sum(values) != 0) // size] = True
+            is_kept[xp.flatnonzero(sums != 0) // size] = True
             kept = xp.flatnonzero(is_kept).astype(xp.int32)
             self._dropped = backend.keep(xp.flatnonzero(~is_kept).astype(xp.int32))
             cells = cells[kept]
         pattern, sources = blocks.from_cells(xp, self._shape, cells), kept
         if size > 1:
-            check_index_range((self._levels[-1].size - 1) * size, "entries")
             pattern, sources = blocks.refine(xp, pattern, self._block)
             if kept is not None:
                 sources = kept[sources // size] * size + sources % size
         self._sources = None if sources is None else backend.keep(sources)
-        return pattern
+        return Csr(pattern, sums if sources is None else sums[sources])
 
     def entries(self, values: Array) -> Array:
         """The value of each entry, from those of the triplets."""

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
-from ..backend import Array
-from .csr import Pattern
+from ..backend import Array, Backend
+from .csr import Csr, Pattern
 from .transpose import transpose
 
 
@@ -25,3 +26,50 @@ def mirror_entries(xp: Any, pattern: Pattern) -> Array | None:
     if any(first_difference(xp, *pair) is not None for pair in pairs):
         return None
     return origin.astype(xp.int32)
+
+
+class Symmetry:
+    """Whether a matrix is symmetric: asked as its layout is built, then watched as values change.
+
+    The map of mirrored entries takes a sort and 4 bytes an entry, so it is kept only once new
+    values have needed it. Until then, two entries that still differ can answer for all.
+    """
+
+    def __init__(self, backend: Backend, matrix: Csr) -> None:
+        self._backend = backend
+        self._unasked: Csr | None = matrix
+        self._map: Array | None = None
+        self._unequal: list[int] = []
+        self._relied_on = False
+
+    def mirror(self) -> Array | None:
+        """The map, if the matrix is symmetric."""
+        if (matrix := self._unasked) is not None:
+            self._unasked, self._map = None, mirror_entries(self._backend.xp, matrix.pattern)
+            if self._map is not None:
+                self._compare(matrix.values)
+        return None if self._unequal else self._map
+
+    def settle(self, relied_on: bool, *, keep_map: bool) -> None:
+        """The layout is built: let go of the arrays that were on loan."""
+        self._unasked, self._relied_on = None, relied_on
+        needed = keep_map and (relied_on or self._unequal)
+        self._map = self._backend.keep(self._map) if needed else None
+
+    def changes(self, values: Array, pattern: Callable[[], Pattern]) -> bool:
+        """Whether `values` lose a symmetry that is relied on, or gain one that was asked for."""
+        xp = self._backend.xp
+        if not self._relied_on:
+            pair = [values[entry : entry + 1] for entry in self._unequal]
+            if not pair or first_difference(xp, *pair) is not None:
+                return False
+        if self._map is None:
+            self._map = self._backend.keep(mirror_entries(xp, pattern()))
+        return self._compare(values) != self._relied_on
+
+    def _compare(self, values: Array) -> bool:
+        assert self._map is not None
+        entry = first_difference(self._backend.xp, values[self._map], values)
+        if entry is not None:
+            self._unequal = [entry, int(self._map[entry])]
+        return entry is None

@@ -59,13 +59,15 @@ def check_indices(rows: Array, columns: Array) -> None:
 
 
 def check_inside(
-    xp: Any, shape: tuple[int, int], rows: Array, columns: Array, values: Array | None
+    xp: Any, shape: tuple[int, int], triplets: Sequence[Array], unit: str = "matrix"
 ) -> None:
+    """`triplets` are the rows, the columns, and the values or None."""
+    rows, columns, _ = triplets
     is_outside = (rows < 0) | (rows >= shape[0]) | (columns < 0) | (columns >= shape[1])
     if (outside := xp.flatnonzero(is_outside)).size:
         k = int(outside[0])
-        listed = ", ".join(str(part[k]) for part in (rows, columns, values) if part is not None)
-        raise IndexError(f"triplet {k}, ({listed}), is outside the {shape[0]} x {shape[1]} matrix")
+        listed = ", ".join(str(part[k]) for part in triplets if part is not None)
+        raise IndexError(f"triplet {k}, ({listed}), is outside the {shape[0]} x {shape[1]} {unit}")
 
 
 def cells_of(shape: tuple[int, int], rows: np.ndarray, columns: np.ndarray) -> np.ndarray:

@@ -42,10 +42,8 @@ class Block:
             scalar_type(values.dtype)
             check_index_range(max(*shape, columns.size), "rows, columns or entries on one rank")
             indices = (array.astype(np.int32, copy=False) for array in (offsets, columns))
-            self.offload.recipe = dataclasses.replace(
-                self._recipe, block=self._block(handle, shape)
-            )
-            self.offload.upload_borrowed(Csr(Pattern(shape, *indices), values))
+            recipe = dataclasses.replace(self._recipe, block=self._block(handle, shape))
+            self.offload.upload_borrowed(Csr(Pattern(shape, *indices), values), recipe)
         return self.offload
 
     def _block(self, handle: int, shape: tuple[int, int]) -> tuple[int, int] | None:

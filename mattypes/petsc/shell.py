@@ -23,19 +23,23 @@ def wrap(matrix: Matrix, comm: Any = None) -> PETSc.Mat:
         petsc_type = np.dtype(PETSc.ScalarType)
         raise TypeError(f"the matrix holds {matrix.dtype}, and this PETSc {petsc_type}")
     shell = PETSc.Mat().create(PETSc.COMM_SELF if comm is None else comm)
-    shapes = [matrix.shape]
+    parts = [(matrix.shape, matrix._block)]
     if shell.comm.size > 1:
-        shapes = shell.comm.tompi4py().allgather(matrix.shape)
+        parts = shell.comm.tompi4py().allgather(parts[0])
+    shapes, blocks = [shape for shape, _ in parts], {block for _, block in parts}
     widths = sorted({width for _, width in shapes})
     if len(widths) > 1:
         raise ValueError(f"every rank's rows need all the columns, but their counts are {widths}")
     rows, columns = matrix.shape
     square = sum(height for height, _ in shapes) == columns
-    return _fill(shell, ((rows, None), (rows if square else None, columns)), matrix)
+    tall, wide = (blocks.pop() if len(blocks) == 1 else None) or (1, 1)
+    if square and any(height % wide for height, _ in shapes):
+        wide = 1
+    return _fill(shell, ((rows, None), (rows if square else None, columns)), (tall, wide), matrix)
 
 
-def _fill(shell: PETSc.Mat, sizes: Any, matrix: Matrix) -> PETSc.Mat:
-    shell.setSizes(sizes)
+def _fill(shell: PETSc.Mat, sizes: Any, block: Any, matrix: Matrix) -> PETSc.Mat:
+    shell.setSizes(sizes, block)
     shell.setType("python")
     shell.setPythonContext(Shell(matrix._recipe.layout_type, matrix))
     shell.setUp()
@@ -164,7 +168,7 @@ class Shell:
         copy = self.matrix.duplicate()
         if option != PETSc.Mat.DuplicateOption.COPY_VALUES:
             copy.zero_entries()
-        return _fill(PETSc.Mat().create(shell.comm), shell.getSizes(), copy)
+        return _fill(PETSc.Mat().create(shell.comm), shell.getSizes(), shell.getBlockSizes(), copy)
 
     def view(self, shell: PETSc.Mat, viewer: PETSc.Viewer) -> None:
         if viewer.getType() != "ascii":
@@ -221,4 +225,6 @@ class Shell:
         return rows.indptr.astype(PETSc.IntType), rows.indices.astype(PETSc.IntType), rows.data
 
     def _as_aij(self, shell: PETSc.Mat) -> PETSc.Mat:
-        return PETSc.Mat().createAIJ(shell.getSizes(), csr=self._csr_arrays(), comm=shell.comm)
+        return PETSc.Mat().createAIJ(
+            shell.getSizes(), shell.getBlockSizes(), csr=self._csr_arrays(), comm=shell.comm
+        )

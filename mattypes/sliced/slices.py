@@ -56,22 +56,33 @@ class Slices:
         anchors = self._first_slots(cut.widths.size) if self.tuning.compress else None
         self.columns = indices.compress(backend, in_lines(pattern.columns), cut.widths, anchors)
         self.places: indices.Indices | None = None
-        if self._may_gain_by_symmetry(source) and (mirror_of := mirror()) is not None:
-            starts, positions = self._upper_triangle(pattern, mirror_of)
-            places = indices.compress(backend, in_lines(positions), cut.widths, starts[:-1])
-            forced = source.settings["symmetric_storage"] and not places.columns.size
-            if forced or places.mostly_shared(self.size):
-                places.slices[:, 0] = starts[:-1]
-                self.places, self.size = places, int(starts[-1])
+        self._symmetry_forced = forced = source.settings["symmetric_storage"]
+        self._obstacle = self._obstacle_to_symmetry()
+        if self._obstacle or not (self._gains_by_symmetry(source) if forced is None else forced):
+            return
+        if (mirror_of := mirror()) is None:
+            self._obstacle = "the matrix is not exactly symmetric"
+            return
+        starts, positions = self._upper_triangle(pattern, mirror_of)
+        places = indices.compress(backend, in_lines(positions), cut.widths, starts[:-1])
+        if places.columns.size:
+            self._obstacle = "mirrored values lie too far apart"
+        elif forced or places.mostly_shared(self.size):
+            places.slices[:, 0] = starts[:-1]
+            self.places, self.size = places, int(starts[-1])
 
-    def _may_gain_by_symmetry(self, source: Source) -> bool:
+    def _obstacle_to_symmetry(self) -> str | None:
+        obstacles = {
+            "the blocks are not square": self.block[0] != self.block[1],
+            "some rows are long": self.long,
+            "not all columns are in 16 bits": self.columns.columns.size,
+            "there are no entries": not self._entries,
+        }
+        return next((obstacle for obstacle, holds in obstacles.items() if holds), None)
+
+    def _gains_by_symmetry(self, source: Source) -> bool:
         """Mirrored values come from the cache, which pays only if their reads are coalesced and
         their places cost nothing: on a structured grid too large for the cache to hold anyway."""
-        possible = self.block[0] == self.block[1] and self.columns.codes.size
-        if not possible or self.long or self.columns.columns.size:
-            return False
-        if source.settings["symmetric_storage"] is not None:
-            return bool(source.settings["symmetric_storage"])
         value_bytes = self.size * self.block[0] ** 2 * source.dtype.itemsize
         large = source.backend.name == "cuda" and 2 * value_bytes > source.backend.cache_bytes
         return large and self.columns.mostly_shared(self.size)
@@ -152,4 +163,6 @@ class Slices:
             parts.append(f"padding {self._listed / self._entries - 1:.1%}")
         if self.places:
             parts.append("symmetric storage")
+        elif self._symmetry_forced:
+            parts.append(f"both triangles stored, as {self._obstacle}")
         return ", ".join(parts)

@@ -66,7 +66,7 @@ class Automatic(Layout):
 def _source_for(kind: type[Layout], source: Source, offer: Proposal) -> Source:
     """The type gets what it asked for, and those of our options that it has too."""
     settings = {option.name: source.settings.get(option.name) for option in kind.options}
-    return dataclasses.replace(source, settings=settings | dict(offer.settings), block=offer.block)
+    return dataclasses.replace(source, settings=settings | dict(offer.settings))
 
 
 def _fastest(source: Source, offers: dict[type[Layout], Proposal]) -> tuple[Layout, str]:

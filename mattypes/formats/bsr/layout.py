@@ -12,8 +12,7 @@ from ...ops import blocks
 from ...ops.csr import Pattern
 from ...ops.segments import owners
 from ...ops.symmetry import mirror_entries
-
-_LARGEST_SIDE = 12  # A thread holds a block in its registers.
+from . import detection
 
 
 class BlockRows(Layout):
@@ -26,8 +25,13 @@ class BlockRows(Layout):
         backend, pattern = source.backend, source.pattern
         xp = backend.xp
         self._given = source.block
-        tall, wide = block = _tile(source.block or blocks.detect(xp, pattern)[0])
+        block = _block_of(source, None)
         coarse, block_of = blocks.coarsen(xp, pattern, block)
+        stored = coarse.entries * block[0] * block[1]
+        if not source.block and pattern.entries < 0.9 * detection.FULL_ENOUGH * stored:
+            block = 1, 1  # The sample was not like the rest.
+            coarse, block_of = blocks.coarsen(xp, pattern, block)
+        tall, wide = block
 
         def mirror() -> Array | None:
             return None if source.mirror() is None else mirror_entries(xp, coarse)
@@ -58,13 +62,12 @@ class BlockRows(Layout):
 
     @classmethod
     def propose(cls, source: Source) -> Proposal | None:
-        (tall, wide), fill = blocks.detect(source.backend.xp, source.pattern)
-        if tall * wide == 1:
+        sample = detection.Sample(source.backend.xp, source.pattern)
+        tall, wide = block = _block_of(source, sample)
+        if block == (1, 1) or (fill := sample.fill(block)) < detection.FULL_ENOUGH:
             return None
-        cost = (source.dtype.itemsize + 2.5 / (tall * wide)) / fill
-        return Proposal(
-            cost, f"entries fill {fill:.0%} of {tall} x {wide} blocks", {}, (tall, wide)
-        )
+        cost = detection.bytes_per_entry(block, fill, source.dtype.itemsize)
+        return Proposal(cost, f"the entries all but fill {tall} x {wide} blocks")
 
     def positions(self) -> Array:
         return self._positions
@@ -105,7 +108,8 @@ class BlockRows(Layout):
         return f"{tall} x {wide} blocks ({origin}), {self._fill:.0%} full, {self.slices.describe()}"
 
 
-def _tile(block: tuple[int, int]) -> tuple[int, int]:
-    """The block, or where it is too large for a thread, the largest tile that divides it."""
-    tall, wide = (max(d for d in range(1, _LARGEST_SIDE + 1) if not side % d) for side in block)
-    return tall, wide
+def _block_of(source: Source, sample: detection.Sample | None) -> tuple[int, int]:
+    if source.block:
+        return detection.tile(source.block)
+    sample = sample or detection.Sample(source.backend.xp, source.pattern)
+    return sample.best_block(source.dtype.itemsize)

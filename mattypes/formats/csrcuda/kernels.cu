@@ -6,7 +6,6 @@
 #include "scalar.cuh"
 
 constexpr int NO_COLUMN = 0x7fffffff;
-constexpr int DEPTH = 8;
 
 extern "C" __global__ void __launch_bounds__(256, sizeof(Scalar) > 8 ? 3 : 4)
     multiply_tiles(int tile_count, const int* __restrict__ first_rows,

@@ -81,7 +81,7 @@ class BalancedRows(Layout):
 
     def cuda_product(self, backend: CudaBackend, values: Array) -> Product:
         source = Path(__file__).with_name("kernels.cu")
-        launch = backend.kernel(source, "multiply_tiles", "iPPPPdPdPP", values.dtype)
+        launch = backend.kernel(source, "multiply_tiles", "iPPPPdPdPP", values.dtype, DEPTH=_DEPTH)
         arrays = addresses(self._first_rows, self._columns, values, self._carries)
         blocks = math.ceil(self._tiles * _LANES / _THREADS)
         carries = self._heirs, self._first_carries, self._carries

@@ -6,7 +6,6 @@
 #include "scalar.cuh"
 
 constexpr int ENDS_ROW = 0x8000;
-constexpr int THREADS = 512;
 constexpr int IN_FLIGHT = sizeof(Scalar) > 8 ? 6 : 12;
 
 // A packet's own numbering of columns: 0 is a zero, then come its rows' columns, then its halo.

@@ -52,9 +52,9 @@ class Packets(Layout):
         work = xp.maximum(lengths, 1)  # An empty row gets a blank, to mark its end.
 
         deal = dealing.deal(xp, self._packets(source, work), work, THREADS)
-        self._order, self._first_slots, self._counts, self._warp_starts, self._first_positions = (
-            backend.keep(array) for array in vars(deal).values()
-        )
+        self._order, self._first_slots = backend.keep(deal.order), backend.keep(deal.first_slots)
+        self._counts, self._warp_starts = backend.keep(deal.counts), backend.keep(deal.warp_starts)
+        self._first_positions = backend.keep(deal.first_positions)
         self._listed = self.size = int(deal.warp_starts[-1])
         if self._long:
             self._long.start = self._listed
@@ -142,18 +142,29 @@ class Packets(Layout):
         return Pattern(self._shape, self._offsets, columns)
 
     def cuda_product(self, backend: Any, values: Array) -> Product:
-        product = self._product(values, self._order, self._halo)
-        if not self._long:
-            return product
-        return self._long.after(product, backend, values, None, long_rows.macros())
+        return self._with_long_rows(
+            self._product(values, self._order, self._halo), self._long, values
+        )
 
     host_product = cuda_product
 
     def own_order(self, values: Array) -> tuple[Array, Product] | None:
-        if self._long or not self._square:
+        if not self._square:
             return None
-        self._halo_slots = self._backend.keep(self._slots()[self._halo])
-        return self._order, self._product(values, None, self._halo_slots)
+        slots = self._slots()
+        self._halo_slots = self._backend.keep(slots[self._halo])
+        self._long_slots = self._long and self._long.renumbered(self._backend, slots)
+        product = self._product(values, None, self._halo_slots)
+        return self._order, self._with_long_rows(product, self._long_slots, values)
+
+    def _with_long_rows(
+        self, product: Product, long: long_rows.LongRows | None, values: Array
+    ) -> Product:
+        return (
+            long.after(product, self._backend, values, None, long_rows.macros())
+            if long
+            else product
+        )
 
     def _product(self, values: Array, order: Array | None, halo: Array) -> Product:
         """With no `order`, x and y are in the order of the slots, and `halo` names slots."""
@@ -167,15 +178,16 @@ class Packets(Layout):
             return functools.partial(kernel, THREADS, self._square, *arrays)
         wanted = 1 << max(self._most_numbers - 1, 2047).bit_length()
         held = min(wanted, _SHARED_BYTES // values.itemsize)
-        shape = {"HELD": held, "ALL_HELD": self._most_numbers <= held}
+        shape = {"THREADS": THREADS, "HELD": held, "ALL_HELD": self._most_numbers <= held}
         source, signature = Path(__file__).with_name("kernels.cu"), "i" + "P" * 8 + "dPdPP"
         launch = self._backend.kernel(source, "multiply_packets", signature, values.dtype, **shape)
         packets = self._first_slots.size - 1
         return functools.partial(launch, packets, THREADS, self._square, *addresses(*arrays))
 
     def describe(self) -> str:
+        count = self._first_slots.size - 1
         parts = [
-            f"{self._first_slots.size - 1} packets by {self._method}",
+            "one packet" if count == 1 else f"{count} packets by {self._method}",
             f"remainder {self._remainder:.1%}",
             f"at most {self._most_numbers - 1} columns in a packet",
         ]
