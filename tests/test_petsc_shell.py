@@ -22,10 +22,10 @@ from reference import PATTERNS, laplacian, with_values
 
 
 def failure_of(call):
-    """Older petsc4py raises a shell's exception itself, and newer gives it as the cause."""
+    """Older petsc4py raises a shell's exception itself, and newer an error that quotes it."""
     with pytest.raises(RuntimeError) as caught:
         call()
-    return str(caught.value.__cause__ or caught.value)
+    return str(caught.value)
 
 
 def shell_of(rows):

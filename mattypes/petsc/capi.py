@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import functools
 import itertools
 import traceback
 from collections.abc import Callable, Iterator
@@ -277,6 +278,23 @@ def callback(signature: str, function: Callable[..., None]) -> int:
     pointer = ctypes.CFUNCTYPE(c_int, *SIGNATURES[signature])(guarded)
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(pointer))  # PETSc holds it to the very end.
     return ctypes.cast(pointer, c_void_p).value or 0
+
+
+def explained(method: Callable[..., Any]) -> Callable[..., Any]:
+    """Put the exceptions of a shell's `method` into PETSc's own report too. petsc4py gives them as
+    the cause of its error, but now and then loses one on the way."""
+
+    @functools.wraps(method)
+    def explain(*arguments: Any, **keywords: Any) -> Any:
+        try:
+            return method(*arguments, **keywords)
+        except PETSc.Error:
+            raise
+        except Exception as error:
+            _report(error)
+            raise
+
+    return explain
 
 
 def native(signature: str, address: int | None) -> Callable[..., None]:

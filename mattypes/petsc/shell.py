@@ -78,6 +78,7 @@ class Shell:
             raise RuntimeError("the shell has no matrix yet: call setUp() first")
         return self._matrix
 
+    @capi.explained
     def setUp(self, shell: PETSc.Mat) -> None:
         if self._matrix is None:
             prefix = shell.getOptionsPrefix()
@@ -104,6 +105,7 @@ class Shell:
         if self._handle:
             capi.advance_state(self._handle)
 
+    @capi.explained
     def assemblyEnd(self, shell: PETSc.Mat, kind: int = PETSc.Mat.AssemblyType.FINAL) -> None:
         if kind != PETSc.Mat.AssemblyType.FINAL:
             return
@@ -131,6 +133,7 @@ class Shell:
     def multTransposeAdd(self, shell: PETSc.Mat, x: PETSc.Vec, z: PETSc.Vec, y: PETSc.Vec) -> None:
         self._multiply(shell, x, z, y, transposed=True)
 
+    @capi.explained
     def _multiply(
         self, shell: PETSc.Mat, x: PETSc.Vec, z: PETSc.Vec | None, y: PETSc.Vec, transposed: bool
     ) -> None:
@@ -153,6 +156,7 @@ class Shell:
             raise RuntimeError("the rows have changed: call the shell's assemble() on every rank")
         return self._split, context
 
+    @capi.explained
     def getDiagonal(self, shell: PETSc.Mat, result: PETSc.Vec) -> None:
         if self._handle:
             diagonal = self.matrix.diagonal()
@@ -161,15 +165,18 @@ class Shell:
         else:
             self._current_split()[0].getDiagonal(result)
 
+    @capi.explained
     def norm(self, shell: PETSc.Mat, kind: int) -> float:
         return float(self._as_aij(shell).norm(kind))
 
+    @capi.explained
     def duplicate(self, shell: PETSc.Mat, option: int) -> PETSc.Mat:
         copy = self.matrix.duplicate()
         if option != PETSc.Mat.DuplicateOption.COPY_VALUES:
             copy.zero_entries()
         return _fill(PETSc.Mat().create(shell.comm), shell.getSizes(), shell.getBlockSizes(), copy)
 
+    @capi.explained
     def view(self, shell: PETSc.Mat, viewer: PETSc.Viewer) -> None:
         if viewer.getType() != "ascii":
             self._as_aij(shell).view(viewer)
@@ -185,23 +192,28 @@ class Shell:
         split, context = self._current_split()
         return context.stats(split)
 
+    @capi.explained
     def scale(self, shell: PETSc.Mat, factor: complex) -> None:
         self.matrix.scale(factor)
         self.assemblyEnd(shell)
 
+    @capi.explained
     def zeroEntries(self, shell: PETSc.Mat) -> None:
         self.matrix.assemble()
         self.matrix.zero_entries()
         self.assemblyEnd(shell)
 
+    @capi.explained
     def shift(self, shell: PETSc.Mat, amount: complex) -> None:
         with self._edited_as_aij(shell) as copy:
             copy.shift(amount)
 
+    @capi.explained
     def diagonalScale(self, shell: PETSc.Mat, left: PETSc.Vec, right: PETSc.Vec) -> None:
         with self._edited_as_aij(shell) as copy:
             copy.diagonalScale(left or None, right or None)
 
+    @capi.explained
     def zeroRows(
         self, shell: PETSc.Mat, rows: np.ndarray, diagonal: complex, x: PETSc.Vec, b: PETSc.Vec
     ) -> None:
