@@ -24,7 +24,7 @@ def fill(A, matrix):
     return A
 
 
-def mat(matrix, type_name="aij", block_size=1, prefix=None):
+def mat(matrix, type_name="aij", block_size=None, prefix=None):
     """Made as a script would: with a type, no preallocation, and values set."""
     matrix = sp.csr_array(matrix)
     A = PETSc.Mat().create()
