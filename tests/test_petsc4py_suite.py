@@ -5,6 +5,7 @@ Set PETSC4PY_SOURCE to the unpacked source package of the petsc4py that is insta
 
 import os
 import re
+import shutil
 from pathlib import Path
 
 import pytest
@@ -57,6 +58,8 @@ def test_its_tests(name, type_name, device):
 
 
 @pytest.mark.parametrize("demo", DEMOS)
-def test_its_demos(demo, type_name, device):
-    products, _ = run(SOURCE / "demo" / demo, type_name=type_name, device=device)
+def test_its_demos(demo, type_name, device, tmp_path):
+    script = SOURCE / "demo" / demo
+    folder = shutil.copytree(script.parent, tmp_path / "demo")  # Some write files where they run.
+    products, _ = run(folder / script.name, type_name=type_name, device=device)
     assert products
