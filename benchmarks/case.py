@@ -64,7 +64,7 @@ class Case:
         """Convert a copy of the AIJ matrix through these types, and multiply on CUDA vectors."""
         synchronize = cupy.cuda.runtime.deviceSynchronize
         x, y = self.vectors("cuda")
-        A, times = PETSc.Mat(), []
+        A, times, held = PETSc.Mat(), [], []
 
         def first_product() -> None:
             for name in conversions:
@@ -76,12 +76,15 @@ class Case:
             A = self.aij.duplicate(copy=True)
             free = cupy.cuda.runtime.memGetInfo()[0]
             times.append(measure.once(first_product, synchronize))
-            held = free - cupy.cuda.runtime.memGetInfo()[0]
+            held.append(free - cupy.cuda.runtime.memGetInfo()[0])
         product = measure.median(lambda: A.mult(x, y), synchronize, batch=self.batch, rounds=9)
         measure.check(A.getType(), y.array_r, self.expected)
         context = named.context_of(A)
         return OnGpu(
-            product, statistics.median(times), held, context.describe(A) if context else ""
+            product,
+            statistics.median(times),
+            statistics.median_low(held),
+            context.describe(A) if context else "",
         )
 
     def direct_peers(self, cupy: Any, block: int = 1) -> dict[str, float]:

@@ -17,6 +17,7 @@ _synchronize = cupy.cuda.runtime.deviceSynchronize
 
 
 def packets(meshes: Sequence[problems.Problem] = problems.LARGE_SUITE[4:6]) -> None:
+    _in_packets(problems.SMALL.matrix(cupy), "grow")  # This compiles what set-up needs.
     lines = []
     for problem in meshes:
         matrix = problem.matrix(cupy)
@@ -29,7 +30,7 @@ def packets(meshes: Sequence[problems.Problem] = problems.LARGE_SUITE[4:6]) -> N
 
 def _in_packets(matrix: problems.Matrix, partition: str) -> list[str]:
     A = mattypes.create("pkt", matrix, partition=partition)
-    figures = [f"{measure.once(A.describe, _synchronize):.1f}"]
+    figures = [f"{measure.once(A.describe, _synchronize):.2f}"]
     x = np.random.default_rng(0).standard_normal(matrix.shape[1])
     expected, y = matrix @ x, cupy.empty(x.size)
     for order, multiply in ((A.permutation(), A.mult_permuted), (slice(None), A.mult)):

@@ -12,6 +12,7 @@ from . import measure, problems
 from .case import Case, OnGpu
 
 _TYPES = ("sellcuda", "bsr", "pkt", "csrcuda", "autocuda")
+_COSTED = ("sellcuda", "bsr")
 
 
 @dataclass
@@ -38,7 +39,7 @@ def _measure(problem: problems.Problem) -> Row:
     cupy.get_default_memory_pool().free_all_blocks()
     names = [name for name in _TYPES if name != "bsr" or problem.block > 1]
     ours = [
-        {name: each.on_gpu(cupy, name, set_ups=3 if name == "sellcuda" else 1) for name in chosen}
+        {name: each.on_gpu(cupy, name, set_ups=3 if name in _COSTED else 1) for name in chosen}
         for each, chosen in (
             (case, [name for name in names if name not in ("pkt", "csrcuda")]),
             (case.made_nonsymmetric(), names),
@@ -99,7 +100,7 @@ def _print_costs(rows: list[Row], bandwidth: float) -> None:
     lines = []
     for row in rows:
         entries, vector_bytes, csr_bytes = row.case_bytes
-        for name in ("sellcuda", "bsr")[: 1 + (row.problem.block > 1)]:
+        for name in _COSTED[: 1 + (row.problem.block > 1)]:
             both = row.nonsymmetric[name], row.symmetric[name]
             figures = (
                 [f"{o.bytes_per_entry:.1f}" for o in both],
