@@ -9,8 +9,8 @@ from llvmlite import ir
 from numba.core import cgutils
 from numba.extending import intrinsic, register_jitable
 
-helper = register_jitable(forceinline=True)
-"""Lets kernels call a function."""
+helper = register_jitable(forceinline=True, _nrt=False)
+"""Lets kernels call a function. It may not allocate, which spares it counting references."""
 
 
 @intrinsic
