@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -43,7 +43,6 @@ class Proposal:
     cost: float
     """The lowest wins. As a rule it is the bytes that a product would read for each entry."""
     reason: str
-    settings: Mapping[str, Any] = field(default_factory=dict)
 
 
 class Layout(ABC):

@@ -32,7 +32,6 @@ class _Content:
     """What a matrix and its transposed views share."""
 
     offload: Offload
-    shape: tuple[int, int]
     dtype: np.dtype
     assembled: bool
     edits: list[triplets.Triplets] = field(default_factory=list)
@@ -48,12 +47,12 @@ def from_csr(recipe: Recipe, source: Csr, *, assembled: bool = True) -> Matrix:
     """A matrix that takes over the arrays of `source`."""
     offload = Offload(recipe)
     offload.write_host(source)
-    return Matrix(_Content(offload, source.pattern.shape, source.values.dtype, assembled))
+    return Matrix(_Content(offload, source.values.dtype, assembled))
 
 
 def on_device(offload: Offload, dtype: np.dtype) -> Matrix:
     """The matrix that `offload` has made on its device."""
-    return Matrix(_Content(offload, offload.shape, dtype, assembled=True))
+    return Matrix(_Content(offload, dtype, assembled=True))
 
 
 def make_recipe(
@@ -85,7 +84,7 @@ class Matrix:
 
     @property
     def shape(self) -> tuple[int, int]:
-        rows, columns = self._content.shape
+        rows, columns = self._content.offload.shape
         return (columns, rows) if self._transposed else (rows, columns)
 
     @property
@@ -120,7 +119,7 @@ class Matrix:
         if self._transposed:
             rows, columns = columns, rows
         if values.size:
-            cells = triplets.cells_of(content.shape, rows, columns)
+            cells = triplets.cells_of(content.offload.shape, rows, columns)
             content.edits.append(triplets.Triplets(cells, values.copy(), add))
         content.assembled = False
 
@@ -193,7 +192,7 @@ class Matrix:
     def duplicate(self) -> Matrix:
         """An independent copy, of the same type and options."""
         self._assembled("duplicate")
-        return self._copy(self._recipe.transposed() if self._transposed else self._recipe)
+        return self._copy(self._recipe)
 
     def transpose(self) -> Matrix:
         """The transpose as an independent matrix, where `T` is a view."""
@@ -210,7 +209,7 @@ class Matrix:
         """An independent copy on the same device, as `type` with `options`."""
         backend = self._assembled("convert").recipe.backend
         return self._copy(
-            make_recipe(type, {"block_size": self._block} | options, backend, self.shape)
+            make_recipe(type, {"block_size": self._recipe.block} | options, backend, self.shape)
         )
 
     def _copy(self, recipe: Recipe) -> Matrix:
@@ -283,11 +282,9 @@ class Matrix:
 
     @property
     def _recipe(self) -> Recipe:
-        return self._content.offload.recipe
-
-    @property
-    def _block(self) -> tuple[int, int] | None:
-        return (self._recipe.transposed() if self._transposed else self._recipe).block
+        """The recipe of the matrix as this view shows it."""
+        recipe = self._content.offload.recipe
+        return recipe.transposed() if self._transposed else recipe
 
     def _stats(self) -> dict[str, Any]:
         return self._content.offload.stats()

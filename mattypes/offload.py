@@ -127,11 +127,8 @@ class Offload:
         with self._lock:
             if self._mask is Mask.CPU:
                 self._values = edit(self._values)
-                return
-            device = self.read_device()
-            with self.recipe.backend.set_up():
-                device.put_values(edit(device.get_values()))
-            self._mask = Mask.GPU
+            else:
+                self.write_device_values(lambda: edit(self.read_device().get_values()))
 
     def mark_borrowed_changed(self) -> None:
         """The host copy is another library's, and that has changed it."""

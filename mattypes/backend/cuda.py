@@ -23,6 +23,7 @@ from . import launcher, nvcc
 from .base import Array, Backend, Operand, Product
 from .staging import Staging
 
+WARP = 32
 _LIBRARY = "libcuda.so.1"
 _OUT_OF_MEMORY = 2  # cudaErrorMemoryAllocation
 # Allocating and freeing wait for the GPU, and would be most of a small matrix's set-up.

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..backend import Array, Backend, Product
-from ..backend.cuda import CudaBackend, addresses
+from ..backend.cuda import WARP, CudaBackend, addresses
 from ..ops.csr import Pattern
 from ..ops.segments import offsets_of, ramps
 
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from ..backend.host import HostBackend
 
 _PIECE = 1024
-_BLOCK, _WARPS_IN_BLOCK = 256, 8
+_BLOCK = 256
 _SOURCE = Path(__file__).with_name("kernels.cu")
 
 Adder = Callable[[float, Array, Array], None]
@@ -108,7 +108,7 @@ class LongRows:
         self._sums.append(sums)
         launch = backend.kernel(_SOURCE, "sum_pieces", "iiPPPPPP", values.dtype, **shape)
         arrays = addresses(self._pieces, self.columns, values, is_entry, sums)
-        blocks = math.ceil(count / _WARPS_IN_BLOCK)
+        blocks = math.ceil(count * WARP / _BLOCK)
         sum_pieces = functools.partial(launch, blocks, _BLOCK, count, self.start, *arrays)
         add_pieces = cuda_adder(backend, self.rows, self._first_pieces, sums, shape)
 

@@ -55,7 +55,7 @@ def refine(xp: Any, blocks: Pattern, block: tuple[int, int]) -> tuple[Pattern, A
     height, width = block
     check_index_range(blocks.entries * height * width, "entries")
     # A strip is one row of one block.
-    strips = offsets_of(xp, xp.repeat(blocks.offsets[1:] - blocks.offsets[:-1], height))
+    strips = offsets_of(xp, xp.repeat(blocks.lengths(), height))
     block_of_strip = ramps(xp, strips, xp.repeat(blocks.offsets[:-1], height))
     across = xp.arange(width, dtype=xp.int32)
     columns = (blocks.columns[block_of_strip] * width)[:, None] + across

@@ -23,7 +23,7 @@ def wrap(matrix: Matrix, comm: Any = None) -> PETSc.Mat:
         petsc_type = np.dtype(PETSc.ScalarType)
         raise TypeError(f"the matrix holds {matrix.dtype}, and this PETSc {petsc_type}")
     shell = PETSc.Mat().create(PETSc.COMM_SELF if comm is None else comm)
-    parts = [(matrix.shape, matrix._block)]
+    parts = [(matrix.shape, matrix._recipe.block)]
     if shell.comm.size > 1:
         parts = shell.comm.tompi4py().allgather(parts[0])
     shapes, blocks = [shape for shape, _ in parts], {block for _, block in parts}
@@ -115,7 +115,7 @@ class Shell:
                 self._split = self._as_aij(shell)
                 context = aij.Context(self._layout_type, operations.PARALLEL)
                 context.counters = self.matrix._assembled("assemble").counters
-                context.use(self.matrix._recipe)
+                context.use(self.matrix._content.offload.recipe)
                 named.adopt(self._split, context)
             else:
                 self._split.setPreallocationCSR(self._csr_arrays())

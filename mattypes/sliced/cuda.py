@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ..backend import Array, Product
-from ..backend.cuda import CudaBackend, addresses
-from .tuning import WARP
+from ..backend.cuda import WARP, CudaBackend, addresses
 
 if TYPE_CHECKING:
     from .slices import Slices

@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from ..backend import Backend
+from ..backend.cuda import WARP
 from ..layout import Source
 from ..ops.csr import INDEX_LIMIT, Pattern
 from ..options import Option
 
-WARP = 32
 _HOST_HEIGHT = 8
 _USUAL_TEAM, _LARGEST_TEAM = 256, 1024
 _POSITIVE = range(1, INDEX_LIMIT + 1)

@@ -5,11 +5,12 @@ from __future__ import annotations
 import dataclasses
 import statistics
 import time
+from collections.abc import Iterable
 from typing import Any
 
 from ... import registry, sliced
 from ...backend import Array, Product
-from ...layout import Layout, Proposal, Source, bind
+from ...layout import Layout, Source, bind
 from ...ops.csr import Pattern
 from ...options import Option
 
@@ -32,15 +33,13 @@ class Automatic(Layout):
 
     def __init__(self, source: Source) -> None:
         candidates = (kind for _, kind in sorted(registry.types().items()))
-        asked = {
-            kind: kind.propose(_source_for(kind, source, Proposal(0, ""))) for kind in candidates
-        }
+        asked = {kind: kind.propose(_source_for(kind, source)) for kind in candidates}
         offers = {kind: offer for kind, offer in asked.items() if offer}
         if source.settings["timing"]:
             self.chosen, self._reason = _fastest(source, offers)
         else:
             kind = min(offers, key=lambda kind: offers[kind].cost)
-            self.chosen = kind(_source_for(kind, source, offers[kind]))
+            self.chosen = kind(_source_for(kind, source))
             self._reason = offers[kind].reason
         self.size, self.index_bytes = self.chosen.size, self.chosen.index_bytes
         self.mirrored = self.chosen.mirrored
@@ -63,16 +62,16 @@ class Automatic(Layout):
         return f"chose {self.chosen.name}, as {self._reason}; {self.chosen.describe()}"
 
 
-def _source_for(kind: type[Layout], source: Source, offer: Proposal) -> Source:
-    """The type gets what it asked for, and those of our options that it has too."""
+def _source_for(kind: type[Layout], source: Source) -> Source:
+    """The type gets those of our options that it has too, and chooses the rest itself."""
     settings = {option.name: source.settings.get(option.name) for option in kind.options}
-    return dataclasses.replace(source, settings=settings | dict(offer.settings))
+    return dataclasses.replace(source, settings=settings)
 
 
-def _fastest(source: Source, offers: dict[type[Layout], Proposal]) -> tuple[Layout, str]:
+def _fastest(source: Source, kinds: Iterable[type[Layout]]) -> tuple[Layout, str]:
     times: dict[str, float] = {}
-    for kind, offer in offers.items():
-        layout = kind(_source_for(kind, source, offer))
+    for kind in kinds:
+        layout = kind(_source_for(kind, source))
         times[kind.name] = _time(source, layout)
         if times[kind.name] == min(times.values()):
             best = layout

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from ... import long_rows
 from ...backend import Array, Product
-from ...backend.cuda import CudaBackend, addresses
+from ...backend.cuda import WARP, CudaBackend, addresses
 from ...layout import Layout, Proposal, Source
 from ...ops.csr import Pattern, check_index_range
 from ...ops.segments import offsets_of, ramps, runs
@@ -19,8 +19,8 @@ if TYPE_CHECKING:
 
 NO_COLUMN = 2**31 - 1
 ENDS_ROW = -(2**31)  # The sign bit.
-_LANES, _DEPTH, _THREADS = 32, 8, 256
-_TILE = _LANES * _DEPTH
+_DEPTH, _THREADS = 8, 256
+_TILE = WARP * _DEPTH
 _UNEVEN = 1.5
 
 
@@ -71,7 +71,7 @@ class BalancedRows(Layout):
     def _stored_at(self, stream: Array) -> Array:
         """A lane takes consecutive entries, while a warp loads consecutive positions."""
         within = stream % _TILE
-        return stream - within + within % _DEPTH * _LANES + within // _DEPTH
+        return stream - within + within % _DEPTH * WARP + within // _DEPTH
 
     def positions(self) -> Array:
         return self._stored_at(ramps(self._xp, self._offsets, self._starts()[:-1]))
@@ -83,7 +83,7 @@ class BalancedRows(Layout):
         source = Path(__file__).with_name("kernels.cu")
         launch = backend.kernel(source, "multiply_tiles", "iPPPPdPdPP", values.dtype, DEPTH=_DEPTH)
         arrays = addresses(self._first_rows, self._columns, values, self._carries)
-        blocks = math.ceil(self._tiles * _LANES / _THREADS)
+        blocks = math.ceil(self._tiles * WARP / _THREADS)
         carries = self._heirs, self._first_carries, self._carries
         add_carries = long_rows.cuda_adder(backend, *carries, long_rows.macros())
 
@@ -96,7 +96,7 @@ class BalancedRows(Layout):
     def host_product(self, backend: HostBackend, values: Array) -> Product:
         from . import host  # Numba takes a second to import.
 
-        columns, values = (a.reshape(-1, _DEPTH, _LANES) for a in (self._columns, values))
+        columns, values = (a.reshape(-1, _DEPTH, WARP) for a in (self._columns, values))
         return functools.partial(backend.kernel(host.multiply_tiles), columns, values)
 
     def describe(self) -> str:

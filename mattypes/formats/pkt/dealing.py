@@ -6,10 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from ...backend import Array
+from ...backend.cuda import WARP
 from ...ops.csr import check_index_range
 from ...ops.segments import offsets_of, owners, runs
-
-WARP = 32
 
 
 @dataclass(frozen=True)

@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from ...backend import Array
+from ...backend.cuda import WARP
 from ...backend.intrinsics import store_row
-from .dealing import WARP
 from .layout import ENDS_ROW
 
 

@@ -14,14 +14,13 @@ from typing import Any
 
 from ... import long_rows
 from ...backend import Array, Product
-from ...backend.cuda import addresses
+from ...backend.cuda import WARP, addresses
 from ...layout import Layout, Proposal, Source
 from ...ops.blocks import distinct
 from ...ops.csr import Pattern, check_index_range
 from ...ops.segments import owners, ramps
 from ...options import Option
 from . import dealing, partition
-from .dealing import WARP
 
 ENDS_ROW = 0x8000
 _LONGEST_ROW = 2048
