@@ -51,6 +51,20 @@ class Problem:
         return scipy.sparse.csr_array(tuple(map(_on_host, arrays)), shape=(size, size))
 
 
+def stiffened(matrix: Matrix, upwind: float = 1.0) -> Matrix:
+    """With a diagonal that only just dominates, so that a solver needs many steps.
+
+    The lower triangle is multiplied by `upwind`, which makes a convection-diffusion problem.
+    """
+    rows = np.repeat(np.arange(matrix.shape[0], dtype=np.int32), np.diff(matrix.indptr))
+    values, diagonal = matrix.data.copy(), np.flatnonzero(matrix.indices == rows)
+    if upwind != 1:
+        values[matrix.indices < rows] *= upwind
+    values[diagonal] = 0
+    values[diagonal] = -(1 + 1e-6) * np.add.reduceat(values, matrix.indptr[:-1])
+    return scipy.sparse.csr_array((values, matrix.indices, matrix.indptr), matrix.shape)
+
+
 def _on_host(array: Any) -> np.ndarray:
     return array if isinstance(array, np.ndarray) else array.get()
 

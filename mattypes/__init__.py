@@ -3,14 +3,14 @@
 Importing this registers every type with PETSc, now or when PETSc is initialised. It touches no GPU.
 """
 
-from . import petsc
+from . import petsc, solvers
 from .api import create, from_triplets, read, stats
 from .assembly import Plan
 from .layout import Layout, Proposal, Source
 from .matrix import Matrix
 from .ops.csr import Pattern
 from .options import Option
-from .registry import register
+from .registry import SolverType, register
 
 __version__ = "0.1.0"
 __all__ = [
@@ -20,11 +20,13 @@ __all__ = [
     "Pattern",
     "Plan",
     "Proposal",
+    "SolverType",
     "Source",
     "create",
     "from_triplets",
     "read",
     "register",
+    "solvers",
     "stats",
 ]
 

@@ -32,7 +32,7 @@ class Recipe:
 
 
 class DeviceCopy:
-    """Made and changed only inside `backend.set_up()`, from arrays on the device."""
+    """Made and given values only inside `backend.set_up()`, from arrays on the device."""
 
     def __init__(
         self, recipe: Recipe, matrix: Csr, counters: Counters, *, planned: bool = False
@@ -53,12 +53,11 @@ class DeviceCopy:
         stored[positions] = values
         positions = backend.keep(positions) if self._planned else None
         self.product: Product = bind(layout, backend, stored)
-        self.layout, self.values, self._entries = layout, stored, matrix.pattern.entries
+        self.layout, self.values, self.entries = layout, stored, matrix.pattern.entries
         self._symmetry, self._positions = symmetry, positions
         self._transposed: tuple[DeviceCopy, Array] | None = None
-        self.in_own_order: tuple[Array, Product] | None = None
-        self.transposed_product = self.product if layout.mirrored else None
-        """None while the transposed copy is missing or behind."""
+        self._transposed_is_current = False
+        self._own_order: tuple[Array, Product] | None = None
 
     def put_values(self, values: Array) -> None:
         """Take new values, and a new layout if they have gained or lost their symmetry."""
@@ -67,8 +66,7 @@ class DeviceCopy:
             return
         positions = self.layout.positions() if self._positions is None else self._positions
         self.values[positions] = values
-        if not self.layout.mirrored:
-            self.transposed_product = None
+        self._transposed_is_current = False
 
     def get_values(self) -> Array:
         return self.values[self.layout.positions()]
@@ -80,11 +78,26 @@ class DeviceCopy:
         pattern, origin = transpose(self._recipe.backend.xp, pattern)
         return Csr(pattern, values[origin])
 
-    def update_transposed(self) -> Product:
-        """Bring a second copy, of the transpose, up to date without leaving the device.
+    def own_order(self) -> tuple[Array, Product] | None:
+        if self._own_order is None:
+            with self._recipe.backend.set_up():
+                self._own_order = self.layout.own_order(self.values)
+        return self._own_order
+
+    def transposed(self) -> DeviceCopy:
+        """A second copy, of the transpose, which is kept up to date without leaving the device.
 
         Scattering into y with atomics would save its memory, but give other bits on each run.
         """
+        if self.layout.mirrored:
+            return self
+        if not self._transposed_is_current:
+            with self._recipe.backend.set_up():
+                self._update_transposed()
+        assert self._transposed is not None
+        return self._transposed[0]
+
+    def _update_transposed(self) -> None:
         backend = self._recipe.backend
         if self._transposed is None:
             pattern, origin = transpose(backend.xp, self.layout.pattern())
@@ -95,8 +108,7 @@ class DeviceCopy:
         else:
             copy, sources = self._transposed
             copy.put_values(self.values[sources])
-        self.transposed_product = copy.product
-        return copy.product
+        self._transposed_is_current = True
 
     @property
     def nbytes(self) -> int:
@@ -106,7 +118,7 @@ class DeviceCopy:
     def describe(self) -> str:
         line = f"{self.layout.name} on {self._recipe.backend.description}: {self.layout.describe()}"
         return (
-            f"{line}, {self.nbytes / self._entries:.2f} bytes read per entry"
-            if self._entries
+            f"{line}, {self.nbytes / self.entries:.2f} bytes read per entry"
+            if self.entries
             else line
         )

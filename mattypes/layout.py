@@ -92,6 +92,13 @@ class Layout(ABC):
     def host_product(self, backend: HostBackend, values: Array) -> Product:
         """The product with `values` on the host."""
 
+    def cuda_product_with_dot(
+        self, backend: CudaBackend, values: Array
+    ) -> tuple[Product, Array] | None:
+        """Where the kernel can do both, for a square matrix: a product, and the array in which it
+        leaves terms whose sum is y^H x."""
+        return None
+
     def own_order(self, values: Array) -> tuple[Array, Product] | None:
         """Where the layout renumbers a square matrix: `order`, and the product with
         A[order][:, order], which is quicker than the one with A."""

@@ -15,6 +15,7 @@ from .offload import Mask, Offload
 from .ops import triplets
 from .ops.blocks import check_divides, parse_block
 from .ops.csr import Csr
+from .ops.diagonal import diagonal_blocks
 from .ops.sources import to_csr
 from .options import from_keywords
 from .vectors import Vectors, on_gpu
@@ -187,7 +188,13 @@ class Matrix:
         return self.T.matvec(np.conj(x)).conj()
 
     def diagonal(self) -> np.ndarray:
-        return self._assembled("diagonal").read_host().to_scipy().diagonal()
+        offload = self._assembled("diagonal")
+        if offload.mask is not Mask.GPU:
+            return offload.read_host().to_scipy().diagonal()
+        backend = offload.recipe.backend
+        with backend.set_up():
+            blocks = diagonal_blocks(backend.xp, offload.read_device().get_matrix(False), 1)
+            return backend.download(blocks.ravel(), offload.counters)
 
     def duplicate(self) -> Matrix:
         """An independent copy, of the same type and options."""

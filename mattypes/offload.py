@@ -113,14 +113,14 @@ class Offload:
                 self._mask = Mask.BOTH
             return Csr(pattern, self._values)
 
-    def read_device(self) -> DeviceCopy:
+    def read_device(self, transposed: bool = False) -> DeviceCopy:
         with self._lock:
             if self._mask is Mask.CPU:
                 with self.recipe.backend.set_up():
                     self._upload(self.read_host())
                 self._mask = Mask.BOTH
             assert self._device is not None
-            return self._device
+            return self._device.transposed() if transposed else self._device
 
     def edit_values(self, edit: Callable[[Array], Array]) -> None:
         """Replace the values by `edit` of them, on the device if they are current there."""
@@ -165,25 +165,16 @@ class Offload:
 
     def multiply(self, x: Operand, z: Operand | None, y: Operand, transposed: bool) -> None:
         """Set y = A x + z, or the same with the transpose. z may be None, or y itself."""
-        backend = self.recipe.backend
         with self._lock:
             device = self._device
-            if device is None or self._mask is Mask.CPU:
-                device = self.read_device()
-            product = device.transposed_product if transposed else device.product
-            if product is None:
-                with backend.set_up():
-                    product = device.update_transposed()
-            backend.run(product, x, z, y, self.counters)
+            if device is None or transposed or self._mask is Mask.CPU:
+                device = self.read_device(transposed)
+            self.recipe.backend.run(device.product, x, z, y, self.counters)
 
     def own_order(self) -> tuple[Array, Product] | None:
         """The layout's own order of rows, on the device, and the product in that order."""
         with self._lock:
-            device = self.read_device()
-            if device.in_own_order is None:
-                with self.recipe.backend.set_up():
-                    device.in_own_order = device.layout.own_order(device.values)
-            return device.in_own_order
+            return self.read_device().own_order()
 
     def stats(self) -> dict[str, Any]:
         return dataclasses.asdict(self.counters) | {"offload_mask": self._mask.name}

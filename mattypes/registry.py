@@ -1,4 +1,4 @@
-"""Matrix types by name: those in `formats`, those of entry points, and those registered by hand."""
+"""Matrix types and solvers by name: ours, those of entry points, and those registered by hand."""
 
 from __future__ import annotations
 
@@ -9,39 +9,71 @@ import re
 import threading
 import warnings
 from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar
 
 from .layout import Layout
 
 ENTRY_POINT_GROUP = "mattypes.plugins"
 
+
+@dataclass(frozen=True)
+class SolverType:
+    """A name for `-ksp_type` or `-pc_type`, as `kind` is "ksp" or "pc".
+
+    `context()` makes what petsc4py's `setPythonContext` takes.
+    """
+
+    kind: str
+    name: str
+    context: Callable[[], Any]
+    help: str = ""
+
+
+Entry = TypeVar("Entry", bound=type[Layout] | SolverType)
+
 _DISCOVERY = threading.Event()
-_TYPES: dict[str, type[Layout]] = {}
-_WATCHERS: list[Callable[[type[Layout]], None]] = []
+_ENTRIES: dict[str, dict[str, Any]] = {"mat": {}, "ksp": {}, "pc": {}}
+_WATCHERS: list[Callable[[Any], None]] = []
 
 
-def register(layout_type: type[Layout]) -> type[Layout]:
-    """Add a matrix type, for `create` and for PETSc. Usable as a decorator."""
+def register(entry: Entry) -> Entry:
+    """Add a matrix type, for `create` and for PETSc, or a solver. Usable as a decorator."""
     _discover()
-    if not (isinstance(layout_type, type) and issubclass(layout_type, Layout)):
-        raise TypeError(f"a matrix type is a subclass of mattypes.Layout, not {layout_type!r}")
-    if layout_type.__abstractmethods__:
-        missing = ", ".join(sorted(layout_type.__abstractmethods__))
-        raise TypeError(f"{layout_type.__name__} lacks {missing}")
-    name = getattr(layout_type, "name", "")
+    known, name = _ENTRIES[_kind_of(entry)], getattr(entry, "name", "")
     if not re.fullmatch("[a-z][a-z0-9]*", name):
         raise ValueError(f"a type's name is lower-case letters and digits, not {name!r}")
-    if _TYPES.get(name, layout_type) is not layout_type:
-        raise ValueError(f"the name {name!r} is taken by {_TYPES[name].__module__}")
-    if name not in _TYPES:
+    if (holder := known.get(name, entry)) != entry:
+        raise ValueError(f"the name {name!r} is taken by {holder!r}")
+    if name not in known:
         for watcher in _WATCHERS:
-            watcher(layout_type)
-        _TYPES[name] = layout_type
-    return layout_type
+            watcher(entry)
+        known[name] = entry
+    return entry
+
+
+def _kind_of(entry: Any) -> str:
+    if isinstance(entry, SolverType):
+        if entry.kind not in ("ksp", "pc"):
+            raise ValueError(f"a solver's kind is 'ksp' or 'pc', not {entry.kind!r}")
+        return entry.kind
+    if not (isinstance(entry, type) and issubclass(entry, Layout)):
+        raise TypeError(
+            f"register takes a subclass of mattypes.Layout or a mattypes.SolverType, not {entry!r}"
+        )
+    if entry.__abstractmethods__:
+        raise TypeError(f"{entry.__name__} lacks {', '.join(sorted(entry.__abstractmethods__))}")
+    return "mat"
 
 
 def types() -> dict[str, type[Layout]]:
     _discover()
-    return dict(_TYPES)
+    return dict(_ENTRIES["mat"])
+
+
+def solvers() -> list[SolverType]:
+    _discover()
+    return [*_ENTRIES["ksp"].values(), *_ENTRIES["pc"].values()]
 
 
 def lookup(name: str) -> type[Layout]:
@@ -51,10 +83,11 @@ def lookup(name: str) -> type[Layout]:
     return known[name]
 
 
-def watch(watcher: Callable[[type[Layout]], None]) -> None:
-    """Call `watcher` with every type: those known now, and later ones before they are added."""
-    for layout_type in types().values():
-        watcher(layout_type)
+def watch(watcher: Callable[[type[Layout] | SolverType], None]) -> None:
+    """Call `watcher` with every entry: those known now, and later ones before they are added."""
+    entries: list[Any] = [*types().values(), *solvers()]
+    for entry in entries:
+        watcher(entry)
     _WATCHERS.append(watcher)
 
 

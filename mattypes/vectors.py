@@ -39,7 +39,15 @@ def scope_of(backend: Any, *arrays: Any) -> contextlib.AbstractContextManager[No
 class Vectors:
     """Checks and converts the operands of one product with a matrix of `shape` and `dtype`."""
 
-    def __init__(self, backend: Backend, shape: tuple[int, int], dtype: np.dtype) -> None:
+    def __init__(
+        self,
+        backend: Backend,
+        shape: tuple[int, int],
+        dtype: np.dtype,
+        names: tuple[str, str] = ("x", "z"),
+    ) -> None:
+        """`names` are what errors call x and z."""
+        self._names = names
         self._backend: Any = backend
         self._shape = shape
         self._dtype = dtype
@@ -48,8 +56,8 @@ class Vectors:
         """y = A x + z through `multiply`. A missing y is made where x is."""
         rows, columns = self._shape
         with scope_of(self._backend, x, z, y):
-            source = self._input(x, "x", columns)
-            addend = None if z is None else self._input(z, "z", rows)
+            source = self._input(x, self._names[0], columns)
+            addend = None if z is None else self._input(z, self._names[1], rows)
             if y is None:
                 y = self._module(source).empty(rows, self._dtype)
             result = self._output(y, rows)

@@ -25,6 +25,13 @@ _ENVIRONMENT = {
 }
 
 
+def package_files(pattern):
+    """Paths within the package. `solvers` is a link, which a glob does not follow."""
+    solvers = [path.relative_to(ROOT) for path in (ROOT / "solvers").rglob(pattern)]
+    core = [path.relative_to(ROOT / "mattypes") for path in (ROOT / "mattypes").rglob(pattern)]
+    return sorted({*core, *solvers})
+
+
 def data_file(relative):
     """The path of a public test file. Skips the test where the data is absent."""
     if not DATA.is_dir():

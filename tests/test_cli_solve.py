@@ -66,6 +66,10 @@ OPTION_FILE_CASES = {
     "cg-jacobi": ("-problem poisson -n 8 -dim 3", 1, 25),
     # Without the rigid-body modes this takes about twice as many steps.
     "cg-gamg": ("-problem elasticity -n 10", 2, 18),
+    "cgcuda-jacobi": ("-problem poisson", 2, 65),
+    "cgcuda-chebyshev": ("-problem poisson", 2, 22),
+    "bcgscuda-jacobi": ("-problem convdiff -n 20", 1, 40),
+    "gmrescuda-pbjacobi": ("-problem elasticity -n 3", 2, 50),
     "gmres-ilu": ("-problem convdiff -n 20", 2, 20),
     "lsqr-jacobi": ("matrices/well1850.mtx.gz", 2, 500),
 }

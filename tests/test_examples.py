@@ -44,3 +44,22 @@ def test_petsc_shell():
     result = printed(EXAMPLES / "petsc_shell.py")
     assert result["type"] == "python"
     assert float(result["error"]) < 1e-8
+
+
+def test_poisson_dmda():
+    ours, theirs = (
+        run_with_petsc("poisson_dmda.py", "-ksp_type", kind, "-pc_type", "jacobi", ranks=2)
+        for kind in ("cgcuda", "cg")
+    )
+    assert (ours["solver"], ours["steps"]) == ("cgcuda", theirs["steps"])
+    assert float(ours["error"]) < 1e-11
+
+
+def test_allen_cahn_sends_its_pattern_once():
+    pytest.importorskip("petsc4py")
+    ours, theirs = (printed(EXAMPLES / "allen_cahn.py", *o) for o in ([], ["-ksp_type", "cg"]))
+    assert (ours["pattern uploads"], ours["value uploads"]) == ("1", theirs["Newton steps"])
+    assert int(ours["CG steps"]) == pytest.approx(int(theirs["CG steps"]), abs=2)
+    assert float(ours["radius"]) == pytest.approx(
+        float(ours["radius by curvature flow"]), abs=0.005
+    )

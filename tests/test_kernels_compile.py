@@ -8,15 +8,16 @@ import pytest
 import mattypes
 from mattypes.backend import nvcc
 from mattypes.long_rows import macros
+from support import package_files
 
 PACKAGE = Path(mattypes.__file__).parent
-SOURCES = sorted(str(path.relative_to(PACKAGE)) for path in PACKAGE.rglob("*.cu"))
+SOURCES = [str(path) for path in package_files("*.cu")]
 PLAIN, BLOCKS = macros(height=32), macros((3, 3), height=32, holes=True)
 SHAPES = {
     "sliced/kernels.cu": [
-        PLAIN | {"TEAM": 32, "MIRRORED": False},
-        BLOCKS | {"TEAM": 64, "MIRRORED": True},
-        macros((2, 5), height=4) | {"TEAM": 8, "MIRRORED": False},
+        PLAIN | {"TEAM": 32, "MIRRORED": False, "DOT": False},
+        BLOCKS | {"TEAM": 64, "MIRRORED": True, "DOT": True},
+        macros((2, 5), height=4) | {"TEAM": 8, "MIRRORED": False, "DOT": True},
     ],
     "formats/csrcuda/kernels.cu": [{"DEPTH": 8}],
     "long_rows/kernels.cu": [PLAIN, BLOCKS],

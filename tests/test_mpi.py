@@ -1,5 +1,6 @@
 """The PETSc tests again, with their matrices split over several ranks."""
 
+import itertools
 import re
 from pathlib import Path
 
@@ -8,8 +9,10 @@ import pytest
 from support import run_python
 
 
-@pytest.mark.parametrize("ranks", [2, 3])
-@pytest.mark.parametrize("name", ["named", "shell", "solvers"])
+@pytest.mark.parametrize(
+    ("name", "ranks"),
+    [*itertools.product(["named", "shell", "solvers", "krylov"], [2, 3]), ("krylov", 4)],
+)
 def test_on_several_ranks(name, ranks, device):
     tests = Path(__file__).with_name(f"test_petsc_{name}.py")
     quiet = "-q", "--color=no", "--tb=short", "-p", "no:cacheprovider"

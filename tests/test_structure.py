@@ -7,9 +7,10 @@ from pathlib import Path
 import pytest
 
 import mattypes
+from support import package_files
 
 PACKAGE = Path(mattypes.__file__).parent
-FILES = sorted(path.relative_to(PACKAGE) for path in PACKAGE.rglob("*.py"))
+FILES = package_files("*.py")
 # Each part may import those of the lines above its own.
 LAYERS = [
     {"counters", "options", "io", "gallery"},
@@ -23,6 +24,7 @@ LAYERS = [
     {"formats", "assembly"},
     {"petsc"},
     {"api"},
+    {"solvers"},
     {"__init__"},
     {"cli"},
     {"__main__"},
@@ -51,7 +53,7 @@ def test_imports_run_one_way(file):
             assert part == own or LEVEL[part] < LEVEL[own] or (own, part) in UPWARDS, name
             assert not part == own == "formats" or rest[1] == file.parts[1], name
         assert top not in ("pycuda", "cupy", "cupyx", "numba") or own == "backend", name
-        assert top != "petsc4py" or own in ("petsc", "cli"), name
+        assert top != "petsc4py" or own in ("petsc", "cli") or "petsc" in file.parts, name
         assert top != "ctypes" or str(file) in ("petsc/capi.py", "backend/cuda.py"), name
 
 

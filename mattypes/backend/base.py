@@ -37,6 +37,10 @@ class Backend(ABC):
     """The size of its last cache."""
 
     @abstractmethod
+    def active(self) -> AbstractContextManager[None]:
+        """The scope for launches, copies and `zeros`."""
+
+    @abstractmethod
     def set_up(self) -> AbstractContextManager[None]:
         """The scope for work with `xp`. Arrays made in it are scratch, unless kept."""
 
@@ -61,6 +65,28 @@ class Backend(ABC):
         self, product: Product, x: Operand, z: Operand | None, y: Operand, counters: Counters
     ) -> None:
         """Set y = A x + z, carrying to and from the device whichever vectors are not there."""
+
+    @abstractmethod
+    def apply(
+        self, product: Product, alpha: float, x: Array, beta: float, z: Array, y: Array
+    ) -> None:
+        """Set y = alpha A x + beta z, on arrays of the device."""
+
+    @abstractmethod
+    def copy_in(self, source: Operand, target: Array, counters: Counters) -> None:
+        """Fill the device's array `target` from a vector on either side."""
+
+    @abstractmethod
+    def copy_out(self, source: Array, target: Operand, counters: Counters) -> None:
+        """Fill a vector on either side from the device's array `source`."""
+
+    @abstractmethod
+    def mailbox(self, size: int, dtype: np.dtype) -> np.ndarray:
+        """An array on the host that kernels can read and write too."""
+
+    @abstractmethod
+    def mark(self) -> Callable[[], None]:
+        """What waits for the work given so far, and for none that follows."""
 
     @abstractmethod
     def synchronize(self) -> None:

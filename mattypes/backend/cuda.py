@@ -12,6 +12,7 @@ import ctypes
 import functools
 import importlib
 import struct
+import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -29,6 +30,7 @@ _OUT_OF_MEMORY = 2  # cudaErrorMemoryAllocation
 # Allocating and freeing wait for the GPU, and would be most of a small matrix's set-up.
 _SMALL_BYTES, _CACHED_BYTES = 1 << 18, 1 << 23
 _LEGACY_STREAMS = (None, 0, 1)
+_NON_BLOCKING = 1  # CU_STREAM_NON_BLOCKING
 
 TransferLog = Callable[[bool, int], contextlib.AbstractContextManager[None]]
 
@@ -41,6 +43,11 @@ def addresses(*arrays: Array | None) -> list[int]:
 def _empty_if_large(pool: Any) -> None:
     if pool.free_bytes() > _CACHED_BYTES:
         pool.free_all_blocks()
+
+
+class _Launches(threading.local):
+    stream: Any = None
+    """Where this thread's kernels go: the legacy stream, unless a graph is being captured."""
 
 
 class NoGpuError(RuntimeError):
@@ -114,9 +121,10 @@ class CudaBackend(Backend):
         # Pools of our own: emptying CuPy's would take the user's cached memory with it.
         self._scratch, self._transit, self._small = (self.xp.cuda.MemoryPool() for _ in range(3))
         self._modules: dict[object, Any] = {}
+        self._launches = _Launches()
 
     @contextlib.contextmanager
-    def _current(self) -> Iterator[None]:
+    def active(self) -> Iterator[None]:
         cuda = self.xp.cuda
         self._context.push()
         try:
@@ -134,7 +142,7 @@ class CudaBackend(Backend):
 
     @contextlib.contextmanager
     def set_up(self) -> Iterator[None]:
-        with self._current():
+        with self.active():
             try:
                 with self.xp.cuda.using_allocator(self._scratch.malloc):
                     yield
@@ -194,7 +202,7 @@ class CudaBackend(Backend):
         if current.value == self._context_handle:  # As a rule; and asking is quicker than pushing.
             product(1.0, x, float(z is not None), y if z is None else z, y)
         else:
-            with self._current():
+            with self.active():
                 product(1.0, x, float(z is not None), y if z is None else z, y)
 
     def _run_staged(
@@ -210,20 +218,58 @@ class CudaBackend(Backend):
                 self._send(vector, held[-1].ptr, counters)
             return int(held[-1].ptr)
 
-        with self._current():
+        with self.active():
             result = place(y, read=z is y)
             addend = result if z is None or z is y else place(z, read=True)
             product(1.0, place(x, read=True), float(z is not None), addend, result)
             if isinstance(y, np.ndarray):
                 self._receive(result, y, counters)
 
+    def apply(
+        self, product: Product, alpha: float, x: Array, beta: float, z: Array, y: Array
+    ) -> None:
+        product(alpha, x.data.ptr, beta, z.data.ptr, y.data.ptr)
+
+    def copy_in(self, source: Operand, target: Array, counters: Counters) -> None:
+        if isinstance(source, np.ndarray):
+            self._send(source, target.data.ptr, counters)
+        elif target.size:
+            self._driver.memcpy_dtod(target.data.ptr, source, target.nbytes)
+
+    def copy_out(self, source: Array, target: Operand, counters: Counters) -> None:
+        if isinstance(target, np.ndarray):
+            self._receive(source.data.ptr, target, counters)
+        elif source.size:
+            self._driver.memcpy_dtod(target, source.data.ptr, source.nbytes)
+
+    def mailbox(self, size: int, dtype: np.dtype) -> np.ndarray:
+        mapped = self._driver.host_alloc_flags.DEVICEMAP
+        return self._driver.pagelocked_zeros(max(size, 1), dtype, mem_flags=mapped)[:size]
+
+    def mark(self) -> Callable[[], None]:
+        return self._driver.Event(self._driver.event_flags.DISABLE_TIMING).record().synchronize
+
+    def capture(self, work: Callable[[], None]) -> Callable[[], None]:
+        """What replays the launches of `work`, which are not run now, as one CUDA graph."""
+        self._launches.stream = own = self._driver.Stream(_NON_BLOCKING)
+        try:
+            with self.xp.cuda.ExternalStream(own.handle) as stream:
+                stream.begin_capture()
+                try:
+                    work()
+                finally:
+                    graph = stream.end_capture()
+        finally:
+            self._launches.stream = None
+        return graph.launch
+
     def trim(self) -> None:
-        with self._current():
+        with self.active():
             _empty_if_large(self._transit)
             _empty_if_large(self._small)
 
     def synchronize(self) -> None:
-        with self._current():
+        with self.active():
             self._context.synchronize()
 
     def view(self, array: Any) -> Array:
@@ -239,7 +285,7 @@ class CudaBackend(Backend):
         """The scope for work on the user's `arrays`, in order with the streams that they name."""
         interfaces = [getattr(array, "__cuda_array_interface__", {}) for array in arrays]
         elsewhere = any(each.get("stream") not in _LEGACY_STREAMS for each in interfaces)
-        with self._current():
+        with self.active():
             if elsewhere:
                 self._context.synchronize()
             yield
@@ -259,10 +305,10 @@ class CudaBackend(Backend):
             self._modules[key] = self._driver.module_from_buffer(cubin)
         # This is PyCUDA's prepared call, less the set-up that it repeats at every launch.
         call = self._modules[key].get_function(name)._launch_kernel
-        pack = struct.Struct(signature).pack
+        pack, launches = struct.Struct(signature).pack, self._launches
 
         def launch(blocks: int, threads: int, *arguments: float) -> None:
             if blocks:
-                call((blocks, 1, 1), (threads, 1, 1), pack(*arguments), 0, None)
+                call((blocks, 1, 1), (threads, 1, 1), pack(*arguments), 0, launches.stream)
 
         return launch

@@ -30,8 +30,10 @@ class HostBackend(Backend):
     resident_threads = 1
     cache_bytes = 0
 
-    def set_up(self) -> contextlib.AbstractContextManager[None]:
+    def active(self) -> contextlib.AbstractContextManager[None]:
         return contextlib.nullcontext()
+
+    set_up = active
 
     def keep(self, array: Array) -> Array:
         return np.array(array, order="C")
@@ -48,7 +50,23 @@ class HostBackend(Backend):
     def run(
         self, product: Product, x: Operand, z: Operand | None, y: Operand, counters: Counters
     ) -> None:
-        product(1.0, _read_only(x), float(z is not None), _read_only(y if z is None else z), y)
+        self.apply(product, 1.0, x, float(z is not None), y if z is None else z, y)
+
+    def apply(
+        self, product: Product, alpha: float, x: Array, beta: float, z: Array, y: Array
+    ) -> None:
+        product(alpha, _read_only(x), beta, _read_only(z), y)
+
+    def copy_in(self, source: Array, target: Array, counters: Counters) -> None:
+        target[...] = source
+
+    copy_out = copy_in
+
+    def mailbox(self, size: int, dtype: np.dtype) -> np.ndarray:
+        return np.zeros(size, dtype)
+
+    def mark(self) -> Callable[[], None]:
+        return self.synchronize
 
     def synchronize(self) -> None:
         """A kernel has ended when its call returns."""

@@ -12,6 +12,8 @@ constexpr unsigned ALL_LANES = 0xffffffffu;
 
 __device__ inline Complex operator+(Complex a, Complex b) { return {a.re + b.re, a.im + b.im}; }
 
+__device__ inline Complex operator-(Complex a, Complex b) { return {a.re - b.re, a.im - b.im}; }
+
 __device__ inline Complex operator*(Complex a, Complex b) {
     return {a.re * b.re - a.im * b.im, a.re * b.im + a.im * b.re};
 }
@@ -19,6 +21,10 @@ __device__ inline Complex operator*(Complex a, Complex b) {
 __device__ inline float scaled(double factor, float a) { return float(factor) * a; }
 __device__ inline double scaled(double factor, double a) { return factor * a; }
 __device__ inline Complex scaled(double factor, Complex a) { return {factor * a.re, factor * a.im}; }
+
+__device__ inline float conjugate(float a) { return a; }
+__device__ inline double conjugate(double a) { return a; }
+__device__ inline Complex conjugate(Complex a) { return {a.re, -a.im}; }
 
 __device__ inline bool is_finite(double a) { return a - a == 0; }
 __device__ inline bool is_finite(Complex a) { return is_finite(a.re) && is_finite(a.im); }
@@ -59,9 +65,9 @@ __device__ inline T warp_sum(T value) {
 }
 
 // y[row] = alpha sum + beta z[row]. With beta 0, z is not read: it may hold NaN.
-__device__ inline void store_row(int row, double alpha, Scalar sum, double beta, const Scalar* z,
-                                 Scalar* y) {
+__device__ inline Scalar store_row(int row, double alpha, Scalar sum, double beta, const Scalar* z,
+                                   Scalar* y) {
     Scalar result = scaled(alpha, sum);
     if (beta != 0) result = result + scaled(beta, z[row]);
-    y[row] = result;
+    return y[row] = result;
 }

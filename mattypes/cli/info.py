@@ -38,7 +38,7 @@ def _describe_file(path: str) -> None:
 
 def _describe_installation() -> None:
     from mattypes.backend import cache
-    from mattypes.registry import types
+    from mattypes.registry import solvers, types
 
     _print_table([("mattypes", mattypes.__version__), ("python", platform.python_version())])
     _print_table(_library_versions())
@@ -47,6 +47,8 @@ def _describe_installation() -> None:
         title = (kind.__doc__ or "").strip().partition("\n")[0]
         print(f"\n-mat_type {name}: {title}")
         _print_table(((f"  {option.flag}", option.help) for option in kind.options), width=30)
+    print()
+    _print_table(((f"-{s.kind}_type {s.name}", s.help) for s in solvers()), width=30)
     print("\n-options_file")
     for name, path in option_files().items():
         title = path.read_text().partition("\n")[0].lstrip("# ")

@@ -51,11 +51,17 @@ def _hook_initialisation(module: Any) -> None:
 
 @functools.cache
 def _register() -> None:
-    from . import devices, exact_pcs, log, named
+    from . import devices, exact_pcs, log, named, solver_types
 
     devices.avoid_gpu_aware_abort()
     log.install()
-    registry.watch(named.register)
+    registry.watch(
+        lambda entry: (
+            solver_types.register(entry)
+            if isinstance(entry, registry.SolverType)
+            else named.register(entry)
+        )
+    )
     exact_pcs.install()
 
 

@@ -12,7 +12,7 @@ from .. import backend
 from ..counters import Counters
 from ..device_copy import Recipe
 from ..layout import Layout
-from ..offload import Mask
+from ..offload import Mask, Offload
 from . import capi, devices, operations, settings, vectors
 from .blocks import Block
 
@@ -94,6 +94,12 @@ class Context:
                 self._shortcut = vectors.shortcut(offload)
                 self._shortcut_holds_for = handle, capi.state(handle)
         self.counters.add_product("cpu" if on_host else self.recipe.backend.name)
+
+    def offloads(self, handle: int) -> list[Offload]:
+        """Each block, on the device however small it is."""
+        self._last_on_host = False
+        handles = self._notice(handle)
+        return [block.up_to_date(own) for block, own in zip(self._blocks, handles, strict=True)]
 
     def _notice(self, handle: int) -> tuple[int, ...]:
         if self.base == operations.SEQUENTIAL:

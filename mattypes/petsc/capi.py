@@ -75,7 +75,8 @@ def _wrapper(kind: str) -> Callable[[int | None], Any]:
     return prototype(ctypes.py_object, _Handle)(address_of(capsule, name))
 
 
-as_mat, as_pc, as_vec, as_viewer = map(_wrapper, ("Mat", "PC", "Vec", "Viewer"))
+as_ksp, as_mat, as_pc, as_vec, as_viewer = map(_wrapper, ("KSP", "Mat", "PC", "Vec", "Viewer"))
+new_tag = _getter("PetscObjectGetNewTag", c_int, _Handle)
 local_length = _getter("VecGetLocalSize", _Int, _Handle)
 type_name = _getter("PetscObjectGetType", c_char_p, _Handle)
 compose_object = _function("PetscObjectCompose", _Handle, c_char_p, _Handle)
@@ -153,6 +154,13 @@ def blocks(handle: int) -> tuple[int, int]:
     diagonal, off_diagonal = _Handle(), _Handle()
     _blocks(handle, diagonal, off_diagonal, None)
     return diagonal.value or 0, off_diagonal.value or 0
+
+
+def ghost_columns(handle: int) -> np.ndarray:
+    """The global column of each column of an MPIAIJ matrix's off-diagonal block."""
+    off_diagonal, columns = _Handle(), c_void_p()
+    _blocks(handle, None, off_diagonal, byref(columns))
+    return _array_at(columns, as_mat(off_diagonal.value).getSize()[1], _INDEX).copy()
 
 
 def csr_arrays(handle: int) -> tuple[tuple[int, int], np.ndarray, np.ndarray, np.ndarray]:
@@ -254,6 +262,7 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "with_object": (_Handle, c_void_p),
     "with_number": (_Handle, c_int),
     "with_result": (_Handle, _HandleOut),
+    "with_object_and_result": (_Handle, _Handle, _HandleOut),
     "duplicate": (_Handle, c_int, _HandleOut),
     "convert": (_Handle, c_char_p, c_int, _HandleOut),
 }
@@ -345,21 +354,17 @@ def _root_names() -> Iterator[int]:
         address = entry.next
 
 
-def _constructor(kind: str, name: str) -> int | None:
+def constructor(kind: str, name: str) -> int | None:
     find = _getter("PetscFunctionListFind_Private", c_void_p, c_void_p, c_char_p)
     return find(c_void_p.in_dll(_lib, f"{kind}List"), name.encode())
 
 
 def has_mat_type(name: str) -> bool:
-    return name.encode() in map(ctypes.string_at, _root_names()) or bool(_constructor("Mat", name))
+    return name.encode() in map(ctypes.string_at, _root_names()) or bool(constructor("Mat", name))
 
 
-def pc_constructor(name: str) -> int | None:
-    return _constructor("PC", name)
-
-
-def register_pc(name: str, constructor: int) -> None:
-    _function("PCRegister", c_char_p, c_void_p)(name.encode(), constructor)
+def register(kind: str, name: str, address: int) -> None:
+    _function(f"{kind}Register", c_char_p, c_void_p)(name.encode(), address)
 
 
 def pointer_at(address: int) -> int:
@@ -388,8 +393,8 @@ def register_mat(root: str, constructors: dict[str, int], converter: int) -> Non
     """Register the sequential and the parallel name in `constructors`, and `root` for both."""
     sequential, parallel = (name.encode() for name in constructors)
     _function("MatRegisterRootName", *[c_char_p] * 3)(root.encode(), sequential, parallel)
-    for name, constructor in constructors.items():
-        _function("MatRegister", c_char_p, c_void_p)(name.encode(), constructor)
+    for name, address in constructors.items():
+        register("Mat", name, address)
     _function("MatSeqAIJRegister", c_char_p, c_void_p)(sequential, converter)
 
 
@@ -417,6 +422,40 @@ def list_in_help(handle: int, title: str, options: list[tuple[str, str, str]]) -
     _check(_lib.PetscOptionsEnd_Private(items))
 
 
+# Solvers
+
+set_supported_norm = _function("KSPSetSupportedNorm", _Handle, c_int, c_int, _Int)
+minimum_steps = _getter("KSPGetMinimumIterations", _Int, _Handle)
+_Bool: Any = c_bool if PETSc.Sys.getVersion() >= (3, 24) else c_int
+reuses_preconditioner = _getter("PCGetReusePreconditioner", _Bool, _Handle)
+
+
+def _address_of(name: str) -> int | None:
+    return ctypes.cast(_lib[name], c_void_p).value
+
+
+@functools.cache
+def _first_monitor_offset() -> int:
+    """PETSc has no call that lists a KSP's monitors, so find where it puts one."""
+    ksp, marker = PETSc.KSP().create(PETSc.COMM_SELF), _address_of("KSPMonitorResidual")
+    _function("KSPMonitorSet", *[c_void_p] * 4)(ksp.handle, marker, None, None)
+    return pointers_before(ksp.handle, marker) * POINTER_SIZE
+
+
+def has_monitors(ksp: int) -> bool:
+    """Their count follows three tables of five pointers."""
+    return bool(_Int.from_address(ksp + _first_monitor_offset() + 15 * POINTER_SIZE).value)
+
+
+def convergence_test(ksp: int) -> tuple[str | None, list[bool]]:
+    """ "default", "skip", or None for a user's; and the three flags of the default test."""
+    test, context = c_void_p(), c_void_p()
+    _function("KSPGetConvergenceTest", _Handle, *[_HandleOut] * 3)(ksp, test, context, None)
+    if test.value == _address_of("KSPConvergedDefault"):
+        return "default", list(map(bool, (_Bool * 3).from_address(context.value)))
+    return "skip" if test.value == _address_of("KSPConvergedSkip") else None, []
+
+
 # Builds with CUDA
 
 
@@ -435,9 +474,10 @@ def variable(name: str, kind: str) -> Any:
     return c_type.in_dll(_lib, name) if hasattr(_lib, name) else None
 
 
-def mpi_denies_cuda() -> bool:
-    """Whether the MPI library can be asked if it takes GPU buffers, and says no."""
-    return hasattr(_lib, "MPIX_Query_cuda_support") and not _lib.MPIX_Query_cuda_support()
+def mpi_takes_cuda() -> bool | None:
+    """Whether the MPI library takes GPU buffers; None if it cannot be asked."""
+    ask = getattr(_lib, "MPIX_Query_cuda_support", None)
+    return ask and bool(ask())
 
 
 def time_gpu(begin: bool) -> None:

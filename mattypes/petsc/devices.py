@@ -53,5 +53,15 @@ def avoid_gpu_aware_abort() -> None:
     """A CUDA build aborts at its first CUDA vector unless it is told that MPI takes none."""
     is_aware = capi.variable("use_gpu_aware_mpi", "bool")
     told = PETSc.Options().hasName("use_gpu_aware_mpi")
-    if PETSc.Sys.hasExternalPackage("cuda") and is_aware and not told and capi.mpi_denies_cuda():
+    if (
+        PETSc.Sys.hasExternalPackage("cuda")
+        and is_aware
+        and not told
+        and capi.mpi_takes_cuda() is False
+    ):
         is_aware.value = False
+
+
+def mpi_takes_gpu_arrays() -> bool:
+    """As `-use_gpu_aware_mpi` says, or else as the MPI library does."""
+    return bool(PETSc.Options().getBool("use_gpu_aware_mpi", bool(capi.mpi_takes_cuda())))

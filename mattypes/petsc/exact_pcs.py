@@ -12,7 +12,7 @@ _NAMES = ("cp", "ilu", "tfs")
 
 def install() -> None:
     for name in _NAMES:
-        if constructor := capi.pc_constructor(name):
+        if constructor := capi.constructor("PC", name):
             _wrap(name, constructor)
 
 
@@ -29,4 +29,4 @@ def _wrap(name: str, constructor: int) -> None:
         capi.native("object", constructor)(pc)
         natives[:] = [capi.swap_pointer(pc + operations.table_offset(), ours)]  # Set-up is first.
 
-    capi.register_pc(name, capi.callback("object", construct))
+    capi.register("PC", name, capi.callback("object", construct))

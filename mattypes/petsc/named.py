@@ -53,18 +53,27 @@ def register(layout_type: type[Layout]) -> None:
 
 def context_of(matrix: PETSc.Mat) -> aij.Context | None:
     """The context of `matrix`, if it is of a named type now."""
-    context = _CONTEXTS.get(capi.composed_object(matrix.handle, _KEY))
+    context = attached(matrix.handle, _KEY)
     return context if context and context.type_name == matrix.getType() else None
+
+
+def attach(handle: int, key: bytes, context: aij.Context) -> None:
+    """Make `context` live as long as the matrix does."""
+    shell = PETSc.Mat().create(PETSc.COMM_SELF)
+    shell.setType("python")
+    shell.setPythonContext(_Owner(context))
+    capi.compose_object(handle, key, shell.handle)
+    shell.destroy()
+
+
+def attached(handle: int, key: bytes) -> aij.Context | None:
+    return _CONTEXTS.get(capi.composed_object(handle, key))
 
 
 def adopt(matrix: PETSc.Mat, context: aij.Context) -> None:
     """Turn an AIJ matrix, empty or assembled, into ours."""
     handle = matrix.handle
-    shell = PETSc.Mat().create(PETSc.COMM_SELF)
-    shell.setType("python")
-    shell.setPythonContext(_Owner(context))
-    capi.compose_object(handle, _KEY, shell.handle)
-    shell.destroy()
+    attach(handle, _KEY, context)
     _hook_view(handle, context)
     _set_operations(handle, _ours())
     capi.set_type_name(handle, context.type_name)

@@ -1,32 +1,43 @@
-"""A type's options, from PETSc's options database."""
+"""Declared options, from PETSc's options database."""
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from petsc4py import PETSc
 
 from ..layout import Layout
+from ..options import Option
 from . import capi, devices
+
+
+def given(declared: Sequence[Option], prefix: str | None) -> dict[str, Any]:
+    """The value of each option that is set with `prefix`."""
+    database = PETSc.Options()
+    flags = ((option, f"-{prefix or ''}{option.flag[1:]}") for option in declared)
+    return {
+        option.name: option.parse(database.getString(flag, ""), flag)
+        for option, flag in flags
+        if database.hasName(flag)
+    }
 
 
 def read(
     layout_type: type[Layout], prefix: str | None, current: Mapping[str, Any] | None = None
 ) -> dict[str, Any]:
     """The `current` settings, overridden by the options that have `prefix`."""
-    options = PETSc.Options()
-    settings = {option.name: None for option in layout_type.options} | dict(current or {})
-    for option in layout_type.options:
-        flag = f"-{prefix or ''}{option.flag[1:]}"
-        if options.hasName(flag):
-            settings[option.name] = option.parse(options.getString(flag, ""), flag)
-    return settings
+    unset = {option.name: None for option in layout_type.options}
+    return unset | dict(current or {}) | given(layout_type.options, prefix)
+
+
+def list_options(owner: PETSc.Object, title: str, declared: Sequence[Option]) -> None:
+    """Under -help, in a section of their own: PETSc prints a matrix's before it has a type."""
+    if PETSc.Options().hasName("help"):
+        options = [(devices.FLAG, devices.HELP, "auto")]
+        options += [(o.flag, f"{o.help}: {o.choices}", "auto") for o in declared]
+        capi.list_in_help(owner.handle, title, options)
 
 
 def list_in_help(matrix: PETSc.Mat, layout_type: type[Layout]) -> None:
-    """In a section of their own, as PETSc prints a matrix's section before it has a type."""
-    if PETSc.Options().hasName("help"):
-        options = [(devices.FLAG, devices.HELP, "auto")]
-        options += [(o.flag, f"{o.help}: {o.choices}", "auto") for o in layout_type.options]
-        capi.list_in_help(matrix.handle, f"Options of the matrix type {layout_type.name}", options)
+    list_options(matrix, f"Options of the matrix type {layout_type.name}", layout_type.options)

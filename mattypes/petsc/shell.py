@@ -147,10 +147,10 @@ class Shell:
         # Called directly, so that -log_view counts one product and not two.
         name = "mult" + "_transpose" * transposed + "_add" * (z is not None)
         operands = [vector.handle for vector in (x, z, y) if vector is not None]
-        split, context = self._current_split()
+        split, context = self.current_split()
         context.multiply(name, split.handle, *operands)
 
-    def _current_split(self) -> tuple[PETSc.Mat, aij.Context]:
+    def current_split(self) -> tuple[PETSc.Mat, aij.Context]:
         context = None if self._split is None else named.context_of(self._split)
         if context is None or self._split_is_stale:
             raise RuntimeError("the rows have changed: call the shell's assemble() on every rank")
@@ -163,7 +163,7 @@ class Shell:
             result.set(0)
             result.array[: diagonal.size] = diagonal
         else:
-            self._current_split()[0].getDiagonal(result)
+            self.current_split()[0].getDiagonal(result)
 
     @capi.explained
     def norm(self, shell: PETSc.Mat, kind: int) -> float:
@@ -183,13 +183,13 @@ class Shell:
         elif self._handle:
             viewer.printfASCII(f"  mattypes: {self.matrix.describe()}\n")
         else:
-            split, context = self._current_split()
+            split, context = self.current_split()
             viewer.printfASCII(f"  mattypes (rank 0): {context.describe(split)}\n")
 
     def stats(self) -> dict[str, Any]:
         if self._split is None or self._split_is_stale:
             return self.matrix._stats()
-        split, context = self._current_split()
+        split, context = self.current_split()
         return context.stats(split)
 
     @capi.explained

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import contextlib
+from collections.abc import Callable, Iterator
 from typing import Any
 
+from ..backend import Backend, Operand
 from ..offload import Offload
-from . import capi, log
+from . import capi, devices, log
 
 _PETSC_STREAM = capi.variable("PetscDefaultCudaStream", "address")
 
@@ -39,6 +41,21 @@ def multiply(
     finally:
         capi.give_back(loans)
     log.flops(2 * offload.entries, backend.name == "cuda")
+
+
+@contextlib.contextmanager
+def lent(backend: Backend, vector: int, mode: str, size: int) -> Iterator[Operand]:
+    """One vector's array, on the GPU if it lies there and `backend` can reach it."""
+    shares_vectors = devices.shares_vectors(backend)
+    keep_in_order = backend.synchronize if shares_vectors and _PETSC_STREAM else lambda: None
+    loans: list[capi.Loan] = []
+    try:
+        operand = capi.borrow(vector, mode, size, shares_vectors, loans)
+        keep_in_order()
+        yield operand
+        keep_in_order()
+    finally:
+        capi.give_back(loans)
 
 
 def shortcut(offload: Offload) -> Callable[[int, int], bool] | None:

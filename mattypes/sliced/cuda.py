@@ -28,22 +28,32 @@ def encode(
     launch(math.ceil(count * WARP / _THREADS), _THREADS, count, columns.shape[1], *arrays)
 
 
+def _grid(slices: Slices) -> tuple[int, int]:
+    team = slices.tuning.height * slices.tuning.threads_per_row
+    threads = max(_THREADS, team)
+    return math.ceil(len(slices.columns.slices) * team / threads), threads
+
+
+def warps(slices: Slices) -> int:
+    return math.prod(_grid(slices)) // WARP
+
+
 def product(
     backend: CudaBackend,
     slices: Slices,
     values: Array,
     is_entry: Array | None,
     shape: dict[str, int],
+    dots: Array | None,
 ) -> Product:
+    """`dots` has an element for each of the `warps`."""
     index, places = slices.columns, slices.places or slices.columns
     team = slices.tuning.height * slices.tuning.threads_per_row
-    shape = shape | {"TEAM": team, "MIRRORED": slices.places is not None}
-    signature = "i" + "P" * 10 + "dPdPP"
+    shape = shape | {"TEAM": team, "MIRRORED": slices.places is not None, "DOT": dots is not None}
+    signature = "i" + "P" * 11 + "dPdPP"
     launch = backend.kernel(
         _FOLDER / "kernels.cu", "multiply_slices", signature, values.dtype, **shape
     )
-    threads = max(_THREADS, team)
     arrays = addresses(index.slices, index.tables, index.codes, index.columns)
     arrays += addresses(places.slices, places.tables, places.codes, slices.rows, values, is_entry)
-    blocks = math.ceil(len(index.slices) * team / threads)
-    return functools.partial(launch, blocks, threads, slices.shape[0], *arrays)
+    return functools.partial(launch, *_grid(slices), slices.shape[0], *arrays, *addresses(dots))

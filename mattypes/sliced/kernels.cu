@@ -2,7 +2,8 @@
 //
 // A TEAM of threads takes a slice and walks it in storage order, so its loads are consecutive. With
 // as many threads as the slice has rows this is the row kernel; with more it is the tiled one,
-// whose threads add up their shares in shared memory.
+// whose threads add up their shares in shared memory. With DOT, each warp also leaves its part of
+// y^H x in `dots`, which spares conjugate gradients a pass over both vectors.
 #include "blocks.cuh"
 #include "codes.cuh"
 
@@ -114,8 +115,8 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
                     const Slice* __restrict__ place_slices, const int* __restrict__ place_tables,
                     const unsigned short* __restrict__ place_codes, const int* __restrict__ rows,
                     const Scalar* __restrict__ values, const bool* __restrict__ is_entry,
-                    double alpha, const Scalar* __restrict__ x, double beta, const Scalar* z,
-                    Scalar* y) {
+                    Scalar* __restrict__ dots, double alpha, const Scalar* __restrict__ x,
+                    double beta, const Scalar* z, Scalar* y) {
     const int number = blockIdx.x * (THREADS / TEAM) + threadIdx.x / TEAM;
     const int member = threadIdx.x % TEAM, first_slot = number * HEIGHT;
     const bool exists = first_slot < row_count;
@@ -148,6 +149,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
     // Most slices of a rank's off-diagonal block are empty, and adding them in place moves nothing.
     const bool unchanged = slice.size == 0 && beta == 1 && z == y;
     const bool stores = member < HEIGHT && slot < row_count && !unchanged;
+    Scalar dot{};
 #pragma unroll
     for (int r = 0; r < BLOCK_ROWS; ++r) {
         Scalar sum = sums.at[r];
@@ -159,6 +161,13 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
             if (stores)
                 for (int k = 1; k < THREADS_PER_ROW; ++k) sum = sum + shares[threadIdx.x + k * HEIGHT];
         }
-        if (stores) store_row(row * BLOCK_ROWS + r, alpha, sum, beta, z, y);
+        if (stores) {
+            const Scalar factor = DOT ? x[row * BLOCK_ROWS + r] : Scalar{};
+            dot = dot + conjugate(store_row(row * BLOCK_ROWS + r, alpha, sum, beta, z, y)) * factor;
+        }
+    }
+    if constexpr (DOT) {
+        dot = warp_sum(dot);
+        if (own_lane() == 0) dots[warp_number()] = dot;
     }
 }

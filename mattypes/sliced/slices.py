@@ -140,14 +140,25 @@ class Slices:
 
     def product(self, backend: Any, values: Array, is_entry: Array | None = None) -> Product:
         """`is_entry` marks the stored values that are entries, where blocks hold others too."""
-        shape = long_rows.macros(self.block, self.tuning.height, is_entry is not None)
+        shape = self._macros(is_entry)
         if backend.name == "cuda":
-            sliced = cuda.product(backend, self, values, is_entry, shape)
+            sliced = cuda.product(backend, self, values, is_entry, shape, None)
         else:
             from . import host  # Numba takes a second to import.
 
             sliced = host.product(backend, self, values, is_entry)
         return self.long.after(sliced, backend, values, is_entry, shape) if self.long else sliced
+
+    def product_with_dot(
+        self, backend: Any, values: Array, is_entry: Array | None = None
+    ) -> tuple[Product, Array] | None:
+        if self.long:
+            return None
+        dots = backend.zeros(cuda.warps(self), values.dtype)
+        return cuda.product(backend, self, values, is_entry, self._macros(is_entry), dots), dots
+
+    def _macros(self, is_entry: Array | None) -> dict[str, int]:
+        return long_rows.macros(self.block, self.tuning.height, is_entry is not None)
 
     def describe(self) -> str:
         threads = self.tuning.threads_per_row

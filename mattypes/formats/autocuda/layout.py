@@ -55,6 +55,9 @@ class Automatic(Layout):
 
     host_product = cuda_product
 
+    def cuda_product_with_dot(self, backend: Any, values: Array) -> tuple[Product, Array] | None:
+        return self.chosen.cuda_product_with_dot(backend, values)
+
     def own_order(self, values: Array) -> tuple[Array, Product] | None:
         return self.chosen.own_order(values)
 

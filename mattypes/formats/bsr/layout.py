@@ -100,6 +100,9 @@ class BlockRows(Layout):
 
     host_product = cuda_product
 
+    def cuda_product_with_dot(self, backend: Any, values: Array) -> tuple[Product, Array] | None:
+        return self.slices.product_with_dot(backend, values, self._is_entry)
+
     def describe(self) -> str:
         tall, wide = self.slices.block
         origin = "detected" if self._given is None else "given"

@@ -41,5 +41,8 @@ class SlicedEllpack(Layout):
 
     host_product = cuda_product
 
+    def cuda_product_with_dot(self, backend: Any, values: Array) -> tuple[Product, Array] | None:
+        return self.slices.product_with_dot(backend, values)
+
     def describe(self) -> str:
         return self.slices.describe()

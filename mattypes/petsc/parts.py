@@ -1,0 +1,58 @@
+"""A PETSc matrix as the solvers take it: this rank's blocks, on the device."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+from petsc4py import PETSc
+
+from .. import registry
+from ..backend import Backend
+from ..counters import Counters
+from ..offload import Offload
+from . import aij, capi, named, operations
+from .shell import Shell
+
+_KEY = b"mattypes_for_solvers"
+
+
+@dataclass(frozen=True)
+class Parts:
+    backend: Backend
+    counters: Counters
+    offloads: Callable[[], list[Offload]]
+    """The diagonal block and, of a parallel matrix, the other, both up to date."""
+    handle: int = 0
+    """Of the AIJ matrix, if there is one."""
+    transposed: bool = False
+    """Whether the matrix is the transpose of what is stored."""
+
+    def ghosts(self) -> np.ndarray:
+        """The column of the whole matrix for each one of the other block."""
+        return capi.ghost_columns(self.handle)
+
+
+def of(matrix: PETSc.Mat, prefix: str | None) -> Parts | None:
+    """None for what is neither ours nor plain AIJ. That gets a hidden autocuda copy, which lives
+    as long as it does, and takes the options with `prefix`."""
+    context = named.context_of(matrix)
+    if matrix.getType() == "python" and isinstance(shell := matrix.getPythonContext(), Shell):
+        offload = shell.matrix._assembled("a solve")
+        if matrix.comm.size == 1:
+            backend, transposed = offload.recipe.backend, shell.matrix._transposed
+            return Parts(backend, offload.counters, lambda: [offload], transposed=transposed)
+        matrix, context = shell.current_split()
+    elif matrix.getType() in operations.BASES:
+        context = named.attached(matrix.handle, _KEY)
+        if context is None or context.base != matrix.getType():
+            context = aij.Context(registry.lookup("autocuda"), matrix.getType())
+            context.use_options(prefix)
+            named.attach(matrix.handle, _KEY, context)
+    if context is None:
+        return None
+    if not matrix.isAssembled():
+        raise RuntimeError("a solve needs an assembled matrix: call assemble() first")
+    handle = matrix.handle
+    return Parts(context.recipe.backend, context.counters, lambda: context.offloads(handle), handle)

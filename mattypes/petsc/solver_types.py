@@ -1,0 +1,21 @@
+"""Solvers by name: PETSc's Python KSP or PC, with its context already set."""
+
+from __future__ import annotations
+
+from ..registry import SolverType
+from . import capi
+
+
+def register(solver: SolverType) -> None:
+    kind = solver.kind.upper()
+    if capi.constructor(kind, solver.name):
+        raise ValueError(f"PETSc already has a {kind} type {solver.name!r}")
+    construct_python = capi.native("object", capi.constructor(kind, "python"))
+    wrap = capi.as_ksp if kind == "KSP" else capi.as_pc
+
+    def construct(handle: int) -> None:
+        construct_python(handle)
+        capi.set_type_name(handle, solver.name)
+        wrap(handle).setPythonContext(solver.context())
+
+    capi.register(kind, solver.name, capi.callback("object", construct))

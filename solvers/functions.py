@@ -1,0 +1,165 @@
+"""The Krylov methods as plain functions, with no PETSc."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from mattypes.backend import Array, Operand
+from mattypes.matrix import Matrix
+from mattypes.ops.triplets import cast
+from mattypes.vectors import Vectors, on_gpu
+
+from . import preconditioners, tally
+from .krylov.basis import Projected
+from .krylov.bicgstab import BiCgStab
+from .krylov.cg import ConjugateGradients
+from .krylov.driver import Observer, Solver, Stopping
+from .krylov.gmres import Gmres
+from .krylov.method import Method, System
+from .krylov.state import Reason
+from .maps import Diagonal
+from .preconditioners import whole_number
+
+
+@dataclass(frozen=True)
+class Result:
+    """How a solve ended. `x` is where b was, and `norms` begins with the first residual's."""
+
+    x: Array = field(repr=False)
+    reason: Reason
+    steps: int
+    norms: np.ndarray = field(repr=False)
+
+    @property
+    def converged(self) -> bool:
+        return self.reason > 0
+
+
+@dataclass(frozen=True, kw_only=True)
+class _Settings:
+    preconditioner: Any = None
+    rtol: float = 1e-5
+    atol: float = 1e-50
+    dtol: float = 1e4
+    max_steps: int = 10_000
+    norm: str = "unpreconditioned"
+    null_space: Any = None
+    monitor: Callable[[int, float], object] | None = None
+
+    def stopping(self) -> Stopping:
+        for name in ("rtol", "atol", "dtol"):
+            if not getattr(self, name) >= 0:
+                raise ValueError(f"{name} must be at least 0, not {getattr(self, name)!r}")
+        max_steps = whole_number("max_steps", self.max_steps, 0)
+        last = Reason.CONVERGED_ITS if self.norm == "none" else Reason.DIVERGED_ITS
+        return Stopping(max_steps, self.rtol, self.atol, self.dtol, last_reason=last)
+
+
+def _settings(given: dict[str, Any]) -> _Settings:
+    for name in given.keys() - _Settings.__annotations__:
+        choices = ", ".join(_Settings.__annotations__)
+        raise TypeError(f"unknown setting {name!r}; the settings are {choices}")
+    return _Settings(**given)
+
+
+def cg(A: Any, b: Any, x0: Any = None, **settings: Any) -> Result:
+    """Solve A x = b by conjugate gradients. A and the preconditioner are Hermitian and definite.
+
+    The settings are `preconditioner`, `rtol`, `atol`, `dtol`, `max_steps`, `norm`, `null_space`
+    and `monitor`.
+    """
+    return _solve(ConjugateGradients, ConjugateGradients.norms, A, b, x0, _settings(settings))
+
+
+def bicgstab(A: Any, b: Any, x0: Any = None, **settings: Any) -> Result:
+    """Solve A x = b by BiCGStab, with the settings of `cg`."""
+    return _solve(BiCgStab, BiCgStab.norms, A, b, x0, _settings(settings))
+
+
+def gmres(
+    A: Any,
+    b: Any,
+    x0: Any = None,
+    *,
+    restart: int = 30,
+    flexible: bool = False,
+    reorthogonalize: bool = False,
+    **settings: Any,
+) -> Result:
+    """Solve A x = b by restarted GMRES, with the settings of `cg`.
+
+    `flexible` lets the preconditioner change from step to step.
+    """
+    chosen = _settings(settings)
+    restart = min(whole_number("restart", restart, 1), max(chosen.stopping().max_steps, 1))
+    make = functools.partial(
+        Gmres, restart=restart, flexible=flexible, reorthogonalize=reorthogonalize
+    )
+    norms = [(norm, left) for norm, left in Gmres.norms if not (flexible and left)]
+    return _solve(make, norms, A, b, x0, chosen)
+
+
+def _solve(
+    make: Callable[[System], Method], norms: Any, A: Any, b: Any, x0: Any, settings: _Settings
+) -> Result:
+    matrix, stop = preconditioners.as_matrix(A), settings.stopping()
+    sides = {norm.name.lower(): (norm, left) for norm, left in norms}
+    if settings.norm not in sides:
+        raise ValueError(f"norm cannot be {settings.norm!r}; the choices are {', '.join(sides)}")
+    history: list[float] = []
+    outcome = []
+
+    def report(step: int, norm: float) -> None:
+        history.append(norm)
+        if settings.monitor:
+            settings.monitor(step, norm)
+
+    def run(rhs: Operand, guess: Operand | None, x: Operand) -> None:
+        own = preconditioners.map_of(matrix)
+        space = own.space
+        with space.backend.active():
+            M = preconditioners.resolve(settings.preconditioner, matrix, space)
+            if null_vectors := _null_vectors(settings.null_space, matrix):
+                M = Projected(M, null_vectors)
+                if make is ConjugateGradients:  # Then it is the left null space too.
+                    rhs, _held = _without(Projected(Diagonal(space), null_vectors), rhs)
+            solver = Solver(make, System(own, M, *sides[settings.norm]))
+            solver.load(rhs, guess)
+            outcome.append(solver.solve(stop, Observer(report)))
+            solver.write_solution(x)
+        tally.take_flops()
+
+    backend = matrix._assembled("a solve").recipe.backend
+    x = Vectors(backend, matrix.shape, matrix.dtype, ("b", "x0")).apply(run, b, x0, None)
+    return Result(x, Reason(outcome[0].reason), outcome[0].steps, np.array(history))
+
+
+def _without(projection: Projected, b: Operand) -> tuple[Operand, Array]:
+    """b less its part in the null space, and the array that holds it."""
+    space = projection.space
+    given, rest = space.vector(), space.vector()
+    space.backend.copy_in(b, given, space.counters)
+    projection.apply(given, rest)
+    return rest.data.ptr if space.on_gpu else rest, rest
+
+
+def _null_vectors(given: Any, A: Matrix) -> list[np.ndarray]:
+    """An orthonormal basis of the columns of `given`."""
+    if given is None:
+        return []
+    if on_gpu(given):
+        raise TypeError("null_space takes an array on the host")
+    columns = cast(given, A.dtype, "null_space")
+    columns = columns[:, None] if columns.ndim == 1 else columns
+    if columns.ndim != 2 or len(columns) != A.shape[0] or not np.isfinite(columns).all():
+        raise ValueError(f"null_space needs finite columns of {A.shape[0]} rows")
+    basis, triangle = np.linalg.qr(columns)
+    noise = 100 * np.finfo(A.dtype).eps * np.linalg.norm(columns, axis=0)
+    if basis.shape != columns.shape or (np.abs(triangle.diagonal()) <= noise).any():
+        raise ValueError("the columns of null_space are not independent")
+    return list(np.ascontiguousarray(basis.T))

@@ -1,0 +1,67 @@
+// The scalars of a solve, and its stop test: the twin of state.py.
+#pragma once
+#include "scalar.cuh"
+
+__device__ inline double widen(double a) { return a; }
+__device__ inline Complex widen(Complex a) { return a; }
+
+using Wide = decltype(widen(Scalar{}));
+
+__device__ inline double real_part(double a) { return a; }
+__device__ inline double real_part(Complex a) { return a.re; }
+__device__ inline double magnitude(double a) { return fabs(a); }
+__device__ inline double magnitude(Complex a) { return hypot(a.re, a.im); }
+__device__ inline bool is_zero(double a) { return a == 0; }
+__device__ inline bool is_zero(Complex a) { return a.re == 0 && a.im == 0; }
+__device__ inline Wide inner(Scalar a, Scalar b) { return conjugate(widen(a)) * widen(b); }
+__device__ inline double root(Wide square) { return sqrt(real_part(square)); }
+
+// In two steps, as the square of the divisor may be out of range.
+__device__ inline Complex operator/(Complex a, Complex b) {
+    const double inverse = 1 / magnitude(b);
+    return scaled(inverse, a) * scaled(inverse, conjugate(b));
+}
+
+enum Reason {
+    CONVERGED_RTOL = 2,
+    CONVERGED_ATOL = 3,
+    CONVERGED_HAPPY_BREAKDOWN = 7,
+    DIVERGED_DTOL = -4,
+    DIVERGED_BREAKDOWN = -5,
+    DIVERGED_INDEFINITE_PC = -8,
+    DIVERGED_NANORINF = -9,
+    DIVERGED_INDEFINITE_MAT = -10,
+};
+
+enum Norm { NONE, PRECONDITIONED, UNPRECONDITIONED, NATURAL };
+
+constexpr int HISTORY = 128;
+
+struct State {
+    Wide alpha, beta, rho, omega, curvature;
+    double threshold, absolute, divergence, norm, cycle_norm;
+    int reason, steps, recorded, column, norm_type, min_steps, max_steps, last_reason;
+    unsigned arrived;
+    double norms[HISTORY];
+
+    __device__ void stop(int why) {
+        if (!reason) reason = why;
+    }
+
+    template <typename T>
+    __device__ bool check(T value) {
+        if (!is_finite(value)) stop(DIVERGED_NANORINF);
+        return !reason;
+    }
+
+    __device__ void record(double residual) {
+        if (!check(residual)) return;
+        const bool is_last = steps >= max_steps, counts = steps >= min_steps;
+        if (is_last && last_reason > 0) reason = last_reason;
+        else if (counts && residual <= threshold) reason = residual < absolute ? CONVERGED_ATOL : CONVERGED_RTOL;
+        else if (counts && residual >= divergence) reason = DIVERGED_DTOL;
+        else if (is_last) reason = last_reason;
+        recorded = steps + 1;
+        norm = norms[steps % HISTORY] = residual;
+    }
+};

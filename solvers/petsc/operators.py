@@ -1,0 +1,84 @@
+"""PETSc's matrices as maps."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from petsc4py import PETSc
+
+from mattypes.backend import Array, Operand
+from mattypes.counters import Counters
+from mattypes.ops.csr import scalar_type
+from mattypes.petsc import capi, devices, parts, vectors
+
+from ..halo import DistributedMap, Halo
+from ..maps import Map, MatrixMap
+from ..space import Space
+
+
+@contextlib.contextmanager
+def lent(space: Space, vector: PETSc.Vec, mode: str) -> Iterator[Operand]:
+    """The vector's array, where it lies. `mode` is "Read" or "Write"."""
+    if vector.getLocalSize() != space.size:
+        raise ValueError(f"a vector has {vector.getLocalSize()} local rows, not {space.size}")
+    with vectors.lent(space.backend, vector.handle, mode, space.size) as operand:
+        yield operand
+
+
+def space_of(matrix: PETSc.Mat, prefix: str | None) -> Space:
+    """On the device of `matrix` if it is ours; else on the one the options name. Collective."""
+    comm = matrix.comm.tompi4py() if matrix.comm.size > 1 else None
+    rows, columns = matrix.getLocalSize()
+    if comm.allreduce(rows != columns) if comm else rows != columns:
+        raise ValueError(
+            "the matrix is {} x {}, and must be square, with its rows and columns "
+            "split alike over the ranks".format(*matrix.getSize())
+        )
+    dtype = scalar_type(np.dtype(PETSc.ScalarType))
+    if found := parts.of(matrix, prefix):
+        return Space(found.backend, rows, dtype, found.counters, comm)
+    return Space(devices.select(devices.requested(prefix)), rows, dtype, Counters(), comm)
+
+
+def operator_map(space: Space, matrix: PETSc.Mat, prefix: str | None, transposed: bool) -> Map:
+    """Collective."""
+    found = parts.of(matrix, prefix)
+    if found is None or found.backend is not space.backend or (transposed and space.comm):
+        multiply = matrix.multTranspose if transposed else matrix.mult
+        return ThroughPetsc(space, matrix, multiply, matrix.getType())
+    own, *others = found.offloads()
+    local = MatrixMap(space, own.read_device(transposed ^ found.transposed), found.counters)
+    if not space.comm:
+        return local
+    halo = Halo(space, found.ghosts(), capi.new_tag(matrix.handle), devices.mpi_takes_gpu_arrays())
+    return DistributedMap(local, MatrixMap(space, others[0].read_device()), halo)
+
+
+class ThroughPetsc(Map):
+    """What `action` does to vectors that are like those of `matrix`."""
+
+    only_launches = False
+
+    def __init__(
+        self, space: Space, matrix: PETSc.Mat, action: Callable[[Any, Any], None], name: str
+    ) -> None:
+        self.space, self._action = space, action
+        self._x, self._y = matrix.createVecs()
+        self.description = f"{name}, through PETSc on {self._x.getType()} vectors"
+        if space.on_gpu and not (devices.shares_vectors(space.backend) and _is_cuda(self._x)):
+            self.description += ", which cross the bus each time"
+
+    def apply(self, x: Array, y: Array) -> None:
+        space = self.space
+        with lent(space, self._x, "Write") as target:
+            space.backend.copy_out(x, target, space.counters)
+        self._action(self._x, self._y)
+        with lent(space, self._y, "Read") as source:
+            space.backend.copy_in(source, y, space.counters)
+
+
+def _is_cuda(vector: PETSc.Vec) -> bool:
+    return vector.getType().endswith("cuda")

@@ -1,0 +1,172 @@
+"""Preconditioners for the plain functions."""
+
+from __future__ import annotations
+
+import numbers
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from mattypes.api import create
+from mattypes.backend import Array
+from mattypes.matrix import Matrix
+from mattypes.ops.blocks import check_divides
+from mattypes.ops.diagonal import diagonal_blocks
+from mattypes.ops.triplets import check_castable
+from mattypes.vectors import Vectors, layout_of, on_gpu
+
+from .maps import Diagonal, Map, MatrixMap
+from .smoothers import spectrum
+from .smoothers.chebyshev import Polynomial, first_kind
+from .smoothers.jacobi import inverse_of
+from .space import Space
+
+_CHEBYSHEV_RANGE = 30  # The largest eigenvalue over the smallest that the polynomial aims at.
+
+
+def as_matrix(A: Any) -> Matrix:
+    """A square `Matrix`, from one or from what `create` takes."""
+    matrix = A if isinstance(A, Matrix) else create("autocuda", A)
+    if matrix.shape[0] != matrix.shape[1]:
+        raise ValueError("the matrix is {} x {}, and must be square".format(*matrix.shape))
+    return matrix
+
+
+def map_of(A: Matrix) -> MatrixMap:
+    offload = A._assembled("a solve")
+    space = Space(offload.recipe.backend, A.shape[0], A.dtype, offload.counters)
+    return MatrixMap(space, offload.read_device(A._transposed), offload.counters)
+
+
+def whole_number(name: str, value: Any, least: int) -> int:
+    if not isinstance(value, numbers.Integral) or int(value) < least:
+        raise ValueError(f"{name} must be a whole number, at least {least}, not {value!r}")
+    return int(value)
+
+
+class Preconditioner:
+    """An approximate inverse of a matrix, on its device. It follows the matrix's changes.
+
+    `M @ r` applies it, and `scipy.sparse.linalg` takes it as an operator.
+    """
+
+    def __init__(self, A: Matrix, build: Callable[[MatrixMap], Map]) -> None:
+        self._matrix, self._build = A, build
+        self.shape, self.dtype = A.shape, A.dtype
+        self._built: Map | None = None
+        A._watch(self)
+        self._map()
+
+    def matrix_changed(self) -> None:
+        self._built = None
+
+    def _map(self) -> Map:
+        backend = self._matrix._assembled("a preconditioner").recipe.backend
+        if self._built is None:
+            with backend.set_up():
+                self._built = self._build(map_of(self._matrix))
+        return self._built
+
+    def __matmul__(self, r: Any) -> Array:
+        M = self._map()
+        backend, counters = M.space.backend, M.space.counters
+
+        def multiply(x: Any, z: Any, y: Any) -> None:
+            with backend.active():
+                source, result = M.space.vector(), M.space.vector()
+                backend.copy_in(x, source, counters)
+                M.apply(source, result)
+                backend.copy_out(result, y, counters)
+
+        return Vectors(backend, self.shape, self.dtype).apply_to_columns(multiply, r)
+
+    matvec = __matmul__
+
+    def describe(self) -> str:
+        return self._map().description
+
+
+def _inverse_diagonal(A: Matrix, space: Space, side: int) -> Map:
+    content = A._assembled("a preconditioner").read_device().get_matrix(A._transposed)
+    return inverse_of(space, diagonal_blocks(space.backend.xp, content, side))
+
+
+def jacobi(A: Any, block_size: int = 1) -> Preconditioner:
+    """The inverse of the diagonal, or of the blocks of `block_size` along it."""
+    matrix, side = as_matrix(A), whole_number("block_size", block_size, 1)
+    check_divides((side, side), matrix.shape)
+    return Preconditioner(matrix, lambda own: _inverse_diagonal(matrix, own.space, side))
+
+
+def chebyshev(A: Any, sweeps: int = 3) -> Preconditioner:
+    """Chebyshev's iteration over Jacobi, for a Hermitian definite matrix."""
+    matrix, sweeps = as_matrix(A), whole_number("sweeps", sweeps, 1)
+
+    def build(own: MatrixMap) -> Map:
+        M = _inverse_diagonal(matrix, own.space, 1)
+        highest = spectrum.SAFETY * spectrum.largest_eigenvalue(own, M)
+        return Polynomial(own, M, first_kind(sweeps, highest / _CHEBYSHEV_RANGE, highest))
+
+    return Preconditioner(matrix, build)
+
+
+def _point_block_jacobi(A: Matrix) -> Preconditioner:
+    if A._recipe.block is None or len(set(A._recipe.block)) > 1:
+        raise ValueError(
+            "pbjacobi needs a matrix with one block_size; or pass jacobi(A, block_size)"
+        )
+    return jacobi(A, A._recipe.block[0])
+
+
+_BY_NAME: dict[str, Callable[[Matrix], Preconditioner]] = {
+    "jacobi": jacobi,
+    "pbjacobi": _point_block_jacobi,
+    "chebyshev": chebyshev,
+}
+
+
+def resolve(given: Any, A: Matrix, space: Space) -> Map:
+    """The map for what a user has passed as the preconditioner of `A`."""
+    if isinstance(given, str) and given != "none":
+        if given not in _BY_NAME:
+            choices = ", ".join(["none", *_BY_NAME])
+            raise ValueError(f"unknown preconditioner {given!r}; the choices are {choices}")
+        given = _BY_NAME[given](A)
+    if given is None or isinstance(given, str):
+        return Diagonal(space)
+    if isinstance(given, Preconditioner | Matrix):
+        M = given._map() if isinstance(given, Preconditioner) else map_of(given)
+        if (given.shape, given.dtype, M.space.backend) != (A.shape, A.dtype, space.backend):
+            raise ValueError(
+                f"the preconditioner must have the shape, scalar type and device of {A!r}"
+            )
+        return M
+    if callable(given):
+        return _Function(space, given)
+    raise TypeError(
+        "a preconditioner is a name, a Preconditioner, a Matrix or a function of a vector, "
+        f"not {type(given).__name__}"
+    )
+
+
+class _Function(Map):
+    """A user's function, which gets a copy of the vector as an array of the device."""
+
+    only_launches = False
+    description = "a function"
+
+    def __init__(self, space: Space, function: Callable[[Array], Any]) -> None:
+        self.space, self._function = space, function
+
+    def apply(self, x: Array, y: Array) -> None:
+        backend, result = self.space.backend, self._function(x.copy())
+        shape, dtype = layout_of(result)
+        if shape != y.shape:
+            raise ValueError(f"the preconditioner gave shape {shape}, and {y.shape} is needed")
+        check_castable(dtype, y.dtype, "the preconditioner's result")
+        if on_gpu(result):
+            with backend.for_user_arrays(result):
+                y[...] = backend.view(result)
+        else:
+            backend.copy_in(np.ascontiguousarray(result, y.dtype), y, self.space.counters)

@@ -1,0 +1,50 @@
+"""Where a solver's vectors live, and how kernels are run on them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from mattypes.backend import Array
+from mattypes.backend.twins import launch_twin
+from mattypes.counters import Counters
+
+_THREADS = 256
+
+
+@dataclass(frozen=True)
+class Space:
+    """Vectors of one scalar type on one back end. All its methods need `backend.active()`."""
+
+    backend: Any
+    size: int
+    """This rank's rows."""
+    dtype: np.dtype
+    counters: Counters
+    comm: Any = None
+    """An mpi4py communicator, where there are several ranks."""
+
+    @property
+    def on_gpu(self) -> bool:
+        return bool(self.backend.name == "cuda")
+
+    def vector(self) -> Array:
+        return self.backend.zeros(self.size, self.dtype)
+
+    def place(self, array: np.ndarray) -> Array:
+        """A flat copy on the device of the host's `array`."""
+        copy = self.backend.zeros(array.size, array.dtype)
+        self.backend.copy_in(array.ravel(), copy, self.counters)
+        return copy
+
+    def run(self, kernel: Callable[..., None], result: Array, *arguments: Any) -> None:
+        """Run a function of `elementwise`, or its twin with a thread for each of `result`."""
+        if self.on_gpu:
+            grid = math.ceil(result.size / _THREADS), _THREADS
+            launch_twin(self.backend, kernel, self.dtype, grid, result.size, result, *arguments)
+        else:
+            kernel(result, *arguments)

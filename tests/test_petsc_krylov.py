@@ -1,0 +1,382 @@
+"""Our KSP types beside PETSc's own. test_mpi.py runs this on several ranks too."""
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from numpy.testing import assert_allclose, assert_array_equal
+
+PETSc = pytest.importorskip("petsc4py.PETSc")
+
+import mattypes  # noqa: E402
+import systems  # noqa: E402
+from mattypes import gallery, io  # noqa: E402
+from petsc_support import SCALAR, WORLD, fill, load, mat, own_rows, viewed, whole  # noqa: E402
+from support import data_files, run_python  # noqa: E402
+
+REASON = PETSc.KSP.ConvergedReason
+one_rank = pytest.mark.skipif(WORLD.size > 1, reason="needs one rank")
+IS_RENAMED = PETSc.Sys.getVersion() >= (3, 26)
+REFINEMENT = f"-ksp_{'orthogonalization' if IS_RENAMED else 'gmres'}_cgs_refinement_type"
+CHEBYSHEV = "-pc_type ksp -ksp_ksp_type chebyshev -ksp_ksp_max_it 3 -ksp_ksp_norm_type none"
+
+
+@pytest.fixture(autouse=True)
+def _on_each_device(device, options):
+    options(mattypes_device=device)
+
+
+@pytest.fixture(params=["cg", "bcgs", "gmres"])
+def name(request):
+    return request.param
+
+
+@pytest.fixture
+def solver(options):
+    def make(kind, A, line="", P=None):
+        """Every solver of a test reads the same options."""
+        for option in f" -pc_type jacobi -ksp_gmres_restart 6 {line}".split(" -")[1:]:
+            flag, _, value = option.strip().partition(" ")
+            options(**{flag: value or None})
+        ksp = PETSc.KSP().create()
+        ksp.setType(kind)
+        ksp.setOperators(A, P)
+        ksp.setFromOptions()
+        ksp.setConvergenceHistory(reset=True)
+        return ksp
+
+    return make
+
+
+def suited_to(name, n=6):
+    return (systems.definite if name == "cg" else systems.nonsymmetric)(n, SCALAR)
+
+
+def solve(ksp, b, guess=None, how="solve"):
+    x, rhs = ksp.getOperators()[0].createVecs()
+    getattr(ksp, how)(load(rhs, b), load(x, np.full(len(b), np.nan) if guess is None else guess))
+    return whole(x)
+
+
+def assert_alike(ours, theirs, b, guess=None, how="solve", rtol=1e-6):
+    x, expected = (solve(ksp, b, guess, how) for ksp in (ours, theirs))
+    assert ours.getConvergedReason() == theirs.getConvergedReason()
+    assert ours.getIterationNumber() == theirs.getIterationNumber()
+    history = theirs.getConvergenceHistory()
+    floor = 1e-13 * history.max(initial=0)
+    assert_allclose(ours.getConvergenceHistory(), history, rtol=rtol, atol=floor)
+    assert_allclose(ours.getResidualNorm(), theirs.getResidualNorm(), rtol=rtol, atol=floor)
+    assert_allclose(x, expected, rtol=0, atol=1e-3 * rtol * np.abs(expected).max())
+
+
+def pair(solver, name, A, line="", P=None):
+    return solver(f"{name}cuda", A, line, P), solver(name, A, line, P)
+
+
+def test_every_type_in_both_layers(name, type_name, solver, device):
+    matrix = suited_to(name)
+    shell = mattypes.create(type_name, own_rows(matrix)).to_petsc(PETSc.COMM_WORLD)
+    for A in mat(matrix, type_name), shell:
+        ours = solver(f"{name}cuda", A)
+        assert_alike(ours, solver(name, mat(matrix)), systems.rhs(matrix))
+        stats = mattypes.stats(A)
+        assert (stats["device"], stats["mults"] >= ours.getIterationNumber()) == (device, True)
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "-pc_type none",
+        "-pc_type pbjacobi",
+        "-pc_jacobi_type rowmax",
+        "-pc_type bjacobi",
+        "-pc_type sor -ksp_norm_type unpreconditioned",
+        pytest.param("-pc_type eisenstat -mat_no_inode", marks=one_rank),
+        "-ksp_norm_type unpreconditioned",
+        "-ksp_norm_type unpreconditioned -pc_type none",
+        "-ksp_rtol 1e-30 -ksp_atol 1e-3",
+        "-ksp_max_it 6",
+        "-ksp_max_it 3 -ksp_converged_maxits",
+        "-ksp_max_it 4 -ksp_convergence_test skip",
+        "-ksp_rtol 0.5 -ksp_min_it 5",
+        "-ksp_divtol 0.5",
+        "-ksp_knoll",
+    ],
+)
+def test_options(name, line, solver):
+    matrix = suited_to(name)
+    A = mat(matrix, block_size=1 if "eisenstat" in line else 3)
+    assert_alike(*pair(solver, name, A, line), systems.rhs(matrix))
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "",
+        "-ksp_norm_type unpreconditioned",
+        "-ksp_converged_use_initial_residual_norm",
+        "-ksp_converged_use_min_initial_residual_norm",
+    ],
+)
+@pytest.mark.parametrize("factor", [0, 1])
+def test_a_first_guess(name, line, factor, solver):
+    matrix = suited_to(name)
+    b = systems.rhs(matrix)
+    guess = 1.01 * np.linalg.solve(matrix.toarray(), b)
+    both = pair(solver, name, mat(matrix), f"-ksp_initial_guess_nonzero {line}")
+    assert_alike(*both, factor * b, guess, rtol=1e-6 if factor else 1e-4)
+
+
+@pytest.mark.parametrize(
+    ("ours", "theirs", "line"),
+    [
+        ("cg", "cg", "-ksp_norm_type natural"),
+        ("cg", "cg", "-ksp_norm_type natural -pc_type sor"),
+        ("cg", "cg", "-ksp_norm_type none -ksp_max_it 3"),
+        ("bcgs", "bcgs", "-ksp_norm_type none -ksp_max_it 3"),
+        ("gmres", "gmres", f"{REFINEMENT} refine_always"),
+        ("gmres", "fgmres", "-ksp_gmres_flexible"),
+        ("gmres", "fgmres", "-ksp_gmres_flexible -pc_type ksp -ksp_ksp_max_it 2 -ksp_pc_type none"),
+    ],
+)
+def test_options_of_one_method(ours, theirs, line, solver):
+    matrix = suited_to(ours)
+    A = mat(matrix)
+    assert_alike(solver(f"{ours}cuda", A, line), solver(theirs, A, line), systems.rhs(matrix))
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "-ksp_pc_type jacobi",
+        "-ksp_pc_type pbjacobi -ksp_ksp_chebyshev_eigenvalues 0.2,2",
+        "-ksp_pc_type jacobi -ksp_ksp_chebyshev_kind fourth",
+    ],
+)
+def test_chebyshev_runs_on_the_device(line, solver, tmp_path):
+    matrix = suited_to("cg")
+    ours, theirs = pair(solver, "cg", mat(matrix, block_size=3), f"{CHEBYSHEV} {line}")
+    assert_alike(ours, theirs, systems.rhs(matrix), rtol=1e-3)  # PETSc tells bounds to 6 digits.
+    assert "preconditioner: 3 Chebyshev sweeps on the device" in viewed(ours, tmp_path)
+
+
+def test_the_view_says_where_each_part_runs(solver, tmp_path):
+    matrix = suited_to("cg")
+    for kind, line, expected in (
+        ("aij", "", ["operator: autocuda on", "preconditioner: a diagonal, inside"]),
+        ("baij", "-pc_type sor", ["baij, through PETSc", "preconditioner: sor, through PETSc"]),
+    ):
+        ours, theirs = pair(solver, "cg", mat(matrix).convert(kind), line)
+        assert_alike(ours, theirs, systems.rhs(matrix))
+        text = viewed(ours, tmp_path)
+        assert [part for part in ["type: cgcuda", *expected] if part not in text] == []
+
+
+@pytest.mark.parametrize("line", ["", "-pc_type pbjacobi", "-pc_type bjacobi"])
+def test_a_transposed_solve(line, solver):
+    matrix = suited_to("gmres")
+    both = pair(solver, "gmres", mat(matrix, "sellcuda", 3), line)
+    for how in "solve", "solveTranspose", "solve":
+        assert_alike(*both, systems.rhs(matrix), how=how)
+
+
+@pytest.mark.parametrize("line", ["", "-pc_type sor"])
+def test_a_null_space(name, line, solver):
+    matrix = sp.block_diag([systems.neumann(3), systems.neumann(4)], "csr")
+    A, split = mat(matrix), np.where(np.arange(25) < 9, 16.0, -9.0)
+    vector = load(A.createVecRight(), split / np.linalg.norm(split))
+    null_space = PETSc.NullSpace().create(constant=True, vectors=[vector])
+    A.setNullSpace(null_space)
+    A.setTransposeNullSpace(null_space)
+    ours, theirs = pair(solver, name, A, line)
+    assert_alike(ours, theirs, systems.rhs(matrix), rtol=1e-4)
+    assert ours.getConvergedReason() > 0
+
+
+def test_monitors_and_a_users_test(name, solver):
+    matrix, seen = suited_to(name), {}
+    both = pair(solver, name, mat(matrix))
+
+    def monitor(ksp, step, norm):
+        x, r = ksp.buildSolution(), ksp.buildResidual()
+        seen.setdefault(ksp.handle, []).append([step, ksp.its, norm, x.norm(), r.norm()])
+
+    for ksp in both:
+        ksp.setMonitor(monitor)
+    assert_alike(*both, systems.rhs(matrix))
+    assert_allclose(*seen.values(), rtol=1e-6)
+    for last in 0, 4, 6:
+        for ksp in both:
+            ksp.monitorCancel()
+            ksp.setConvergenceTest(lambda ksp, step, norm: REASON.CONVERGED_ATOL * (step == last))  # noqa: B023
+        assert_alike(*both, systems.rhs(matrix))
+        assert both[0].getIterationNumber() == last
+
+
+def test_an_error_in_a_monitor_leaves_the_solver_usable(solver):
+    matrix = suited_to("cg")
+    ours, theirs = pair(solver, "cg", mat(matrix))
+    ours.setMonitor(lambda ksp, step, norm: 1 / (step - 2))
+    with pytest.raises((ZeroDivisionError, PETSc.Error)):
+        solve(ours, systems.rhs(matrix))
+    ours.monitorCancel()
+    assert_alike(ours, theirs, systems.rhs(matrix))
+
+
+@pytest.mark.parametrize("kind", ["aij", "sellcuda"])
+def test_changes_between_solves(name, kind, solver):
+    A = mat(np.diag([1.0, 2]), kind)
+    ours = solver(f"{name}cuda", A)
+    assert_allclose(solve(ours, [1, 1]), [1, 0.5])
+    A.scale(2)
+    assert_allclose(solve(ours, [1, 1]), [0.5, 0.25])
+
+    matrix = suited_to(name)
+    A, b = mat(matrix, kind), systems.rhs(matrix)
+    both = pair(solver, name, A)
+    for change in (
+        lambda ksp: None,
+        lambda ksp: fill(A, sp.coo_array(([0.5, 0.5], ([0, 35], [35, 0])))),
+        lambda ksp: (ksp.getPC().setReusePreconditioner(True), A.shift(1)),
+        lambda ksp: ksp.getPC().setReusePreconditioner(False),
+        lambda ksp: ksp.getPC().setType("none"),
+        lambda ksp: (ksp.getPC().setType("jacobi"), ksp.setOperators(A, mat(matrix @ matrix))),
+        lambda ksp: ksp.setGMRESRestart(3),
+        lambda ksp: (ksp.reset(), ksp.setOperators(mat(matrix + 1 * sp.identity(36), kind))),
+    ):
+        for ksp in both:
+            change(ksp)
+        assert_alike(*both, b)
+
+
+def test_changing_the_type(solver):
+    matrix = suited_to("cg")
+    ksp, b = solver("gmrescuda", mat(matrix)), systems.rhs(matrix)
+    for kind in "gmrescuda", "cg", "cgcuda", "bcgscuda", "gmres":
+        ksp.setType(kind)
+        ksp.setGMRESRestart(4)
+        assert systems.residual(matrix, solve(ksp, b), b) < 1e-4
+        assert ksp.getType() == kind
+
+
+@pytest.mark.parametrize(
+    ("diagonal", "b", "line"),
+    [
+        ([2, 2, 2], [2, 4, 6], ""),
+        ([2, 2, 2], [0, 0, 0], ""),
+        ([2, 2, 2], [1, np.nan, 1], ""),
+        ([1, -2, 3], [1, 1, 1], ""),
+        ([1, -2, 3], [1, 1, 1], "-ksp_converged_neg_curve"),
+        ([0, 0], [1, 1], ""),
+        ([1, 0], [1, 1], "-pc_type bjacobi -sub_pc_type lu"),
+    ],
+)
+def test_breakdowns_have_petscs_reasons(name, diagonal, b, line, solver):
+    matrix = sp.csr_array((diagonal, range(len(b)), range(len(b) + 1)))
+    ours, theirs = pair(solver, name, mat(matrix), f"-pc_type none {line}")
+    x, expected = solve(ours, b), solve(theirs, b)
+    reasons = [ksp.getConvergedReason() for ksp in (ours, theirs)]
+    if min(reasons) > 0:  # Whether the last residual is exactly zero is a matter of rounding.
+        assert_allclose(x, expected)
+    else:
+        assert reasons[0] == reasons[1]
+
+
+@pytest.mark.skipif(SCALAR.kind == "c", reason="PETSc tests this for real scalars only")
+def test_an_indefinite_preconditioner(solver):
+    both = pair(solver, "cg", mat(np.diag([1, 2, 3])), P=mat(np.diag([1, -1, 2])))
+    assert_alike(*both, [1, 1, 1])
+    assert both[0].getConvergedReason() == REASON.DIVERGED_INDEFINITE_PC
+
+
+@pytest.mark.parametrize(
+    ("kind", "line", "message"),
+    [
+        ("cgcuda", "-ksp_pc_side right", "cgcuda does not support.* RIGHT"),
+        ("bcgscuda", "-ksp_norm_type natural", "bcgscuda does not support.* NATURAL"),
+        ("gmrescuda", "-ksp_pc_side symmetric", "gmrescuda does not support.* SYMMETRIC"),
+        ("gmrescuda", "-ksp_gmres_flexible -ksp_pc_side left", "does not support.* LEFT"),
+        ("cgcuda", "-ksp_cg_single_reduction", "does not support -ksp_cg_single_reduction"),
+        ("gmrescuda", "-ksp_gmres_modifiedgramschmidt", "support -ksp_gmres_modifiedgram"),
+        ("bcgscuda", "-ksp_check_norm_iteration 5", "support -ksp_check_norm_iteration 5"),
+        ("gmrescuda", f"{REFINEMENT} refine_ifneeded", "refine_never, refine_al"),
+        ("gmrescuda", "-ksp_gmres_restart 0", "-ksp_gmres_restart cannot be '0'"),
+        ("cgcuda", "-ksp_view_singularvalues", "cgcuda computes no eigenvalues"),
+    ],
+)
+def test_what_is_not_supported_is_refused_by_name(kind, line, message, solver):
+    with pytest.raises(PETSc.Error) as caught:
+        solve(solver(kind, mat(np.identity(4)), line), np.ones(4))
+    if WORLD.rank == 0:
+        assert caught.match(message)
+
+
+def test_a_rectangular_matrix_is_refused(solver):
+    A = mat(np.ones((5, 4)))
+    with pytest.raises(PETSc.Error, match="5 x 4, and must be square"):
+        solver("gmrescuda", A, "-pc_type none").solve(*A.createVecs()[::-1])
+
+
+def test_inside_fieldsplit_and_multigrid(solver, options):
+    matrix = gallery.poisson(8).rows()
+    A, b = mat(matrix, block_size=2), systems.rhs(matrix)
+    options(fieldsplit_pc_type="jacobi", fieldsplit_ksp_rtol=1e-3)
+    for line in (
+        "-pc_type fieldsplit -pc_fieldsplit_type schur -fieldsplit_ksp_type KIND -ksp_max_it 2",
+        "-pc_type gamg -mg_levels_ksp_type KIND -pc_gamg_coarse_eq_limit 20 -ksp_max_it 3",
+    ):
+        expected, x = (
+            solve(solver("fgmres", A, line.replace("KIND", kind)), b) for kind in ("cg", "cgcuda")
+        )
+        assert_allclose(x, expected, rtol=1e-7)
+
+
+def test_no_vector_crosses_the_bus_between_the_first_step_and_the_last(name, solver, device):
+    matrix = gallery.poisson(30 if device == "cpu" else 300).rows()
+    A, b = mat(matrix, "sellcuda"), systems.rhs(matrix)
+    ksp, readings = solver(f"{name}cuda", A, "-ksp_max_it 8"), []
+
+    def read(*arguments):
+        stats = mattypes.stats()
+        readings.append([stats["bytes_to_device"], stats["bytes_to_host"]])
+
+    first = solve(ksp, b)
+    read()
+    assert_array_equal(solve(ksp, b), first)
+    read()
+    ksp.setMonitor(read)
+    solve(ksp, b)
+    vector_bytes = A.getLocalSize()[0] * SCALAR.itemsize
+    whole_solve, steps = np.diff(readings[:2], axis=0), np.subtract(readings[-1], readings[2])
+    assert len(readings) == 11
+    assert (steps < vector_bytes * (0.1 if WORLD.size == 1 else 0.7)).all()
+    assert (whole_solve < 1.8 * vector_bytes).all()
+
+
+@one_rank
+@pytest.mark.parametrize("path", data_files("matrices/*.mtx*"))
+def test_real_matrices(name, path, solver):
+    matrix = io.read_matrix(path)
+    if matrix.shape[0] != matrix.shape[1] or matrix.dtype.kind == "c" != SCALAR.kind:
+        pytest.skip("not a square system of this PETSc's scalars")
+    b = matrix @ np.linspace(1, 2, matrix.shape[0])
+    ours, theirs = pair(solver, name, mat(matrix), "-ksp_gmres_restart 30 -ksp_max_it 2000")
+    residual = systems.residual(matrix, solve(ours, b), b)
+
+    def ends_alike(seed):
+        """On some of these, the last bits of b decide how PETSc's own solve ends."""
+        x = solve(theirs, b * (1 + 1e-15 * (seed > 0) * systems.rhs(matrix, seed).real))
+        is_close = ours.reason < 0 or residual < 10 * systems.residual(matrix, x, b) + 1e-14
+        return ours.reason == theirs.reason and is_close
+
+    assert any(map(ends_alike, range(20)))
+
+
+@one_rank
+def test_reports_and_a_clean_exit(device):
+    line = "solve -ksp_type gmrescuda -pc_type jacobi -n 4 -help -log_view -malloc_debug"
+    more = "-ksp_monitor_true_residual", "-ksp_monitor_solution", "-mattypes_device", device
+    result = run_python("-m", "mattypes", *line.split(), *more)
+    assert "-ksp_gmres_flexible" in result.stdout
+    assert "true resid norm" in result.stdout
+    assert float(result.stdout.split("\nKSPSolve ")[1].split()[4]) > 1000  # flops
+    assert "Error" not in result.stderr
