@@ -99,6 +99,7 @@ def _discover() -> None:
     formats = importlib.import_module(f"{__package__}.formats")
     for folder in pkgutil.iter_modules(formats.__path__):
         importlib.import_module(f"{formats.__name__}.{folder.name}")
+    importlib.import_module(f"{__package__}.solvers.plugin")
     for entry_point in importlib.metadata.entry_points(group=ENTRY_POINT_GROUP):
         try:
             importlib.import_module(entry_point.module)

@@ -1,26 +1,7 @@
 """Solvers that stay on the device: as plain functions, and by name in PETSc."""
 
-import functools
-import importlib
-from typing import Any
-
-from mattypes.registry import SolverType, register
-
 from .functions import Result, bicgstab, cg, gmres
 from .krylov.state import Reason
 from .preconditioners import Preconditioner, chebyshev, jacobi
 
 __all__ = ["Preconditioner", "Reason", "Result", "bicgstab", "cg", "chebyshev", "gmres", "jacobi"]
-
-
-def _context(kind: str, name: str) -> Any:
-    """Those modules need PETSc to have started."""
-    return getattr(importlib.import_module(f"{__name__}.petsc.{kind}"), name)()
-
-
-for _kind, _name, _class, _help in (
-    ("ksp", "cgcuda", "Cg", "Conjugate gradients"),
-    ("ksp", "bcgscuda", "Bcgs", "BiCGStab"),
-    ("ksp", "gmrescuda", "Gmres", "Restarted GMRES, flexible as an option"),
-):
-    register(SolverType(_kind, _name, functools.partial(_context, _kind, _class), _help))

@@ -98,3 +98,30 @@ except ValueError as error:
 def test_what_cannot_be_registered(candidate, error, message):
     with pytest.raises(error, match=message):
         mattypes.register(candidate)
+
+
+def test_a_solver_from_outside():
+    program = """
+import mattypes
+from petsc4py import PETSc
+
+class Halve:
+    def apply(self, pc, x, y):
+        y.axpby(0.5, 0, x)
+
+mattypes.register(mattypes.SolverType("pc", "halve", Halve))
+ksp = PETSc.KSP().create()
+ksp.setOperators(PETSc.Mat().createAIJ((1, 1), csr=([0, 1], [0], [1.0])))
+ksp.setType("preonly")
+ksp.getPC().setType("halve")
+print(ksp(PETSc.Vec().createWithArray([3.0])).sum().real, ksp.getPC().getType())
+for taken in ("pc", "ilu"), ("ksp", "cgcuda"), ("snes", "other"):
+    try:
+        mattypes.register(mattypes.SolverType(*taken, Halve))
+    except ValueError as error:
+        print(error)
+"""
+    first, *refusals = run_python("-c", program).stdout.splitlines()
+    assert first == "1.5 halve"
+    for line, part in zip(refusals, ["has a PC type", "is taken", "not 'snes'"], strict=True):
+        assert part in line

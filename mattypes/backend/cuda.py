@@ -15,6 +15,7 @@ import struct
 import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -253,7 +254,7 @@ class CudaBackend(Backend):
         """What replays the launches of `work`, which are not run now, as one CUDA graph."""
         self._launches.stream = own = self._driver.Stream(_NON_BLOCKING)
         try:
-            with self.xp.cuda.ExternalStream(own.handle) as stream:
+            with self._as_cupy_stream(own.handle) as stream:
                 stream.begin_capture()
                 try:
                     work()
@@ -262,6 +263,12 @@ class CudaBackend(Backend):
         finally:
             self._launches.stream = None
         return graph.launch
+
+    def _as_cupy_stream(self, handle: int) -> Any:
+        cuda = self.xp.cuda
+        if hasattr(cuda.Stream, "from_external"):  # CuPy 14, which warns of the other way.
+            return cuda.Stream.from_external(SimpleNamespace(__cuda_stream__=lambda: (0, handle)))
+        return cuda.ExternalStream(handle)
 
     def trim(self) -> None:
         with self.active():

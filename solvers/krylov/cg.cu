@@ -16,18 +16,22 @@ SWEEP curve(Frame frame, const Scalar* w, const Scalar* p) {
     State& state = *frame.state;
     if (state.reason) return;
     Wide sums[1]{};
-    const auto visit = [&](int i) { sums[0] = sums[0] + (p ? inner(w[i], p[i]) : widen(w[i])); };
-    if (!add_up<BACKWARDS>(frame, sums, visit)) return;
-    const Wide curvature = sums[0];
-    const double now = real_part(curvature), before = real_part(state.curvature);
-    if (is_zero(state.rho)) state.stop(CONVERGED_ATOL);
-    if (sizeof(Wide) == 8 && real_part(state.beta) < 0) state.stop(DIVERGED_INDEFINITE_PC);
-    state.check(curvature);
-    if (is_zero(curvature) || (now < 0 && before > 0) || (now > 0 && before < 0))
-        state.stop(DIVERGED_INDEFINITE_MAT);
-    state.alpha = state.reason ? Wide{} : state.rho / curvature;
-    state.curvature = curvature;
+    const auto add_term = [&](int i) { sums[0] = sums[0] + widen(w[i]); };
+    const auto add_product = [&](int i) { sums[0] = sums[0] + inner(w[i], p[i]); };
+    if (!(p ? add_up<BACKWARDS, 2>(frame, sums, add_product) : add_up<FORWARDS, 8>(frame, sums, add_term)))
+        return;
+    const Wide curvature = sums[0], rho = state.rho;
+    const double now = real_part(curvature), before = real_part(state.curvature), beta = real_part(state.beta);
+    const bool turns = is_zero(curvature) || (now < 0 && before > 0) || (now > 0 && before < 0);
+    const int reason = is_zero(rho)                    ? CONVERGED_ATOL
+                       : sizeof(Wide) == 8 && beta < 0 ? DIVERGED_INDEFINITE_PC
+                       : !is_finite(curvature)         ? DIVERGED_NANORINF
+                       : turns                         ? DIVERGED_INDEFINITE_MAT
+                                                       : 0;
     ++state.steps;
+    state.reason = reason;
+    state.alpha = reason ? Wide{} : rho / curvature;
+    state.curvature = curvature;
 }
 
 SWEEP descend(Frame frame, Scalar* r, const Scalar* w) {

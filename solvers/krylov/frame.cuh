@@ -23,14 +23,15 @@ struct Frame {
 // A sweep that runs against the last one starts on what that left in the cache.
 enum Direction { FORWARDS, BACKWARDS };
 
-template <Direction DIRECTION, typename Visit>
+template <Direction DIRECTION, int UNROLL = 1, typename Visit>
 __device__ void for_each(const Frame& frame, Visit visit) {
     const unsigned size = frame.size, stride = gridDim.x * THREADS;
-    const unsigned last = (size - 1) | (WARP - 1);
-    for (unsigned k = blockIdx.x * THREADS + threadIdx.x; size && k <= last; k += stride) {
-        const unsigned i = DIRECTION == FORWARDS ? k : last - k;
-        if (i < size) visit(i);
-    }
+    // Backwards, start from a whole number of warps, so that their loads stay aligned.
+    const unsigned end = DIRECTION == FORWARDS ? size : (size + WARP - 1) / WARP * WARP;
+    const unsigned own = blockIdx.x * THREADS + threadIdx.x;
+#pragma unroll UNROLL
+    for (unsigned k = own < end - size ? own + stride : own; k < end; k += stride)
+        visit(DIRECTION == FORWARDS ? k : end - 1 - k);
 }
 
 // What another block wrote, which this multiprocessor's cache may not have seen.
@@ -71,7 +72,7 @@ __device__ void add_up_block(Wide (&sums)[COUNT]) {
 
 // `visit` adds each element's terms to `sums`. True in the one thread that is left with the totals,
 // after every block has done with the state.
-template <Direction DIRECTION, int COUNT, typename Visit>
+template <Direction DIRECTION, int UNROLL = 1, int COUNT, typename Visit>
 __device__ bool add_up(const Frame& frame, Wide (&sums)[COUNT], Visit visit) {
     const bool is_first = threadIdx.x == 0;
     if (frame.phase == CONCLUSION) {
@@ -81,7 +82,7 @@ __device__ bool add_up(const Frame& frame, Wide (&sums)[COUNT], Visit visit) {
             if (is_first) sums[k] = frame.totals[k];
         return is_first;
     }
-    for_each<DIRECTION>(frame, visit);
+    for_each<DIRECTION, UNROLL>(frame, visit);
     add_up_block(sums);
     if (gridDim.x > 1) {
 #pragma unroll
