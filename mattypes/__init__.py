@@ -10,6 +10,7 @@ from .layout import Layout, Proposal, Source
 from .matrix import Matrix
 from .ops.csr import Pattern
 from .options import Option
+from .products import matmul, ptap
 from .registry import SolverType, register
 
 __version__ = "0.1.0"
@@ -24,6 +25,8 @@ __all__ = [
     "Source",
     "create",
     "from_triplets",
+    "matmul",
+    "ptap",
     "read",
     "register",
     "solvers",

@@ -67,6 +67,16 @@ def make_recipe(
     return Recipe(layout_type, from_keywords(layout_type.options, options), backend, block)
 
 
+def _is_sparse(operand: Any) -> bool:
+    return isinstance(operand, Matrix) or hasattr(operand, "tocsr")
+
+
+def _sparse_product(A: Any, B: Any) -> Matrix:
+    from .products import matmul  # It makes matrices, so it comes after this module.
+
+    return matmul(A, B)[0]
+
+
 class Matrix:
     """A sparse matrix of one of the registered types. `mattypes.create` makes one.
 
@@ -169,11 +179,13 @@ class Matrix:
         return self.T.mult_add(x, z, y)
 
     def __matmul__(self, x: Any) -> Array:
-        if isinstance(x, Matrix) or hasattr(x, "tocsr"):
-            raise TypeError("@ takes a vector or a dense matrix, not a sparse one")
+        if _is_sparse(x):
+            return _sparse_product(self, x)
         return self._vectors("@").apply_to_columns(self._multiply, x)
 
     def __rmatmul__(self, x: Any) -> Array:
+        if _is_sparse(x):
+            return _sparse_product(x, self)
         return (self.T @ (x.T if hasattr(x, "T") else np.transpose(x))).T
 
     def matvec(self, x: Any) -> Array:
@@ -193,7 +205,7 @@ class Matrix:
             return offload.read_host().to_scipy().diagonal()
         backend = offload.recipe.backend
         with backend.set_up():
-            blocks = diagonal_blocks(backend.xp, offload.read_device().get_matrix(False), 1)
+            blocks = diagonal_blocks(backend.xp, offload.read_device_rows(), 1)
             return backend.download(blocks.ravel(), offload.counters)
 
     def duplicate(self) -> Matrix:
@@ -260,7 +272,7 @@ class Matrix:
         On a communicator of several ranks, each brings its own rows, with all the columns.
         """
         self._assembled("to_petsc")
-        from .petsc import shell  # The one import upwards: PETSc is optional.
+        from .petsc import shell  # PETSc is optional.
 
         return shell.wrap(self, comm)
 

@@ -46,6 +46,8 @@ class Offload:
         """On the host, where a pattern that was made on the device is missing until it is read."""
         self._values: np.ndarray | None = None
         self._device: DeviceCopy | None = None
+        self._rows: Csr | None = None
+        """The device's content, while it is newer than any layout: until a product needs one."""
         self._lock = threading.RLock()
         self._trim = weakref.finalize(self, recipe.backend.trim)
         self._trim.atexit = False  # type: ignore[misc]
@@ -68,7 +70,7 @@ class Offload:
         with self._lock:
             if self._take_pattern(matrix.pattern):
                 self._pattern = matrix.pattern
-            self._values = matrix.values
+            self._values, self._rows = matrix.values, None
             self._mask = Mask.CPU
 
     def write_device(self, make: Callable[[], Csr], *, planned: bool = False) -> None:
@@ -83,13 +85,20 @@ class Offload:
             self._device = build()
         self._mask = Mask.GPU
 
+    def write_device_rows(self, matrix: Csr) -> None:
+        """Take kept arrays of the device as the first content, or as new values of the pattern."""
+        with self._lock:
+            if self._mask is Mask.UNALLOCATED:
+                self._take_pattern(matrix.pattern)
+            self._rows, self._mask = matrix, Mask.GPU
+
     def write_device_values(self, make: Callable[[], Array]) -> None:
         """Take what `make` computes on the device as the new values of the same pattern."""
         with self._lock:
             device = self._device or self.read_device()
             with self.recipe.backend.set_up():
                 device.put_values(make())
-            self._mask = Mask.GPU
+            self._rows, self._mask = None, Mask.GPU
 
     def read_pattern(self) -> Pattern:
         with self._lock:
@@ -99,7 +108,7 @@ class Offload:
             return self._pattern
 
     def _download_pattern(self) -> Pattern:
-        pattern, backend = self.read_device().layout.pattern(), self.recipe.backend
+        pattern, backend = self._device_pattern(), self.recipe.backend
         indices = (backend.download(a, self.counters) for a in (pattern.offsets, pattern.columns))
         return Pattern(pattern.shape, *indices)
 
@@ -109,7 +118,7 @@ class Offload:
             if self._mask is Mask.GPU:
                 backend = self.recipe.backend
                 with backend.set_up():
-                    self._values = backend.download(self.read_device().get_values(), self.counters)
+                    self._values = backend.download(self.read_device_values(), self.counters)
                 self._mask = Mask.BOTH
             return Csr(pattern, self._values)
 
@@ -119,8 +128,40 @@ class Offload:
                 with self.recipe.backend.set_up():
                     self._upload(self.read_host())
                 self._mask = Mask.BOTH
+            if self._rows is not None:
+                with self.recipe.backend.set_up():
+                    self._lay_out(self._rows)
+                self._rows = None
             assert self._device is not None
             return self._device.transposed() if transposed else self._device
+
+    def _lay_out(self, matrix: Csr) -> None:
+        if self._device is None:
+            self._device = DeviceCopy(self.recipe, matrix, self.counters)
+        else:
+            self._device.put_values(matrix.values)
+
+    def _device_pattern(self) -> Pattern:
+        return self._rows.pattern if self._rows else self.read_device().layout.pattern()
+
+    def read_device_values(self) -> Array:
+        """In the pattern's order, to be read only. Inside `backend.set_up()`."""
+        with self._lock:
+            if self._mask is Mask.CPU and self._device is None:
+                return self.read_device_rows().values
+            return self._rows.values if self._rows else self.read_device().get_values()
+
+    def read_device_rows(self) -> Csr:
+        """Compressed rows, for which no layout is built. Inside `backend.set_up()`."""
+        with self._lock:
+            if self._mask is Mask.CPU and self._device is None:
+                backend, matrix = self.recipe.backend, self.read_host()
+                arrays = matrix.pattern.offsets, matrix.pattern.columns, matrix.values
+                *indices, values = (backend.keep(backend.upload(a, self.counters)) for a in arrays)
+                self._rows, self._mask = Csr(Pattern(self.shape, *indices), values), Mask.BOTH
+                self.counters.add("pattern_uploads")
+                self.counters.add("value_uploads")
+            return Csr(self._device_pattern(), self.read_device_values())
 
     def edit_values(self, edit: Callable[[Array], Array]) -> None:
         """Replace the values by `edit` of them, on the device if they are current there."""
@@ -167,7 +208,7 @@ class Offload:
         """Set y = A x + z, or the same with the transpose. z may be None, or y itself."""
         with self._lock:
             device = self._device
-            if device is None or transposed or self._mask is Mask.CPU:
+            if device is None or transposed or self._rows or self._mask is Mask.CPU:
                 device = self.read_device(transposed)
             self.recipe.backend.run(device.product, x, z, y, self.counters)
 
@@ -181,6 +222,6 @@ class Offload:
 
     def release(self) -> None:
         with self._lock:
-            self._pattern = self._values = self._device = None
+            self._pattern = self._values = self._device = self._rows = None
             self._mask = Mask.UNALLOCATED
         self._trim()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -14,18 +15,21 @@ _TRUTH |= {"false": False, "no": False, "off": False, "0": False}
 class Option:
     """One setting. Its value is None where it is left at "auto", for the type to choose.
 
-    `accepts` is `bool`, a range of whole numbers, or a sequence of the allowed values.
+    `accepts` is `bool`, `float` for any number from 0 up, a range of whole numbers, or a sequence
+    of the allowed values.
     """
 
     name: str
     flag: str
     help: str
-    accepts: type[bool] | Sequence[int] | Sequence[str]
+    accepts: type[bool] | type[float] | Sequence[int] | Sequence[str]
 
     @property
     def choices(self) -> str:
         if isinstance(self.accepts, range):
             return f"auto, or a whole number from {self.accepts[0]} to {self.accepts[-1]}"
+        if self.accepts is float:
+            return "auto, or a number from 0 up"
         values = ("true", "false") if isinstance(self.accepts, type) else self.accepts
         return ", ".join(["auto", *map(str, values)])
 
@@ -34,7 +38,11 @@ class Option:
         text = str(given).strip().lower()
         if given is None or text == "auto":
             return None
-        if isinstance(self.accepts, type):
+        if self.accepts is float:
+            with contextlib.suppress(ValueError):
+                if float(text) >= 0:
+                    return float(text)
+        elif isinstance(self.accepts, type):
             if text in _TRUTH:
                 return _TRUTH[text]
         elif text.isdecimal():

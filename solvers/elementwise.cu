@@ -1,8 +1,6 @@
 // The twins of elementwise.py, with a thread for each element.
 #include "scalar.cuh"
 
-__device__ inline int own_element() { return blockIdx.x * blockDim.x + threadIdx.x; }
-
 extern "C" __global__ void combine(int size, Scalar* out, double a, const Scalar* d, const Scalar* x,
                                    const Scalar* y) {
     const int i = own_element();

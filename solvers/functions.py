@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import numbers
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -53,8 +54,9 @@ class _Settings:
 
     def stopping(self) -> Stopping:
         for name in ("rtol", "atol", "dtol"):
-            if not getattr(self, name) >= 0:
-                raise ValueError(f"{name} must be at least 0, not {getattr(self, name)!r}")
+            value = getattr(self, name)
+            if not (isinstance(value, numbers.Real) and float(value) >= 0):
+                raise ValueError(f"{name} must be at least 0, not {value!r}")
         max_steps = whole_number("max_steps", self.max_steps, 0)
         last = Reason.CONVERGED_ITS if self.norm == "none" else Reason.DIVERGED_ITS
         return Stopping(max_steps, self.rtol, self.atol, self.dtol, last_reason=last)

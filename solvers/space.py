@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -10,10 +9,8 @@ from typing import Any
 import numpy as np
 
 from mattypes.backend import Array
-from mattypes.backend.twins import launch_twin
+from mattypes.backend.twins import run_twin
 from mattypes.counters import Counters
-
-_THREADS = 256
 
 
 @dataclass(frozen=True)
@@ -44,7 +41,7 @@ class Space:
     def run(self, kernel: Callable[..., None], result: Array, *arguments: Any) -> None:
         """Run a function of `elementwise`, or its twin with a thread for each of `result`."""
         if self.on_gpu:
-            grid = math.ceil(result.size / _THREADS), _THREADS
-            launch_twin(self.backend, kernel, self.dtype, grid, result.size, result, *arguments)
+            size = result.size
+            run_twin(self.backend, kernel, self.dtype, size, size, result, *arguments)
         else:
             kernel(result, *arguments)

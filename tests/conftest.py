@@ -98,7 +98,7 @@ def device_bytes(gpu, monkeypatch):
     The card's free memory would also move with every other process on it.
     """
     live = weakref.WeakValueDictionary()
-    allocate = gpu._allocate
+    allocate = gpu.empty
 
     def allocate_and_count(shape, dtype):
         array = allocate(shape, dtype)
@@ -108,5 +108,5 @@ def device_bytes(gpu, monkeypatch):
     def beyond_the_cache():
         return max(gpu._scratch.total_bytes() - backend.cuda._CACHED_BYTES, 0)
 
-    monkeypatch.setattr(gpu, "_allocate", allocate_and_count)
+    monkeypatch.setattr(gpu, "empty", allocate_and_count)
     return lambda: sum(array.nbytes for array in live.values()) + beyond_the_cache()

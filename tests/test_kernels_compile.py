@@ -13,6 +13,7 @@ from support import package_files
 PACKAGE = Path(mattypes.__file__).parent
 SOURCES = [str(path) for path in package_files("*.cu")]
 PLAIN, BLOCKS = macros(height=32), macros((3, 3), height=32, holes=True)
+STRIPS = [{"TALL": 1, "INNER": 1, "WIDE": 1}, {"TALL": 6, "INNER": 3, "WIDE": 6}]
 SHAPES = {
     "sliced/kernels.cu": [
         PLAIN | {"TEAM": 32, "MIRRORED": False, "DOT": False},
@@ -20,6 +21,9 @@ SHAPES = {
         macros((2, 5), height=4) | {"TEAM": 8, "MIRRORED": False, "DOT": True},
     ],
     "formats/csrcuda/kernels.cu": [{"DEPTH": 8}],
+    "ops/product/merging.cu": STRIPS,
+    "ops/product/sorting.cu": STRIPS,
+    "solvers/amg/products.cu": [{"TALL": 1, "WIDE": 1}, {"TALL": 3, "WIDE": 6}],
     "long_rows/kernels.cu": [PLAIN, BLOCKS],
     "formats/pkt/kernels.cu": [
         {"THREADS": 512, "HELD": 2048, "ALL_HELD": whole} for whole in (True, False)

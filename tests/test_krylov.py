@@ -119,6 +119,13 @@ def test_breakdowns(method, on):
     assert method(on(np.zeros((0, 0))), []).converged
 
 
+@pytest.mark.parametrize("scale", [1e-25, 1e22])
+def test_float32_whose_squares_are_out_of_range(method, on, scale):
+    matrix = definite(6, np.float32)
+    result = method(on(matrix), scale * rhs(matrix), rtol=1e-4)
+    assert residual(matrix, result.x / scale, rhs(matrix)) < 2e-4
+
+
 def test_cg_on_an_indefinite_matrix(on):
     result = solvers.cg(on(np.diag([1.0, -2, 3])), [1, 1, 1])
     assert (result.reason, result.converged) == (Reason.DIVERGED_INDEFINITE_MAT, False)

@@ -204,6 +204,10 @@ def test_monitors_and_a_users_test(name, solver):
         ksp.setMonitor(monitor)
     assert_alike(*both, systems.rhs(matrix))
     assert_allclose(*seen.values(), rtol=1e-6)
+    both[0].setTolerances(max_it=2)
+    both[0].setMonitor(lambda ksp, step, norm: ksp.setTolerances(max_it=50))
+    assert solve(both[0], systems.rhs(matrix)).any()
+    assert both[0].getConvergedReason() > 0
     for last in 0, 4, 6:
         for ksp in both:
             ksp.monitorCancel()
@@ -222,6 +226,56 @@ def test_an_error_in_a_monitor_leaves_the_solver_usable(solver):
     assert_alike(ours, theirs, systems.rhs(matrix))
 
 
+def set_up_by_hand(pc):
+    pc.setReusePreconditioner(False)
+    pc.setUp()
+    pc.setReusePreconditioner(True)
+
+
+@pytest.mark.parametrize("line", ["", "-ksp_reuse_preconditioner"])
+def test_chebyshev_follows_its_matrix_and_its_bounds(line, solver, options):
+    matrix = suited_to("cg")
+    A, b = mat(matrix), systems.rhs(matrix)
+    both = pair(solver, "cg", A, f"{CHEBYSHEV} -ksp_pc_type none {line}")
+    assert_alike(*both, b, rtol=1e-3)
+    A.scale(1.5 if IS_RENAMED or not line else 1)
+    assert_alike(*both, b, rtol=1e-3)
+    options(ksp_ksp_chebyshev_eigenvalues="1,40")
+    for ksp in both:
+        ksp.getPC().getKSP().setFromOptions()
+    assert_alike(*both, b, rtol=1e-3)
+
+
+def test_work_vectors_are_like_the_solution_and_do_not_pile_up(solver):
+    grid, seen = PETSc.DMDA().create(sizes=(12,)), []
+
+    class Double:
+        def mult(self, A, x, y):
+            seen.append(x.getDM().handle)
+            y.axpby(2, 0, x)
+
+    x, b = grid.createGlobalVec(), load(grid.createGlobalVec(), np.ones(12))
+    A = PETSc.Mat().createPython([x.getSizes()] * 2, Double())
+    ksp = solver("cgcuda", A, "-pc_type none")
+    ksp.solve(b, x)
+    assert_allclose(whole(x), 0.5)
+    assert seen[0] == grid.handle
+    old = ksp.query("mattypes_input")
+    A.assemble()
+    ksp.solve(b, x)
+    assert old.getRefCount() == 1
+
+
+def test_a_trust_region_is_refused(solver):
+    snes, A = PETSc.SNES().create(), mat(np.identity(4))
+    snes.setType("newtontr")
+    snes.setKSP(solver("cgcuda", A))
+    snes.setFunction(lambda snes, x, f: x.copy(f), A.createVecLeft())
+    snes.setJacobian(lambda *arguments: None, A)
+    with pytest.raises(PETSc.Error, match="does not support a trust region"):
+        snes.solve(None, load(A.createVecRight(), np.ones(4)))
+
+
 @pytest.mark.parametrize("kind", ["aij", "sellcuda"])
 def test_changes_between_solves(name, kind, solver):
     A = mat(np.diag([1.0, 2]), kind)
@@ -237,6 +291,9 @@ def test_changes_between_solves(name, kind, solver):
         lambda ksp: None,
         lambda ksp: fill(A, sp.coo_array(([0.5, 0.5], ([0, 35], [35, 0])))),
         lambda ksp: (ksp.getPC().setReusePreconditioner(True), A.shift(1)),
+        lambda ksp: ksp.getPC().setReusePreconditioner(False),
+        lambda ksp: (ksp.getPC().setReusePreconditioner(True), A.shift(1), solve(ksp, b)),
+        lambda ksp: set_up_by_hand(ksp.getPC()),
         lambda ksp: ksp.getPC().setReusePreconditioner(False),
         lambda ksp: ksp.getPC().setType("none"),
         lambda ksp: (ksp.getPC().setType("jacobi"), ksp.setOperators(A, mat(matrix @ matrix))),
@@ -279,6 +336,7 @@ def test_breakdowns_have_petscs_reasons(name, diagonal, b, line, solver):
         assert_allclose(x, expected)
     else:
         assert reasons[0] == reasons[1]
+        assert ours.getResidualNorm() != 0
 
 
 @pytest.mark.skipif(SCALAR.kind == "c", reason="PETSc tests this for real scalars only")

@@ -21,7 +21,7 @@ LAYERS = [
     {"device_copy", "registry"},
     {"offload"},
     {"matrix"},
-    {"formats", "assembly"},
+    {"formats", "assembly", "products"},
     {"petsc"},
     {"api"},
     {"solvers"},
@@ -30,7 +30,7 @@ LAYERS = [
     {"__main__"},
 ]
 LEVEL = {part: level for level, parts in enumerate(LAYERS) for part in parts}
-UPWARDS = {("matrix", "petsc")}  # Matrix.to_petsc
+UPWARDS = {("matrix", "petsc"), ("matrix", "products")}  # Matrix.to_petsc, and A @ B
 
 
 def imports(file):

@@ -49,6 +49,14 @@ class Backend(ABC):
         """`array`, in memory of its own that is returned as soon as it is dropped."""
 
     @abstractmethod
+    def empty(self, shape: tuple[int, ...], dtype: Any) -> Array:
+        """A new array that is already kept, and holds anything."""
+
+    @abstractmethod
+    def free_bytes(self) -> int:
+        """How much of the device's memory is free."""
+
+    @abstractmethod
     def zeros(self, size: int, dtype: np.dtype) -> Array:
         """A new array that is already kept."""
 

@@ -46,7 +46,8 @@ def _empty_if_large(pool: Any) -> None:
         pool.free_all_blocks()
 
 
-class _Launches(threading.local):
+class _Thread(threading.local):
+    sets_up = False
     stream: Any = None
     """Where this thread's kernels go: the legacy stream, unless a graph is being captured."""
 
@@ -122,7 +123,7 @@ class CudaBackend(Backend):
         # Pools of our own: emptying CuPy's would take the user's cached memory with it.
         self._scratch, self._transit, self._small = (self.xp.cuda.MemoryPool() for _ in range(3))
         self._modules: dict[object, Any] = {}
-        self._launches = _Launches()
+        self._thread = _Thread()
 
     @contextlib.contextmanager
     def active(self) -> Iterator[None]:
@@ -144,13 +145,16 @@ class CudaBackend(Backend):
     @contextlib.contextmanager
     def set_up(self) -> Iterator[None]:
         with self.active():
+            is_nested, self._thread.sets_up = self._thread.sets_up, True
             try:
                 with self.xp.cuda.using_allocator(self._scratch.malloc):
                     yield
             finally:
-                _empty_if_large(self._scratch)
+                self._thread.sets_up = is_nested
+                if not is_nested:
+                    _empty_if_large(self._scratch)
 
-    def _allocate(self, shape: tuple[int, ...], dtype: np.dtype) -> Array:
+    def empty(self, shape: tuple[int, ...], dtype: Any) -> Array:
         cuda = self.xp.cuda
 
         def allocate(size: int) -> Any:
@@ -162,13 +166,16 @@ class CudaBackend(Backend):
         with cuda.using_allocator(allocate):
             return self.xp.empty(shape, dtype)
 
+    def free_bytes(self) -> int:
+        return int(self._driver.mem_get_info()[0] + self._scratch.free_bytes())
+
     def keep(self, array: Array) -> Array:
-        kept = self._allocate(array.shape, array.dtype)
+        kept = self.empty(array.shape, array.dtype)
         kept[...] = array
         return kept
 
     def zeros(self, size: int, dtype: np.dtype) -> Array:
-        kept = self._allocate((size,), dtype)
+        kept = self.empty((size,), dtype)
         kept.fill(0)
         return kept
 
@@ -252,7 +259,7 @@ class CudaBackend(Backend):
 
     def capture(self, work: Callable[[], None]) -> Callable[[], None]:
         """What replays the launches of `work`, which are not run now, as one CUDA graph."""
-        self._launches.stream = own = self._driver.Stream(_NON_BLOCKING)
+        self._thread.stream = own = self._driver.Stream(_NON_BLOCKING)
         try:
             with self._as_cupy_stream(own.handle) as stream:
                 stream.begin_capture()
@@ -261,7 +268,7 @@ class CudaBackend(Backend):
                 finally:
                     graph = stream.end_capture()
         finally:
-            self._launches.stream = None
+            self._thread.stream = None
         return graph.launch
 
     def _as_cupy_stream(self, handle: int) -> Any:
@@ -312,10 +319,10 @@ class CudaBackend(Backend):
             self._modules[key] = self._driver.module_from_buffer(cubin)
         # This is PyCUDA's prepared call, less the set-up that it repeats at every launch.
         call = self._modules[key].get_function(name)._launch_kernel
-        pack, launches = struct.Struct(signature).pack, self._launches
+        pack, thread = struct.Struct(signature).pack, self._thread
 
         def launch(blocks: int, threads: int, *arguments: float) -> None:
             if blocks:
-                call((blocks, 1, 1), (threads, 1, 1), pack(*arguments), 0, launches.stream)
+                call((blocks, 1, 1), (threads, 1, 1), pack(*arguments), 0, thread.stream)
 
         return launch

@@ -5,6 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import inspect
+import os
 import shutil
 import tempfile
 import threading
@@ -37,6 +38,12 @@ class HostBackend(Backend):
 
     def keep(self, array: Array) -> Array:
         return np.array(array, order="C")
+
+    def empty(self, shape: tuple[int, ...], dtype: Any) -> Array:
+        return np.empty(shape, dtype)
+
+    def free_bytes(self) -> int:
+        return os.sysconf("SC_AVPHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
 
     def zeros(self, size: int, dtype: np.dtype) -> Array:
         return np.zeros(size, dtype)

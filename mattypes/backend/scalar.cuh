@@ -40,6 +40,8 @@ __device__ inline Complex load_once(const Complex* address) {
     return {pair.x, pair.y};
 }
 
+__device__ inline int own_element() { return blockIdx.x * blockDim.x + threadIdx.x; }
+
 __device__ inline int own_lane() { return threadIdx.x % WARP; }
 
 __device__ inline long long warp_number() {

@@ -13,6 +13,7 @@ import numpy as np
 
 from .cuda import CudaBackend
 
+THREADS = 256
 _LETTERS: dict[type, str] = {int: "i", bool: "i", float: "d", np.float64: "d"}
 
 
@@ -27,6 +28,22 @@ def launch_twin(
     """Arguments are ints, doubles, arrays on the GPU, mailboxes, or None for a null pointer."""
     signature = "".join([_LETTERS.get(type(each), "P") for each in arguments])
     _twin(backend, function, signature, dtype, **defines)(*grid, *map(_as_word, arguments))
+
+
+def run_twin(
+    backend: Any,
+    function: Callable[..., None],
+    dtype: np.dtype,
+    threads: int,
+    *arguments: Any,
+    **defines: int,
+) -> None:
+    """The CUDA kernel on at least so many `threads`, or on the host the function, compiled."""
+    if backend.name == "cuda":
+        grid = -(-threads // THREADS), THREADS
+        launch_twin(backend, function, dtype, grid, *arguments, **defines)
+    elif threads:
+        backend.kernel(function)(*arguments)
 
 
 def _as_word(argument: Any) -> float:

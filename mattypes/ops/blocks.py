@@ -41,8 +41,26 @@ def distinct(xp: Any, keys: Array) -> Array:
     return keys[runs(xp, keys)[:-1]]
 
 
+def if_full(xp: Any, pattern: Pattern, block: tuple[int, int]) -> tuple[Pattern, Array] | None:
+    """If the entries fill their blocks: the pattern of those, and `refine`'s places. No sort."""
+    height, width = block
+    lengths = pattern.lengths()
+    if not pattern.entries or pattern.entries % (height * width):
+        return None
+    counts = lengths[::height] // width
+    if xp.flatnonzero(lengths.reshape(-1, height) != (counts * width)[:, None]).size:
+        return None
+    offsets = offsets_of(xp, counts)
+    columns = pattern.columns[ramps(xp, offsets, pattern.offsets[:-1:height], width)] // width
+    blocks = Pattern((pattern.shape[0] // height, pattern.shape[1] // width), offsets, columns)
+    filled, places = refine(xp, blocks, block)
+    return None if xp.flatnonzero(filled.columns != pattern.columns).size else (blocks, places)
+
+
 def coarsen(xp: Any, pattern: Pattern, block: tuple[int, int]) -> tuple[Pattern, Array]:
     """The pattern of the blocks that hold an entry, and the block of each entry."""
+    if found := if_full(xp, pattern, block):
+        return found[0], found[1] // (block[0] * block[1])
     shape = pattern.shape[0] // block[0], pattern.shape[1] // block[1]
     cells = (owners(xp, pattern.offsets) // block[0]).astype(xp.int64) * shape[1]
     cells += pattern.columns // block[1]

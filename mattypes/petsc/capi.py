@@ -79,6 +79,7 @@ as_ksp, as_mat, as_pc, as_vec, as_viewer = map(_wrapper, ("KSP", "Mat", "PC", "V
 new_tag = _getter("PetscObjectGetNewTag", c_int, _Handle)
 local_length = _getter("VecGetLocalSize", _Int, _Handle)
 type_name = _getter("PetscObjectGetType", c_char_p, _Handle)
+object_id = _getter("PetscObjectGetId", c_int64, _Handle)
 compose_object = _function("PetscObjectCompose", _Handle, c_char_p, _Handle)
 operation = _getter("MatGetOperation", c_void_p, _Handle, c_int)
 factor_type = _getter("MatGetFactorType", c_int, _Handle)
@@ -261,6 +262,7 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "mult_add": (_Handle,) * 4,
     "with_object": (_Handle, c_void_p),
     "with_number": (_Handle, c_int),
+    "with_real": (_Handle, np.ctypeslib.as_ctypes_type(PETSc.RealType)),
     "with_result": (_Handle, _HandleOut),
     "with_object_and_result": (_Handle, _Handle, _HandleOut),
     "duplicate": (_Handle, c_int, _HandleOut),
@@ -427,7 +429,7 @@ def list_in_help(handle: int, title: str, options: list[tuple[str, str, str]]) -
 set_supported_norm = _function("KSPSetSupportedNorm", _Handle, c_int, c_int, _Int)
 minimum_steps = _getter("KSPGetMinimumIterations", _Int, _Handle)
 _Bool: Any = c_bool if PETSc.Sys.getVersion() >= (3, 24) else c_int
-reuses_preconditioner = _getter("PCGetReusePreconditioner", _Bool, _Handle)
+accepts_negative_curvature = _getter("KSPGetConvergedNegativeCurvature", _Bool, _Handle)
 
 
 def _address_of(name: str) -> int | None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from mattypes.backend import Array
 
-from .frame import Frame
+from .frame import Frame, inner
 from .method import Method, System
 from .state import Norm, Reason
 
@@ -68,7 +68,7 @@ def _record(frame: Frame, square: complex) -> None:
 
 def begin(frame: Frame, r: Array, shadow: Array, p: Array, v: Array) -> None:
     shadow[...], p[...], v[...] = r, 0, 0
-    (frame.state.rho,) = frame.total(np.vdot(r, r))
+    (frame.state.rho,) = frame.total(inner(r, r))
     _record(frame, frame.state.rho)
 
 
@@ -81,7 +81,7 @@ def direct(frame: Frame, p: Array, r: Array, v: Array, d: Array | None, scaled: 
 def aim(frame: Frame, v: Array, d: Array | None, shadow: Array) -> None:
     if d is not None:
         v *= d
-    state, (overlap,) = frame.state, frame.total(np.vdot(shadow, v))
+    state, (overlap,) = frame.state, frame.total(inner(shadow, v))
     if state.check(overlap) and overlap == 0:
         state.stop(Reason.DIVERGED_BREAKDOWN)
     state.alpha = state.rho / overlap
@@ -96,7 +96,7 @@ def halve(frame: Frame, r: Array, v: Array, d: Array | None, scaled: Array) -> N
 def weigh(frame: Frame, t: Array, d: Array | None, s: Array) -> None:
     if d is not None:
         t *= d
-    ts, tt, ss = frame.total(np.vdot(t, s), np.vdot(t, t), np.vdot(s, s))
+    ts, tt, ss = frame.total(inner(t, s), inner(t, t), inner(s, s))
     if tt == 0 and ss != 0:
         frame.state.stop(Reason.DIVERGED_BREAKDOWN)
     frame.state.omega = ts / tt if tt != 0 else tt
@@ -108,7 +108,7 @@ def advance(
     state = frame.state
     x += state.alpha * along_p + state.omega * along_s
     r -= state.omega * t
-    rho, square = frame.total(np.vdot(shadow, r), np.vdot(r, r))
+    rho, square = frame.total(inner(shadow, r), inner(r, r))
     state.steps += 1
     _record(frame, square)
     if state.omega == 0 and square == 0:  # The half step was exact.

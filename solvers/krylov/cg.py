@@ -12,7 +12,7 @@ import numpy as np
 from mattypes.backend import Array
 
 from ..maps import Diagonal
-from .frame import Frame
+from .frame import Frame, inner
 from .method import Method, System
 from .state import Norm, Reason
 
@@ -72,7 +72,7 @@ def direct(frame: Frame, x: Array, p: Array, d: Array | None, z: Array) -> None:
 
 def curve(frame: Frame, w: Array, p: Array) -> None:
     """On a GPU p may be None, where w holds the terms of the sum."""
-    state, (curvature,) = frame.state, frame.total(np.vdot(w, p))
+    state, (curvature,) = frame.state, frame.total(inner(w, p))
     state.steps += 1
     state.alpha = 0
     if state.rho == 0:
@@ -98,7 +98,7 @@ def measure(frame: Frame, r: Array, w: Array | None, d: Array | None, z: Array |
     if z is None:
         z = r if d is None else d * r
     measured = z if state.norm_type == Norm.PRECONDITIONED else r
-    rho, square = frame.total(np.vdot(r, z), np.vdot(measured, measured))
+    rho, square = frame.total(inner(r, z), inner(measured, measured))
     state.beta, state.rho = rho / state.rho if state.steps else 0, rho
     squares = {Norm.NONE: 0, Norm.NATURAL: abs(rho)}
     state.record(np.sqrt(squares.get(Norm(state.norm_type), square.real)))

@@ -24,6 +24,11 @@ _THREADS = 512
 _WHOLE, _OWN_PART, _CONCLUSION = range(3)
 
 
+def inner(a: np.ndarray, b: np.ndarray) -> Any:
+    """a^H b on the host, in double precision: the squares of float32 soon leave its range."""
+    return np.einsum("i,i", a, b, dtype=float) if a.dtype == np.float32 else np.vdot(a, b)
+
+
 class Frame:
     """The frame on the host, where `state` is the only copy."""
 

@@ -15,7 +15,7 @@ from mattypes.backend import Array
 
 from .. import elementwise
 from .basis import new_basis, project, subtract
-from .frame import Frame
+from .frame import Frame, inner
 from .method import Method, System
 from .state import Norm, Reason, wide
 
@@ -107,7 +107,7 @@ class Gmres(Method):
 
 
 def begin(frame: Frame, r: Array, rhs: Array, tolerance: float) -> None:
-    state, norm = frame.state, np.sqrt(frame.total(np.vdot(r, r))[0].real)
+    state, norm = frame.state, np.sqrt(frame.total(inner(r, r))[0].real)
     state.column = 0
     if state.check(norm) and state.steps and abs(norm - state.norm) > tolerance * state.cycle_norm:
         state.stop(Reason.DIVERGED_BREAKDOWN)
@@ -139,7 +139,7 @@ def extend(
 ) -> None:
     """Make w orthogonal to the basis, and add its column to the small least-squares problem."""
     subtract(frame, basis, w, parts)
-    state, length = frame.state, np.sqrt(frame.total(np.vdot(w, w))[0].real)
+    state, length = frame.state, np.sqrt(frame.total(inner(w, w))[0].real)
     j, state.column = state.column, 0  # After a failure, the cycle adds nothing to x.
     if not state.check(length):
         return

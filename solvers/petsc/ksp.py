@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Callable
+import sys
 from typing import Any, ClassVar
 
 import numpy as np
@@ -18,7 +18,7 @@ from ..krylov.driver import Observer, Solver, Stopping
 from ..krylov.method import Method, System
 from ..krylov.state import Norm, Reason
 from . import options
-from .operators import lent, operator_map, space_of
+from .operators import WorkVectors, lent, operator_map, space_of
 from .preconditioners import preconditioner_map, version_of
 
 _REASONS = PETSc.KSP.ConvergedReason
@@ -26,17 +26,20 @@ _REASONS = PETSc.KSP.ConvergedReason
 
 class _Krylov:
     method: ClassVar[type[Method]]
+    calls: ClassVar[dict[str, int]] = {}
+    """What PETSc's functions for one type of KSP call, by the name that they look for."""
     settings: dict[str, Any]
     """The keywords of the method."""
 
     def __init__(self) -> None:
         self._solver: Solver | None = None
         self._version: object = None
-        self._accepts_negative_curvature = False
         self.settings = {}
 
     def create(self, ksp: PETSc.KSP) -> None:
         self._declare_norms(ksp)
+        for name, address in self.calls.items():
+            capi.compose_function(ksp.handle, name, address)
         capi.swap_pointer(ksp.handle + operations.table_offset(), _build_solution())  # The first.
 
     def _declare_norms(self, ksp: PETSc.KSP) -> None:
@@ -50,9 +53,6 @@ class _Krylov:
     @capi.explained
     def setFromOptions(self, ksp: PETSc.KSP) -> None:
         options.refuse_unsupported(ksp)
-        database = PETSc.Options(ksp.getOptionsPrefix())
-        accepts = database.getBool("ksp_converged_neg_curve", self._accepts_negative_curvature)
-        self._accepts_negative_curvature = accepts
 
     @capi.explained
     def setUp(self, ksp: PETSc.KSP) -> None:
@@ -62,13 +62,18 @@ class _Krylov:
     def reset(self, ksp: PETSc.KSP) -> None:
         self._solver = self._version = None
 
-    destroy = reset
+    def destroy(self, ksp: PETSc.KSP, compose: Any = capi.compose_function) -> None:
+        self.reset(ksp)
+        for name in self.calls:
+            compose(ksp.handle, name, None)
 
     @capi.explained
     def solve(self, ksp: PETSc.KSP, b: PETSc.Vec, x: PETSc.Vec, transposed: bool = False) -> None:
+        self.setUp(ksp)
         solver = self._current_solver(ksp, transposed)
         if solver is None:
             x.set(np.inf)
+            ksp.setResidualNorm(np.inf)
             ksp.setConvergedReason(_REASONS.DIVERGED_PCSETUP_FAILED)
             return
         space = solver.space
@@ -84,10 +89,10 @@ class _Krylov:
         if reason == Reason.DIVERGED_NANORINF and _has_failed(ksp.getPC(), space.comm):
             reason = _REASONS.DIVERGED_PCSETUP_FAILED
             x.set(np.inf)
-        if reason == Reason.DIVERGED_INDEFINITE_MAT and self._accepts_negative_curvature:
+        if reason == Reason.DIVERGED_INDEFINITE_MAT and capi.accepts_negative_curvature(ksp.handle):
             reason = _REASONS.CONVERGED_NEG_CURVE
         ksp.setIterationNumber(state.steps)
-        ksp.setResidualNorm(state.norm)
+        ksp.setResidualNorm(np.inf if state.reason == Reason.DIVERGED_NANORINF else state.norm)
         ksp.setConvergedReason(reason)
 
     solveTranspose = functools.partialmethod(solve, transposed=True)
@@ -106,14 +111,8 @@ class _Krylov:
         norm, left = Norm(ksp.getNormType()), ksp.getPCSide() == PETSc.PC.Side.LEFT
         make = self._method_maker(ksp)
         null_space = A.getTransposeNullSpace() if transposed else A.getNullSpace()
-        version = (
-            version_of(pc),
-            null_space and null_space.id,
-            norm,
-            left,
-            transposed,
-            make.keywords,
-        )
+        objects = version_of(pc), capi.object_id(null_space.handle) if null_space else None
+        version = objects, ksp.getSolution().getType(), norm, left, transposed, make.keywords
         findings = np.array([version != self._version, pc.getFailedReason() != 0], np.int32)
         if ksp.comm.size > 1:
             ksp.comm.tompi4py().Allreduce(findings.copy(), findings)
@@ -122,10 +121,10 @@ class _Krylov:
             return None
         if is_stale:
             self.reset(ksp)
-            space = space_of(A, prefix)
+            space, work = space_of(A, prefix), WorkVectors(ksp)
             with space.backend.active():
-                operator = operator_map(space, A, prefix, transposed)
-                M = preconditioner_map(space, pc, transposed, project=left)
+                operator = operator_map(space, work, A, prefix, transposed)
+                M = preconditioner_map(space, work, pc, transposed, project=left)
                 self._solver = Solver(make, System(operator, M, norm, left))
             self._version = version
         return self._solver
@@ -149,8 +148,19 @@ class _Krylov:
             viewer.printfASCII(f"  {line}\n")
 
 
+def _refuse_radius(handle: int, radius: float) -> None:
+    if radius:
+        raise ValueError("cgcuda does not support a trust region; PETSc's own cg does")
+
+
+def _set_restart(handle: int, restart: int) -> None:
+    settings = capi.as_ksp(handle).getPythonContext().settings
+    settings["restart"] = options.RESTART.parse(restart, "the restart")
+
+
 class Cg(_Krylov):
     method = cg.ConjugateGradients
+    calls: ClassVar = {"KSPCGSetRadius_C": capi.callback("with_real", _refuse_radius)}
 
 
 class Bcgs(_Krylov):
@@ -159,15 +169,11 @@ class Bcgs(_Krylov):
 
 class Gmres(_Krylov):
     method = gmres.Gmres
+    calls: ClassVar = {"KSPGMRESSetRestart_C": capi.callback("with_number", _set_restart)}
 
     def create(self, ksp: PETSc.KSP) -> None:
         self.settings = {"restart": 30, "flexible": False, "reorthogonalize": False}
         super().create(ksp)
-        capi.compose_function(ksp.handle, "KSPGMRESSetRestart_C", _set_restart())
-
-    def destroy(self, ksp: PETSc.KSP, compose: Any = capi.compose_function) -> None:
-        self.reset(ksp)
-        compose(ksp.handle, "KSPGMRESSetRestart_C", None)
 
     @capi.explained
     def setFromOptions(self, ksp: PETSc.KSP) -> None:
@@ -200,11 +206,12 @@ def _stop_and_observer(ksp: PETSc.KSP) -> tuple[Stopping, Observer]:
 
     def test(step: int, norm: float) -> int:
         arrive(step, norm)
-        return int(ksp.callConvergenceTest(step, norm))
+        reason = int(ksp.callConvergenceTest(step, norm))
+        return reason or Reason.DIVERGED_ITS * (step >= ksp.getTolerances()[3])
 
     kind, flags = capi.convergence_test(ksp.handle)
     if kind is None or capi.has_monitors(ksp.handle):
-        return Stopping(max_steps), Observer(report, test)
+        return Stopping(sys.maxsize), Observer(report, test)  # A monitor may change the limit.
     observer = Observer(lambda step, norm: ksp.logConvergenceHistory(norm))
     if kind == "skip":
         return Stopping(max_steps, last_reason=Reason.CONVERGED_ITS), observer
@@ -230,12 +237,3 @@ def _build_solution() -> int:
             result[0] = x.handle
 
     return capi.callback("with_object_and_result", build)
-
-
-@functools.cache
-def _set_restart() -> int:
-    def set_restart(handle: int, restart: int) -> None:
-        parse: Callable[..., int] = options.RESTART.parse
-        capi.as_ksp(handle).getPythonContext().settings["restart"] = parse(restart, "the restart")
-
-    return capi.callback("with_number", set_restart)

@@ -38,17 +38,44 @@ def space_of(matrix: PETSc.Mat, prefix: str | None) -> Space:
             "split alike over the ranks".format(*matrix.getSize())
         )
     dtype = scalar_type(np.dtype(PETSc.ScalarType))
-    if found := parts.of(matrix, prefix):
-        return Space(found.backend, rows, dtype, found.counters, comm)
-    return Space(devices.select(devices.requested(prefix)), rows, dtype, Counters(), comm)
+    found = parts.of(matrix, prefix)
+    backend = found.backend if found else devices.select(devices.requested(prefix))
+    if comm and len(set(names := comm.allgather(backend.name))) > 1:
+        raise RuntimeError(
+            f"rank {names.index('cpu')} runs on the host and others on a GPU; "
+            f"give them all a GPU, or use {devices.FLAG} cpu"
+        )
+    return Space(backend, rows, dtype, found.counters if found else Counters(), comm)
 
 
-def operator_map(space: Space, matrix: PETSc.Mat, prefix: str | None, transposed: bool) -> Map:
+class WorkVectors:
+    """Two vectors like the solution of `ksp`, with its ghosts and DM, made when first needed.
+
+    The KSP owns them, since petsc4py would put off destroying parallel vectors of its own.
+    """
+
+    _KEYS = "mattypes_input", "mattypes_output"
+
+    def __init__(self, ksp: PETSc.KSP) -> None:
+        self._ksp = ksp
+        self._made: tuple[PETSc.Vec, ...] = ()
+
+    def __call__(self) -> tuple[PETSc.Vec, ...]:
+        if not self._made:
+            self._made = tuple(self._ksp.getSolution().duplicate() for _ in self._KEYS)
+            for key, vector in zip(self._KEYS, self._made, strict=True):
+                self._ksp.compose(key, vector)
+        return self._made
+
+
+def operator_map(
+    space: Space, work: WorkVectors, matrix: PETSc.Mat, prefix: str | None, transposed: bool
+) -> Map:
     """Collective."""
     found = parts.of(matrix, prefix)
     if found is None or found.backend is not space.backend or (transposed and space.comm):
         multiply = matrix.multTranspose if transposed else matrix.mult
-        return ThroughPetsc(space, matrix, multiply, matrix.getType())
+        return ThroughPetsc(space, work, multiply, matrix.getType())
     own, *others = found.offloads()
     local = MatrixMap(space, own.read_device(transposed ^ found.transposed), found.counters)
     if not space.comm:
@@ -58,15 +85,15 @@ def operator_map(space: Space, matrix: PETSc.Mat, prefix: str | None, transposed
 
 
 class ThroughPetsc(Map):
-    """What `action` does to vectors that are like those of `matrix`."""
+    """What `action` does to PETSc's vectors."""
 
     only_launches = False
 
     def __init__(
-        self, space: Space, matrix: PETSc.Mat, action: Callable[[Any, Any], None], name: str
+        self, space: Space, work: WorkVectors, action: Callable[[Any, Any], None], name: str
     ) -> None:
         self.space, self._action = space, action
-        self._x, self._y = matrix.createVecs()
+        self._x, self._y = work()
         self.description = f"{name}, through PETSc on {self._x.getType()} vectors"
         if space.on_gpu and not (devices.shares_vectors(space.backend) and _is_cuda(self._x)):
             self.description += ", which cross the bus each time"

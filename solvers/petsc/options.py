@@ -12,6 +12,7 @@ from mattypes.petsc import settings
 RESTART = Option("restart", "-ksp_gmres_restart", "Steps in a cycle", range(1, 2**15))
 _GMRES = (
     RESTART,
+    Option("breakdown_tolerance", "-ksp_gmres_breakdown_tolerance", "As for gmres", float),
     Option("flexible", "-ksp_gmres_flexible", "Let the preconditioner change, as fgmres", bool),
     *(
         Option(
@@ -62,7 +63,5 @@ def of_gmres(ksp: PETSc.KSP) -> dict[str, Any]:
     chosen = {name: value for name, value in given.items() if value is not None}
     if "refinement" in chosen:
         chosen["reorthogonalize"] = chosen.pop("refinement") == "refine_always"
-    database = PETSc.Options(prefix)
-    if database.hasName("ksp_gmres_breakdown_tolerance"):
-        chosen["breakdown_tolerance"] = database.getReal("ksp_gmres_breakdown_tolerance")
+    PETSc.Options(prefix).hasName("ksp_gmres_preallocate")  # We always do, so it counts as used.
     return chosen

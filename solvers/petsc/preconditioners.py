@@ -10,34 +10,39 @@ from typing import Any
 import numpy as np
 from petsc4py import PETSc
 
-from mattypes.petsc import capi
+from mattypes.petsc import capi, set_ups
 
 from ..krylov.basis import Projected
 from ..maps import BlockDiagonal, Diagonal, Map
 from ..smoothers import chebyshev
 from ..space import Space
-from .operators import ThroughPetsc, operator_map
+from .operators import ThroughPetsc, WorkVectors, operator_map
+
+_PROBED = "jacobi", "pbjacobi"
 
 
 def version_of(pc: PETSc.PC) -> tuple[Any, ...]:
-    """All that a map of `pc` depends on. It changes whenever the map must."""
-    matrices = [(matrix.id, capi.state(matrix.handle)) for matrix in pc.getOperators()]
-    version = pc.id, pc.getType(), capi.reuses_preconditioner(pc.handle), *matrices
-    if pc.getType() == "ksp":
-        inner = pc.getKSP()
-        settings = inner.getType(), inner.getTolerances(), inner.getNormType()
-        return *version, *settings, *version_of(inner.getPC())
-    return version
+    """Set `pc` up, and give all that a map of it depends on. Collective."""
+    if pc.getType() in _PROBED:
+        set_ups.count(pc)
+    pc.setUp()
+    objects = [(capi.object_id(o.handle), capi.state(o.handle)) for o in (pc, *pc.getOperators())]
+    if pc.getType() != "ksp":
+        return pc.getType(), *objects
+    weights = _chebyshev_weights(pc.getKSP())
+    return pc.getType(), *objects, weights, weights and version_of(pc.getKSP().getPC())
 
 
-def preconditioner_map(space: Space, pc: PETSc.PC, transposed: bool, *, project: bool) -> Map:
+def preconditioner_map(
+    space: Space, work: WorkVectors, pc: PETSc.PC, transposed: bool, *, project: bool
+) -> Map:
     """With `project`, the operator's null space is removed from each result. Collective."""
-    A, P = pc.getOperators()
+    A = pc.getOperators()[0]
     apply = pc.applyTranspose if transposed else pc.apply
     null_space = A.getTransposeNullSpace() if transposed else A.getNullSpace()
-    M = _on_device(space, pc, transposed)
+    M = _on_device(space, work, pc, transposed)
     if not (project and null_space):
-        return M or ThroughPetsc(space, P, apply, pc.getType())
+        return M or ThroughPetsc(space, work, apply, pc.getType())
     if M and not null_space.getFunction():
         vectors = [vector.array_r for vector in null_space.getVecs()]
         if null_space.hasConstant():
@@ -48,10 +53,10 @@ def preconditioner_map(space: Space, pc: PETSc.PC, transposed: bool, *, project:
         apply(x, y)
         null_space.remove(y)
 
-    return ThroughPetsc(space, P, apply_and_project, f"{pc.getType()} and a null space")
+    return ThroughPetsc(space, work, apply_and_project, f"{pc.getType()} and a null space")
 
 
-def _on_device(space: Space, pc: PETSc.PC, transposed: bool) -> Map | None:
+def _on_device(space: Space, work: WorkVectors, pc: PETSc.PC, transposed: bool) -> Map | None:
     kind = pc.getType()
     if kind == "none":
         return Diagonal(space)
@@ -61,8 +66,10 @@ def _on_device(space: Space, pc: PETSc.PC, transposed: bool) -> Map | None:
         side = pc.getOperators()[1].getBlockSize()
         blocks = _probe(space, pc, side, transposed)
         return BlockDiagonal(space, blocks, side) if side > 1 else Diagonal(space, blocks)
-    if kind == "ksp" and not transposed:
-        return _chebyshev(space, pc.getKSP())
+    if kind == "ksp" and not transposed and (weights := _chebyshev_weights(ksp := pc.getKSP())):
+        A = operator_map(space, work, ksp.getOperators()[0], ksp.getOptionsPrefix(), False)
+        M = preconditioner_map(space, work, ksp.getPC(), False, project=True)
+        return chebyshev.Polynomial(A, M, weights)
     return None
 
 
@@ -79,23 +86,21 @@ def _probe(space: Space, pc: PETSc.PC, side: int, transposed: bool) -> Any:
     return space.place(columns)
 
 
-def _chebyshev(space: Space, ksp: PETSc.KSP) -> Map | None:
+def _chebyshev_weights(ksp: PETSc.KSP) -> chebyshev.Weights | None:
     """A Chebyshev solver that takes a fixed number of steps from zero is a polynomial."""
     sweeps = ksp.getTolerances()[3]
     is_fixed = ksp.getNormType() == PETSc.KSP.NormType.NONE and not ksp.getInitialGuessNonzero()
     if ksp.getType() != "chebyshev" or not is_fixed or not sweeps or capi.has_monitors(ksp.handle):
         return None
+    ksp.setUp()
     # PETSc has no call for the bounds that it has been given, or has estimated.
-    pattern = r"polynomial of (first|fourth) kind\s+eigenvalue targets used: min (\S+), max (\S+)"
-    if not (found := re.search(pattern, _viewed(ksp))):
+    pattern = r"polynomial of (.*) kind\s+eigenvalue targets used: min (\S+), max (\S+)"
+    found = re.search(pattern, _viewed(ksp))
+    if not found or found[1] not in ("first", "fourth") or not float(found[3]):
         return None
-    lowest, highest = float(found[2]), float(found[3])
-    weights = chebyshev.fourth_kind(sweeps, highest)
-    if found[1] == "first":
-        weights = chebyshev.first_kind(sweeps, lowest, highest)
-    A = operator_map(space, ksp.getOperators()[0], ksp.getOptionsPrefix(), transposed=False)
-    M = preconditioner_map(space, ksp.getPC(), transposed=False, project=True)
-    return chebyshev.Polynomial(A, M, weights)
+    if found[1] == "fourth":
+        return chebyshev.fourth_kind(sweeps, float(found[3]))
+    return chebyshev.first_kind(sweeps, float(found[2]), float(found[3]))
 
 
 def _viewed(ksp: PETSc.KSP) -> str:

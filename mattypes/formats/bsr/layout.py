@@ -75,6 +75,8 @@ class BlockRows(Layout):
     def pattern(self) -> Pattern:
         """Each entry's column follows from its block and its place in that."""
         xp, slices = self._xp, self.slices
+        if self._is_entry is None:
+            return blocks.refine(xp, slices.pattern(), slices.block)[0]
         (tall, wide), height = slices.block, slices.tuning.height
         line, rest = (
             self._positions // (height * tall * wide),

@@ -1,0 +1,82 @@
+"""Compressed rows of dense blocks: the record that sparse products work on."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from ..backend import Array, Backend
+from . import blocks
+from .csr import Csr, Pattern, check_index_range
+from .segments import owners
+from .transpose import transpose
+
+
+@dataclass(frozen=True, eq=False)
+class BlockCsr:
+    """`pattern` counts blocks, and `values` has the shape (blocks, r, c). Scalars are 1 x 1."""
+
+    pattern: Pattern
+    values: Array
+
+    @property
+    def block(self) -> tuple[int, int]:
+        return self.values.shape[1], self.values.shape[2]
+
+    def to_scalars(self, xp: Any) -> Csr:
+        if self.block == (1, 1):
+            return Csr(self.pattern, self.values.ravel())
+        pattern, sources = blocks.refine(xp, self.pattern, self.block)
+        return Csr(pattern, self.values.ravel()[sources])
+
+
+def kept(backend: Backend, pattern: Pattern) -> Pattern:
+    return Pattern(pattern.shape, backend.keep(pattern.offsets), backend.keep(pattern.columns))
+
+
+def select(xp: Any, pattern: Pattern, entries: Array) -> Pattern:
+    """The pattern of only these `entries`, which ascend."""
+    offsets = xp.searchsorted(entries, pattern.offsets).astype(xp.int32)
+    return Pattern(pattern.shape, offsets, pattern.columns[entries])
+
+
+class Blocking:
+    """Puts the values of one pattern of scalars into blocks. Inside `backend.set_up()`."""
+
+    def __init__(self, backend: Backend, pattern: Pattern, block: tuple[int, int]) -> None:
+        self._xp = xp = backend.xp
+        self.block, self._places, (tall, wide) = block, None, block
+        coarse = pattern
+        if block != (1, 1):
+            if found := blocks.if_full(xp, pattern, block):
+                coarse, places = found
+            else:
+                coarse, block_of = blocks.coarsen(xp, pattern, block)
+                check_index_range(coarse.entries * tall * wide, "values in blocks")
+                rows = block_of.astype(xp.int32) * tall + owners(xp, pattern.offsets) % tall
+                places = rows * wide + pattern.columns % wide
+            self._places = backend.keep(places)
+        self.pattern = kept(backend, coarse)
+        self.is_full = coarse.entries * tall * wide == pattern.entries
+
+    def of(self, values: Array) -> BlockCsr:
+        shape = self.pattern.entries, *self.block
+        if self._places is None:
+            return BlockCsr(self.pattern, values.reshape(shape))
+        filled = (self._xp.empty if self.is_full else self._xp.zeros)(shape, values.dtype)
+        filled.ravel()[self._places] = values
+        return BlockCsr(self.pattern, filled)
+
+
+class Transposition:
+    """Transposes any values of one pattern of blocks. Inside `backend.set_up()`."""
+
+    def __init__(self, backend: Backend, pattern: Pattern) -> None:
+        self._xp = xp = backend.xp
+        transposed, origin = transpose(xp, pattern)
+        self.pattern = kept(backend, transposed)
+        self._origin = backend.keep(origin.astype(xp.int32))
+
+    def of(self, values: Array) -> BlockCsr:
+        moved = values.transpose(0, 2, 1)[self._origin]
+        return BlockCsr(self.pattern, self._xp.ascontiguousarray(moved))
