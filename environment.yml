@@ -16,6 +16,8 @@ dependencies:
   - hypothesis
   - mypy
   - pip
+  - pyamg  # a peer in the tests
   - pytest
   - ruff 0.16.*  # its formatting changes between minor releases
+  - scikit-fem  # for an example
   - setuptools >=70.1  # builds wheels with no other package

@@ -7,17 +7,12 @@
 
 from __future__ import annotations
 
-import os
-import subprocess
 import sys
-import tempfile
-from pathlib import Path
 from statistics import geometric_mean
 from typing import Any
 
 import numpy as np
 import petsc4py
-import scipy.sparse
 
 petsc4py.init(sys.argv)
 
@@ -25,12 +20,12 @@ from petsc4py import PETSc  # noqa: E402
 
 import mattypes  # noqa: E402
 
-from . import measure, problems  # noqa: E402
+from . import measure, problems, ranks  # noqa: E402
 from .case import Case  # noqa: E402
 
 _PEERS = (("aijcusparse",), ("seqsell", "seqsellcuda"))
 _GRID = problems.LARGE_SUITE[1]
-_LONG, _RANKS = 1000, 16
+_LONG = 1000
 
 
 def _solver(A: PETSc.Mat, method: str, steps: int) -> PETSc.KSP:
@@ -101,7 +96,10 @@ def long_solve() -> None:
     case = Case(problems.stiffened(_GRID.matrix(cupy)))
     runs = {"cgcuda": _time(case, (), "cgcuda", _LONG)}
     if not PETSc.Sys.hasExternalPackage("cuda"):
-        runs |= {"CuPy's cg": _with_cupy(case, cupy), f"AIJ on {_RANKS} ranks": _on_ranks(case)}
+        runs |= {
+            "CuPy's cg": _with_cupy(case, cupy),
+            f"AIJ on {ranks.RANKS} ranks": _on_ranks(case),
+        }
     else:
         runs["cgcuda, CUDA vectors"] = _time(case, ("autocuda",), "cgcuda", _LONG)
     lines = [[name, f"{seconds:.3f}", f"{left:.1e}"] for name, (seconds, left) in runs.items()]
@@ -125,37 +123,15 @@ def _with_cupy(case: Case, cupy: Any) -> tuple[float, float]:
 
 
 def _on_ranks(case: Case) -> tuple[float, float]:
-    with tempfile.TemporaryDirectory() as folder:
-        arrays = case.matrix.data, case.matrix.indices, case.matrix.indptr, case.expected
-        for number, array in enumerate(arrays):
-            np.save(Path(folder, str(number)), array)
-        command = ["mpiexec", "-n", str(_RANKS), sys.executable, "-m", __spec__.name, "-in", folder]
-        # Python's copy of the environment lacks what MPI added, which would break the child's.
-        environment = os.environ | {"OMP_NUM_THREADS": "1"}
-        seconds, residual = subprocess.check_output(command, env=environment).split()[-2:]
-    return float(seconds), float(residual)
-
-
-def _as_one_of_the_ranks(folder: str) -> None:
-    from mattypes.petsc.assembly import from_rows
-
-    *arrays, rhs = (np.load(Path(folder, f"{number}.npy"), "r") for number in range(4))
-    matrix = scipy.sparse.csr_array(tuple(arrays), (rhs.size, rhs.size))
-    A = from_rows(matrix.shape, lambda start, stop: matrix[start:stop])
-    x, b = A.createVecs()
-    b.setArray(rhs[slice(*b.getOwnershipRange())])
-    ksp = _solver(A, "cg", _LONG)
-    seconds = measure.once(lambda: ksp.solve(b, x), PETSc.COMM_WORLD.barrier)
-    PETSc.Sys.Print(seconds, (b - A @ x).norm() / b.norm())
+    options = f"-ksp_type cg -pc_type jacobi -ksp_rtol 1e-100 -ksp_atol 0 -ksp_max_it {_LONG}"
+    _, seconds, _, residual = ranks.solve(case.matrix, case.expected, options)
+    return seconds, residual
 
 
 PARTS = {"steps": steps, "long-solve": long_solve}
 
 
 def main() -> None:
-    if folder := PETSc.Options().getString("in", ""):
-        _as_one_of_the_ranks(folder)
-        return
     has_cuda = PETSc.Sys.hasExternalPackage("cuda")
     print(f"{mattypes.backend.select('cuda').description}; PETSc has CUDA: {has_cuda}")
     for name in [word for word in sys.argv if word in PARTS] or [*PARTS][not has_cuda :]:

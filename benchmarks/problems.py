@@ -116,19 +116,35 @@ def _refine(xp: Any, points: Any, tets: Any) -> tuple[Any, Any]:
     return points, xp.concatenate([child.reshape(-1, 4) for child in children])
 
 
+def refined_mesh(xp: Any, refinements: int, path: Path = MESH) -> tuple[Any, Any]:
+    with np.load(path) as stored:
+        points, tets = xp.asarray(stored["points"]), xp.asarray(stored["tets"], dtype=xp.int64)
+    for _ in range(refinements):
+        points, tets = _refine(xp, points, tets)
+    return points, tets
+
+
+def _rcm_numbers(xp: Any, nodes: int, first: Any, second: Any) -> Any:
+    graph = Problem("", lambda _: (nodes, first, second)).matrix(xp)
+    return xp.argsort(xp.asarray(reverse_cuthill_mckee(graph, symmetric_mode=True)))
+
+
+def in_rcm_order(xp: Any, points: Any, tets: Any) -> tuple[Any, Any]:
+    nodes = len(points)
+    edges = _edges(xp, nodes, tets)[0]
+    number = _rcm_numbers(xp, nodes, edges // nodes, edges % nodes)
+    return points[xp.argsort(number)], number[tets]
+
+
 def mesh(refinements: int, *, rcm: bool) -> Callable[[Any], Graph]:
     def build(xp: Any) -> Graph:
-        with np.load(MESH) as stored:
-            points, tets = xp.asarray(stored["points"]), xp.asarray(stored["tets"], dtype=xp.int64)
-        for _ in range(refinements):
-            points, tets = _refine(xp, points, tets)
+        points, tets = refined_mesh(xp, refinements)
         nodes = len(points)
         edges = _edges(xp, nodes, tets)[0]
         first, second = edges // nodes, edges % nodes
         if not rcm:
             return nodes, first, second
-        graph = Problem("", lambda _: (nodes, first, second)).matrix(xp)
-        number = xp.argsort(xp.asarray(reverse_cuthill_mckee(graph, symmetric_mode=True)))
+        number = _rcm_numbers(xp, nodes, first, second)
         return nodes, number[first], number[second]
 
     return build

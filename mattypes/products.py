@@ -118,7 +118,9 @@ def _checked(A: Any, B: Any, workspace: Any) -> tuple[Matrix, Matrix]:
         raise ValueError("cannot multiply {} x {} by {} x {}".format(*A.shape, *B.shape))
     if A.dtype != B.dtype or A._recipe.backend is not B._recipe.backend:
         raise TypeError(f"the factors need one scalar type and one device: {A!r}, {B!r}")
-    if workspace is not None and not (isinstance(workspace, numbers.Integral) and int(workspace) > 0):
+    if workspace is not None and not (
+        isinstance(workspace, numbers.Integral) and int(workspace) > 0
+    ):
         raise ValueError(f"workspace is a positive whole number of bytes, not {workspace!r}")
     return A, B
 

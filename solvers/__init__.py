@@ -2,6 +2,16 @@
 
 from .functions import Result, bicgstab, cg, gmres
 from .krylov.state import Reason
-from .preconditioners import Preconditioner, chebyshev, jacobi
+from .preconditioners import Preconditioner, chebyshev, jacobi, multigrid
 
-__all__ = ["Preconditioner", "Reason", "Result", "bicgstab", "cg", "chebyshev", "gmres", "jacobi"]
+__all__ = [
+    "Preconditioner",
+    "Reason",
+    "Result",
+    "bicgstab",
+    "cg",
+    "chebyshev",
+    "gmres",
+    "jacobi",
+    "multigrid",
+]

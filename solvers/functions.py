@@ -12,8 +12,7 @@ import numpy as np
 
 from mattypes.backend import Array, Operand
 from mattypes.matrix import Matrix
-from mattypes.ops.triplets import cast
-from mattypes.vectors import Vectors, on_gpu
+from mattypes.vectors import Vectors
 
 from . import preconditioners, tally
 from .krylov.basis import Projected
@@ -154,12 +153,7 @@ def _null_vectors(given: Any, A: Matrix) -> list[np.ndarray]:
     """An orthonormal basis of the columns of `given`."""
     if given is None:
         return []
-    if on_gpu(given):
-        raise TypeError("null_space takes an array on the host")
-    columns = cast(given, A.dtype, "null_space")
-    columns = columns[:, None] if columns.ndim == 1 else columns
-    if columns.ndim != 2 or len(columns) != A.shape[0] or not np.isfinite(columns).all():
-        raise ValueError(f"null_space needs finite columns of {A.shape[0]} rows")
+    columns = preconditioners.host_columns("null_space", given, A.shape[0], A.dtype)
     basis, triangle = np.linalg.qr(columns)
     noise = 100 * np.finfo(A.dtype).eps * np.linalg.norm(columns, axis=0)
     if basis.shape != columns.shape or (np.abs(triangle.diagonal()) <= noise).any():

@@ -17,12 +17,11 @@ from .space import Space
 class Halo:
     """Brings a rank the elements that it needs of other ranks' vectors. Collective.
 
-    `ghosts` are their global indices, ascending, and `space` is that of the vectors. Messages
-    carry `tag`, and pass through the host unless MPI is `gpu_aware`.
+    `ghosts` are their global indices, ascending, and `space` is that of the vectors.
     """
 
-    def __init__(self, space: Space, ghosts: np.ndarray, tag: int, gpu_aware: bool) -> None:
-        self._space, self._tag, comm = space, tag, space.comm
+    def __init__(self, space: Space, ghosts: np.ndarray) -> None:
+        self._space, comm = space, space.comm
         starts = np.cumsum([0, *comm.allgather(space.size)])
         incoming = np.diff(np.searchsorted(ghosts, starts))
         outgoing = np.empty_like(incoming)
@@ -31,7 +30,7 @@ class Halo:
         comm.Alltoallv((ghosts.astype(np.int64), incoming), (wanted, outgoing))
         self._rows = space.place((wanted - starts[comm.rank]).astype(np.int32))
 
-        self.is_staged = space.on_gpu and not gpu_aware
+        self.is_staged = space.on_gpu and not space.gpu_aware
         make = space.backend.mailbox if self.is_staged else space.backend.zeros
         self._outbox, self._inbox = (make(each.size, space.dtype) for each in (wanted, ghosts))
         self._sends, self._receives = _split(self._outbox, outgoing), _split(self._inbox, incoming)
@@ -48,8 +47,8 @@ class Halo:
         space = self._space
         # This also waits for the kernels that read the last exchange's inbox.
         self._wait_until_packed()
-        requests = [space.comm.Irecv(part, rank, self._tag) for rank, part in self._receives]
-        requests += [space.comm.Isend(part, rank, self._tag) for rank, part in self._sends]
+        requests = [space.comm.Irecv(part, rank, space.tag) for rank, part in self._receives]
+        requests += [space.comm.Isend(part, rank, space.tag) for rank, part in self._sends]
         MPI.Request.Waitall(requests)
         if self.is_staged:
             space.run(elementwise.combine, self._ghosts, 1.0, None, self._inbox, None)

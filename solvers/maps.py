@@ -24,7 +24,7 @@ class Map(ABC):
     """Whether the host does nothing but launch kernels, so that a graph can stand in for it."""
 
     @abstractmethod
-    def apply(self, x: Array, y: Array) -> None:
+    def apply(self, x: Array, y: Array, /) -> None:
         """y = M x."""
 
     def residual(self, b: Array, x: Array, r: Array) -> None:

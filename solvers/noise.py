@@ -6,11 +6,13 @@ from typing import Any
 
 from mattypes.backend import Array
 
+LIMIT = 2**31
 
-def noise(xp: Any, size: int) -> Array:
-    """Between 0 and 1."""
-    bits = xp.arange(1, size + 1, dtype=xp.uint32)
+
+def scrambled(xp: Any, size: int) -> Array:
+    """Distinct whole numbers below `LIMIT`: each step can be undone."""
+    bits = xp.arange(size, dtype=xp.uint32)
     for _ in range(2):
-        bits *= xp.uint32(0x9E3779B1)
+        bits = bits * xp.uint32(0x9E3779B1) & xp.uint32(LIMIT - 1)
         bits ^= bits >> xp.uint32(15)
-    return bits * 2.0**-32
+    return bits

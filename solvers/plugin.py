@@ -16,5 +16,6 @@ for _kind, _name, _class, _help in (
     ("ksp", "cgcuda", "Cg", "Conjugate gradients"),
     ("ksp", "bcgscuda", "Bcgs", "BiCGStab"),
     ("ksp", "gmrescuda", "Gmres", "Restarted GMRES, flexible as an option"),
+    ("pc", "amgcuda", "Amg", "Algebraic multigrid by smoothed aggregation"),
 ):
     register(SolverType(_kind, _name, functools.partial(_context, _kind, _class), _help))

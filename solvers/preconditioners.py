@@ -13,9 +13,12 @@ from mattypes.backend import Array
 from mattypes.matrix import Matrix
 from mattypes.ops.blocks import check_divides
 from mattypes.ops.diagonal import diagonal_blocks
-from mattypes.ops.triplets import check_castable
+from mattypes.ops.triplets import cast, check_castable
+from mattypes.options import from_keywords
 from mattypes.vectors import Vectors, layout_of, on_gpu
 
+from . import amg
+from .amg.modes import rigid_body
 from .maps import Diagonal, Map, MatrixMap
 from .smoothers import spectrum
 from .smoothers.chebyshev import Polynomial, first_kind
@@ -105,10 +108,63 @@ def chebyshev(A: Any, sweeps: int = 3) -> Preconditioner:
 
     def build(own: MatrixMap) -> Map:
         M = _inverse_diagonal(matrix, own.space, 1)
-        highest = spectrum.SAFETY * spectrum.largest_eigenvalue(own, M)
+        estimate = spectrum.largest_eigenvalue(own, M) if own.space.size else 1
+        if estimate is None:
+            raise ValueError("chebyshev needs a Hermitian definite matrix, and this one is not")
+        highest = spectrum.SAFETY * estimate
         return Polynomial(own, M, first_kind(sweeps, highest / _CHEBYSHEV_RANGE, highest))
 
     return Preconditioner(matrix, build)
+
+
+def multigrid(
+    A: Any, *, near_null_space: Any = None, coordinates: Any = None, **options: Any
+) -> Preconditioner:
+    """Algebraic multigrid by smoothed aggregation, on the blocks of the matrix's `block_size`.
+
+    The near null space is given as columns, or as the `coordinates` of the nodes, for their
+    rigid-body modes. By default it is a constant for each unknown of a node.
+    """
+    matrix = as_matrix(A)
+    settings = amg.Settings().overridden(from_keywords(amg.OPTIONS, options))
+    side = amg.side_of(matrix._recipe.block or (1, 1))
+    modes = _modes(matrix, side, near_null_space, coordinates)
+    for_pattern: dict[int, tuple[amg.Multigrid, amg.Finest]] = {}
+
+    def build(own: MatrixMap) -> Map:
+        offload = matrix._assembled("a preconditioner")
+        if offload.pattern_version not in for_pattern:
+            for_pattern.clear()
+            finest = amg.Finest([offload], side, transposed=matrix._transposed)
+            for_pattern[offload.pattern_version] = amg.Multigrid(settings, modes), finest
+        hierarchy, finest = for_pattern[offload.pattern_version]
+        cycle = hierarchy.set_up(finest.share(own.space), own)
+        cycle.description = "\n".join(hierarchy.report)
+        return cycle
+
+    return Preconditioner(matrix, build)
+
+
+def _modes(A: Matrix, side: int, vectors: Any, coordinates: Any) -> np.ndarray | None:
+    if coordinates is not None:
+        if vectors is not None:
+            raise ValueError("give either near_null_space or coordinates")
+        points = host_columns("coordinates", coordinates, A.shape[0] // side, np.dtype(float))
+        vectors = rigid_body(points, side)
+    return (
+        None if vectors is None else host_columns("near_null_space", vectors, A.shape[0], A.dtype)
+    )
+
+
+def host_columns(name: str, given: Any, rows: int, dtype: np.dtype) -> np.ndarray:
+    """A copy of a user's array of one column or several."""
+    if on_gpu(given):
+        raise TypeError(f"{name} takes an array on the host")
+    columns = np.array(cast(given, dtype, name))
+    columns = columns[:, None] if columns.ndim == 1 else columns
+    if columns.ndim != 2 or len(columns) != rows or not np.isfinite(columns).all():
+        raise ValueError(f"{name} needs finite columns of {rows} rows")
+    return columns
 
 
 def _point_block_jacobi(A: Matrix) -> Preconditioner:
@@ -123,6 +179,7 @@ _BY_NAME: dict[str, Callable[[Matrix], Preconditioner]] = {
     "jacobi": jacobi,
     "pbjacobi": _point_block_jacobi,
     "chebyshev": chebyshev,
+    "multigrid": multigrid,
 }
 
 

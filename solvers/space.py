@@ -24,6 +24,14 @@ class Space:
     counters: Counters
     comm: Any = None
     """An mpi4py communicator, where there are several ranks."""
+    tag: int = 0
+    """Of the messages between them."""
+    gpu_aware: bool = False
+    """Whether MPI takes arrays on the GPU."""
+
+    def anywhere(self, holds: bool) -> bool:
+        """Whether it holds on any rank. Collective."""
+        return bool(self.comm.allreduce(holds) if self.comm else holds)
 
     @property
     def on_gpu(self) -> bool:

@@ -110,3 +110,23 @@ def device_bytes(gpu, monkeypatch):
 
     monkeypatch.setattr(gpu, "empty", allocate_and_count)
     return lambda: sum(array.nbytes for array in live.values()) + beyond_the_cache()
+
+
+@pytest.fixture
+def solver(options):
+    """Makes a KSP from a line of options."""
+    from petsc4py import PETSc
+
+    def make(kind, A, line="", P=None):
+        """Every solver of a test reads the same options."""
+        for option in f" -pc_type jacobi -ksp_gmres_restart 6 {line}".split(" -")[1:]:
+            flag, _, value = option.strip().partition(" ")
+            options(**{flag: value or None})
+        ksp = PETSc.KSP().create()
+        ksp.setType(kind)
+        ksp.setOperators(A, P)
+        ksp.setFromOptions()
+        ksp.setConvergenceHistory(reset=True)
+        return ksp
+
+    return make

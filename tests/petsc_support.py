@@ -1,6 +1,10 @@
 """PETSc matrices and vectors over all the ranks, from and to whole SciPy and NumPy ones."""
 
+import contextlib
+import re
+
 import numpy as np
+import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose
 from petsc4py import PETSc
@@ -90,3 +94,18 @@ def viewed(thing, folder, view_format=None):
     thing.view(viewer)
     viewer.destroy()
     return WORLD.bcast(path.read_text() if WORLD.rank == 0 else None)
+
+
+@contextlib.contextmanager
+def refused(message):
+    """PETSc's error, or the exception behind it, matches `message`."""
+    with pytest.raises((PETSc.Error, ValueError)) as caught:
+        yield
+    if WORLD.rank == 0 or caught.value.__cause__:
+        assert re.search(message, f"{caught.value} {caught.value.__cause__}")
+
+
+def solve(ksp, b, guess=None, how="solve"):
+    x, rhs = ksp.getOperators()[0].createVecs()
+    getattr(ksp, how)(load(rhs, b), load(x, np.full(len(b), np.nan) if guess is None else guess))
+    return whole(x)

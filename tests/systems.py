@@ -1,9 +1,13 @@
 """Small systems for the solvers."""
 
+import functools
+
 import numpy as np
 import scipy.sparse as sp
 
+from benchmarks import elements, problems
 from mattypes import gallery
+from support import data_file
 
 
 def definite(n=8, dtype=float, dim=2):
@@ -37,3 +41,52 @@ def rhs(matrix, seed=0):
 
 def residual(matrix, x, b):
     return np.linalg.norm(b - matrix @ x) / np.linalg.norm(b)
+
+
+def _line(n, *stencil):
+    return sp.diags_array(stencil, offsets=[-1, 0, 1], shape=(n, n))
+
+
+def anisotropic(n, ratio):
+    second = _line(n, -1.0, 2, -1)
+    return sp.csr_array(sp.kronsum(second, ratio * second))
+
+
+def stretched_elements(n, ratio):
+    """Bilinear elements, whose entries across the weak direction are large and positive."""
+    second, mass = _line(n, -1.0, 2, -1), _line(n, 1.0, 4, 1)
+    return sp.csr_array(sp.kron(second, mass) + ratio * sp.kron(mass, second))
+
+
+def checkerboard(n, jump):
+    """Diffusion with coefficients of 1 and `jump`, in squares of 20 cells."""
+    slope, identity = sp.diags_array([-1.0, 1], offsets=[-1, 0], shape=(n + 1, n)), sp.identity(n)
+    gradient = sp.vstack([sp.kron(slope, identity), sp.kron(identity, slope)], "csr")
+    resistance = np.where((np.indices((n, n)) // 20).sum(axis=0) % 2, 1 / jump, 1).ravel()
+    return sp.csr_array(gradient.T @ sp.diags_array(1 / (abs(gradient) @ resistance)) @ gradient)
+
+
+@functools.cache
+def on_mesh(name, *, elastic):
+    """The matrix, and for elasticity its nodes."""
+    path = data_file(f"meshes/{name}.npz")
+    points, tets = problems.in_rcm_order(np, *problems.refined_mesh(np, 0, path))
+    return elements.stiffness(np, points, tets, elastic=elastic), points if elastic else None
+
+
+def cube(n):
+    """Elasticity, and its nodes."""
+    problem = gallery.elasticity(n)
+    return problem.rows(), problem.coordinates(np.arange(problem.order // 3))
+
+
+HARD = {
+    "poisson": lambda: (gallery.poisson(24, 3).rows(), None),
+    "anisotropic": lambda: (anisotropic(100, 1e-3), None),
+    "stretched": lambda: (stretched_elements(100, 1e-3), None),
+    "jumping": lambda: (checkerboard(100, 1e6), None),
+    "cube_cylinder": lambda: on_mesh("cube_cylinder", elastic=False),
+    "microstructure": lambda: on_mesh("microstructure", elastic=False),
+    "wheelset": lambda: on_mesh("wheelset", elastic=True),
+    "cube": lambda: cube(12),
+}

@@ -11,7 +11,10 @@ from support import run_python
 
 @pytest.mark.parametrize(
     ("name", "ranks"),
-    [*itertools.product(["named", "shell", "solvers", "krylov"], [2, 3]), ("krylov", 4)],
+    [
+        *itertools.product(["named", "shell", "solvers"], [2, 3]),
+        *itertools.product(["krylov", "multigrid"], [2, 3, 4]),
+    ],
 )
 def test_on_several_ranks(name, ranks, device):
     tests = Path(__file__).with_name(f"test_petsc_{name}.py")

@@ -10,7 +10,18 @@ PETSc = pytest.importorskip("petsc4py.PETSc")
 import mattypes  # noqa: E402
 import systems  # noqa: E402
 from mattypes import gallery, io  # noqa: E402
-from petsc_support import SCALAR, WORLD, fill, load, mat, own_rows, viewed, whole  # noqa: E402
+from petsc_support import (  # noqa: E402
+    SCALAR,
+    WORLD,
+    fill,
+    load,
+    mat,
+    own_rows,
+    refused,
+    solve,
+    viewed,
+    whole,
+)
 from support import data_files, run_python  # noqa: E402
 
 REASON = PETSc.KSP.ConvergedReason
@@ -30,31 +41,8 @@ def name(request):
     return request.param
 
 
-@pytest.fixture
-def solver(options):
-    def make(kind, A, line="", P=None):
-        """Every solver of a test reads the same options."""
-        for option in f" -pc_type jacobi -ksp_gmres_restart 6 {line}".split(" -")[1:]:
-            flag, _, value = option.strip().partition(" ")
-            options(**{flag: value or None})
-        ksp = PETSc.KSP().create()
-        ksp.setType(kind)
-        ksp.setOperators(A, P)
-        ksp.setFromOptions()
-        ksp.setConvergenceHistory(reset=True)
-        return ksp
-
-    return make
-
-
 def suited_to(name, n=6):
     return (systems.definite if name == "cg" else systems.nonsymmetric)(n, SCALAR)
-
-
-def solve(ksp, b, guess=None, how="solve"):
-    x, rhs = ksp.getOperators()[0].createVecs()
-    getattr(ksp, how)(load(rhs, b), load(x, np.full(len(b), np.nan) if guess is None else guess))
-    return whole(x)
 
 
 def assert_alike(ours, theirs, b, guess=None, how="solve", rtol=1e-6):
@@ -198,17 +186,17 @@ def test_monitors_and_a_users_test(name, solver):
 
     def monitor(ksp, step, norm):
         x, r = ksp.buildSolution(), ksp.buildResidual()
-        seen.setdefault(ksp.handle, []).append([step, ksp.its, norm, x.norm(), r.norm()])
+        seen.setdefault(ksp.handle, {})[step] = ksp.its, norm, x.norm(), r.norm()
 
     for ksp in both:
         ksp.setMonitor(monitor)
     assert_alike(*both, systems.rhs(matrix))
-    assert_allclose(*seen.values(), rtol=1e-6)
+    assert_allclose(*([*each.values()] for each in seen.values()), rtol=1e-6)
     both[0].setTolerances(max_it=2)
     both[0].setMonitor(lambda ksp, step, norm: ksp.setTolerances(max_it=50))
     assert solve(both[0], systems.rhs(matrix)).any()
     assert both[0].getConvergedReason() > 0
-    for last in 0, 4, 6:
+    for last in 0, 4, 6 if IS_RENAMED else 7:
         for ksp in both:
             ksp.monitorCancel()
             ksp.setConvergenceTest(lambda ksp, step, norm: REASON.CONVERGED_ATOL * (step == last))  # noqa: B023
@@ -251,7 +239,7 @@ def test_work_vectors_are_like_the_solution_and_do_not_pile_up(solver):
 
     class Double:
         def mult(self, A, x, y):
-            seen.append(x.getDM().handle)
+            seen.append(x.query("__PETSc_dm").handle)
             y.axpby(2, 0, x)
 
     x, b = grid.createGlobalVec(), load(grid.createGlobalVec(), np.ones(12))
@@ -272,7 +260,7 @@ def test_a_trust_region_is_refused(solver):
     snes.setKSP(solver("cgcuda", A))
     snes.setFunction(lambda snes, x, f: x.copy(f), A.createVecLeft())
     snes.setJacobian(lambda *arguments: None, A)
-    with pytest.raises(PETSc.Error, match="does not support a trust region"):
+    with refused("does not support a trust region"):
         snes.solve(None, load(A.createVecRight(), np.ones(4)))
 
 
@@ -362,15 +350,13 @@ def test_an_indefinite_preconditioner(solver):
     ],
 )
 def test_what_is_not_supported_is_refused_by_name(kind, line, message, solver):
-    with pytest.raises(PETSc.Error) as caught:
+    with refused(message):
         solve(solver(kind, mat(np.identity(4)), line), np.ones(4))
-    if WORLD.rank == 0:
-        assert caught.match(message)
 
 
 def test_a_rectangular_matrix_is_refused(solver):
     A = mat(np.ones((5, 4)))
-    with pytest.raises(PETSc.Error, match="5 x 4, and must be square"):
+    with refused("5 x 4, and must be square"):
         solver("gmrescuda", A, "-pc_type none").solve(*A.createVecs()[::-1])
 
 

@@ -106,7 +106,7 @@ def test_a_plan_follows_its_factors(block, path, on, rng):
     G.zero_entries()
     triple.update()
     assert_allclose(G @ x, p.T @ a @ p @ x, atol=1e-10)
-    assert mattypes.stats(G)["bytes_to_device"] == 0
+    assert mattypes.stats(G)["value_uploads"] == 0
     A.set_values(0, a.shape[1] - 1, 1.0)
     A.assemble()
     with pytest.raises(RuntimeError, match="factor has gained or lost entries"):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -26,6 +27,15 @@ def find() -> str | None:
     return shutil.which("nvcc", path=os.pathsep.join(folders))
 
 
+def _with_includes(source: Path) -> list[Path]:
+    """`source`, and every header of ours that it includes."""
+    files = [source]
+    for name in re.findall(r'#include "(.+)"', source.read_text()):
+        found = [path for path in (source.parent / name, _HEADERS / name) if path.is_file()]
+        files += _with_includes(found[0]) if found else []
+    return files
+
+
 def build(source: Path, architecture: str, dtype: np.dtype, defines: Mapping[str, int]) -> bytes:
     """The cubin of `source` with `Scalar` as `dtype` and each of `defines` as a macro."""
     compiler = find()
@@ -34,7 +44,7 @@ def build(source: Path, architecture: str, dtype: np.dtype, defines: Mapping[str
     flags = ["-cubin", "-std=c++17", "-lineinfo", f"-arch={architecture}"]
     flags.append(f"-DSCALAR={_SCALARS[dtype.name]}")
     flags += [f"-D{name}={int(value)}" for name, value in sorted(defines.items())]
-    files = [source, *sorted(source.parent.glob("*.cuh")), *sorted(_HEADERS.glob("*.cuh"))]
+    files = _with_includes(source)
     # The compiler's path and date stand for its version, which costs a process to ask for.
     version = os.path.realpath(compiler), Path(compiler).stat().st_mtime
     key = cache.key([file.read_bytes() for file in files], flags, version)

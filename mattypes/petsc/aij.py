@@ -38,7 +38,7 @@ class Context:
         self._recipe: Recipe | None = None
         self._blocks: list[Block] = []
         self.shares_vectors = False
-        self._spares_small = False
+        self.spares_small = False
         self._last_on_host: bool | None = None
         self._shortcut: Callable[[int, int], bool] | None = None
         self._shortcut_holds_for: tuple[int, int] | None = None
@@ -49,7 +49,7 @@ class Context:
 
     def use(self, recipe: Recipe, *, spare_small: bool = False) -> None:
         """Store by `recipe`. With `spare_small`, a trip to the GPU is made only where it pays."""
-        self._spares_small = spare_small and recipe.backend.name == "cuda"
+        self.spares_small = spare_small
         if recipe != self._recipe:
             self._recipe, self._shortcut, self._shortcut_holds_for = recipe, None, None
             self.shares_vectors = devices.shares_vectors(recipe.backend)
@@ -58,7 +58,7 @@ class Context:
             self._blocks = [Block(recipe, self.counters) for _ in range(count)]
 
     def use_like(self, other: Context) -> None:
-        self.use(other.recipe, spare_small=other._spares_small)
+        self.use(other.recipe, spare_small=other.spares_small)
         self.native_view = other.native_view
 
     def use_options(self, prefix: str | None) -> None:
@@ -111,7 +111,8 @@ class Context:
         return handles
 
     def _stays_on_host(self, resident: bool) -> bool:
-        return self._spares_small and not resident and not self._blocks[0].worth_a_round_trip
+        may_stay = self.spares_small and self.recipe.backend.name == "cuda" and not resident
+        return may_stay and not self._blocks[0].worth_a_round_trip
 
     def _multiply_parallel(
         self,

@@ -17,6 +17,15 @@ from . import capi
 _ENTRIES_IN_A_ROUND_TRIP = 60_000
 
 
+def borrowed_rows(handle: int) -> Csr:
+    """A sequential AIJ matrix, in PETSc's own memory."""
+    shape, offsets, columns, values = capi.csr_arrays(handle)
+    scalar_type(values.dtype)
+    check_index_range(max(*shape, columns.size), "rows, columns or entries on one rank")
+    indices = (array.astype(np.int32, copy=False) for array in (offsets, columns))
+    return Csr(Pattern(shape, *indices), values)
+
+
 class Block:
     """Follows the changes of an AIJ matrix, and holds no reference to it."""
 
@@ -38,12 +47,9 @@ class Block:
     def up_to_date(self, handle: int) -> Offload:
         """The offload, with whatever `notice` has seen on the device."""
         if self.offload.mask is Mask.CPU:
-            shape, offsets, columns, values = capi.csr_arrays(handle)
-            scalar_type(values.dtype)
-            check_index_range(max(*shape, columns.size), "rows, columns or entries on one rank")
-            indices = (array.astype(np.int32, copy=False) for array in (offsets, columns))
-            recipe = dataclasses.replace(self._recipe, block=self._block(handle, shape))
-            self.offload.upload_borrowed(Csr(Pattern(shape, *indices), values), recipe)
+            rows = borrowed_rows(handle)
+            block = self._block(handle, rows.pattern.shape)
+            self.offload.upload_borrowed(rows, dataclasses.replace(self._recipe, block=block))
         return self.offload
 
     def _block(self, handle: int, shape: tuple[int, int]) -> tuple[int, int] | None:

@@ -34,6 +34,7 @@ INITIAL_MATRIX, REUSE_MATRIX, INPLACE_MATRIX = 0, 1, 3
 _ERROR_CODES = {MemoryError: 55, ValueError: 62, TypeError: 62}
 _ERROR_IN_LIBRARY = 76
 _DEVICE_CUDA = 1
+_PRODUCT_TYPES = "unspecified", "AB", "AtB", "ABt", "PtAP", "RARt", "ABC"
 
 
 class _NativeError(PETSc.Error):
@@ -135,9 +136,25 @@ def row_layout(handle: int) -> int:
 def transpose_symbolic(handle: int) -> Any:
     result = _Handle()
     _function("MatTransposeSymbolic", _Handle, _HandleOut)(handle, result)
-    matrix = as_mat(result.value)
+    return _taken_over(result)
+
+
+def _taken_over(new: c_void_p) -> Any:
+    matrix = as_mat(new.value)
     matrix.decRef()
     return matrix
+
+
+def unformed_square(handle: int) -> Any:
+    """The product A A, before any of its phases."""
+    result = _Handle()
+    _function("MatProductCreate", *[_Handle] * 3, _HandleOut)(handle, handle, None, result)
+    _function("MatProductSetType", _Handle, c_int)(result, _PRODUCT_TYPES.index("AB"))
+    return _taken_over(result)
+
+
+def product_type(product: int) -> str:
+    return _PRODUCT_TYPES[_getter("MatProductGetType", c_int, _Handle)(product)]
 
 
 def product_operands(product: int) -> list[Any]:
@@ -176,6 +193,21 @@ def csr_arrays(handle: int) -> tuple[tuple[int, int], np.ndarray, np.ndarray, np
         raise ValueError("the matrix holds a pattern and no values")
     arrays = _array_at(pointers[1], entries, _INDEX), _array_at(pointers[2], entries, _SCALAR)
     return (rows.value, columns.value), offsets, *arrays
+
+
+def entry_count(handle: int) -> int:
+    return int(as_mat(handle).getInfo()["nz_used"])
+
+
+def values_changed(handle: int) -> None:
+    """Tell a SeqAIJ matrix, which may hold on to its inverse diagonal, of an edit of its array."""
+    array = c_void_p()
+    for name in ("MatSeqAIJGetArray", "MatSeqAIJRestoreArray"):
+        _function(name, _Handle, _HandleOut)(handle, array)
+
+
+def reals_at(address: int, size: int) -> np.ndarray:
+    return _array_at(c_void_p(address), size, np.dtype(PETSc.RealType))
 
 
 def _array_at(pointer: c_void_p, size: int, dtype: np.dtype) -> np.ndarray:
@@ -263,6 +295,7 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
     "with_object": (_Handle, c_void_p),
     "with_number": (_Handle, c_int),
     "with_real": (_Handle, np.ctypeslib.as_ctypes_type(PETSc.RealType)),
+    "with_points": (_Handle, _Int, _Int, c_void_p),
     "with_result": (_Handle, _HandleOut),
     "with_object_and_result": (_Handle, _Handle, _HandleOut),
     "duplicate": (_Handle, c_int, _HandleOut),

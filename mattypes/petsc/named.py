@@ -14,26 +14,12 @@ from typing import Any
 from petsc4py import PETSc
 
 from ..layout import Layout
-from . import aij, capi, operations, settings
+from . import aij, capi, operations, products, settings
+from .attachments import attach, attached
 from .operations import ANY_PRODUCT, COMPOSED, RETRIEVE_VALUES
 
 _KEY = b"mattypes_shell"
-_CONTEXTS: dict[int | None, aij.Context] = {}
 _INFO_FORMATS = (PETSc.Viewer.Format.ASCII_INFO, PETSc.Viewer.Format.ASCII_INFO_DETAIL)
-
-
-class _Owner:
-    """Ties a context to a shell's life. PETSc destroys a shell safely even after Python has gone,
-    which it cannot do with a callback of ours."""
-
-    def __init__(self, context: aij.Context) -> None:
-        self._context = context
-
-    def create(self, shell: PETSc.Mat) -> None:
-        _CONTEXTS[shell.handle] = self._context
-
-    def destroy(self, shell: PETSc.Mat, contexts: dict[Any, Any] = _CONTEXTS) -> None:
-        del contexts[shell.handle]
 
 
 def register(layout_type: type[Layout]) -> None:
@@ -55,19 +41,6 @@ def context_of(matrix: PETSc.Mat) -> aij.Context | None:
     """The context of `matrix`, if it is of a named type now."""
     context = attached(matrix.handle, _KEY)
     return context if context and context.type_name == matrix.getType() else None
-
-
-def attach(handle: int, key: bytes, context: aij.Context) -> None:
-    """Make `context` live as long as the matrix does."""
-    shell = PETSc.Mat().create(PETSc.COMM_SELF)
-    shell.setType("python")
-    shell.setPythonContext(_Owner(context))
-    capi.compose_object(handle, key, shell.handle)
-    shell.destroy()
-
-
-def attached(handle: int, key: bytes) -> aij.Context | None:
-    return _CONTEXTS.get(capi.composed_object(handle, key))
 
 
 def adopt(matrix: PETSc.Mat, context: aij.Context) -> None:
@@ -126,7 +99,7 @@ def _hook_view(handle: int, context: aij.Context) -> None:
 def _adopt_by_options(matrix: PETSc.Mat, layout_type: type[Layout]) -> None:
     context = aij.Context(layout_type, matrix.getType()[: len(operations.SEQUENTIAL)])
     context.use_options(matrix.getOptionsPrefix())
-    settings.list_in_help(matrix, layout_type)
+    settings.list_in_help(matrix, layout_type, products.WORKSPACE)
     adopt(matrix, context)
 
 
@@ -158,7 +131,7 @@ def _ours() -> dict[str, int]:
     functions: dict[str, Any] = {name: functools.partial(_multiply, name) for name in aij.PRODUCTS}
     functions |= {"duplicate": _duplicate, "view": _view, "convert": _convert}
     functions |= {"set_from_options": _set_from_options, "assembly_end": _assembly_end}
-    functions |= {"transpose_symbolic": _transpose_symbolic}
+    functions |= {"transpose_symbolic": _transpose_symbolic, "choose_product": _choose_product}
     functions |= {RETRIEVE_VALUES: _retrieve_values, ANY_PRODUCT: _choose_product}
     return {
         name: capi.callback(operations.SIGNATURES.get(name, "object"), function)
@@ -167,7 +140,7 @@ def _ours() -> dict[str, int]:
 
 
 def _context(handle: int) -> aij.Context:
-    return _CONTEXTS[capi.composed_object(handle, _KEY)]
+    return attached(handle, _KEY)
 
 
 def _multiply(name: str, handle: int, *operands: int) -> None:
@@ -225,13 +198,18 @@ def _retrieve_values(handle: int) -> None:
 
 
 def _choose_product(product: int) -> None:
-    """PETSc finds products with other types by name, and calls this where it has found none."""
+    """Take a product of matrices, or let PETSc choose as for plain AIJ, which it finds by name."""
+    operands = capi.product_operands(product)
+    contexts = [context_of(operand) for operand in operands]
+    if not any(contexts):
+        return
+    if products.pays(product, contexts):
+        products.take(product, next(filter(None, contexts)))
+        return
     with contextlib.ExitStack() as stack:
-        ours = [operand for operand in capi.product_operands(product) if context_of(operand)]
-        for operand in ours:
+        for operand in operands:
             stack.enter_context(as_plain_aij(operand))
-        if ours:
-            capi.choose_product(product)
+        capi.choose_product(product)
 
 
 def _transpose_symbolic(handle: int, result: Any) -> None:

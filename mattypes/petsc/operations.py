@@ -79,6 +79,7 @@ def numbers() -> dict[str, int]:
         matrix.setPreallocationNNZ(1)
         matrix.assemble()
         x, y = matrix.createVecs()
+        square = capi.unformed_square(matrix.handle)
         nowhere = PETSc.Viewer().createASCII(os.devnull, comm=PETSc.COMM_SELF)
         acts: dict[str, Callable[[], Any]] = {
             "mult": lambda: matrix.mult(x, y),
@@ -90,6 +91,8 @@ def numbers() -> dict[str, int]:
             "set_from_options": matrix.setFromOptions,
             "assembly_end": matrix.assemblyEnd,
             "transpose_symbolic": lambda: capi.transpose_symbolic(matrix.handle),
+            # The slots of a product's symbolic and numeric phases follow this one.
+            "choose_product": lambda: capi.choose_product(square.handle),
             "convert": lambda: matrix.convert("constantdiagonal"),
         }
         called: list[int] = []

@@ -12,7 +12,7 @@ from .. import registry
 from ..backend import Backend
 from ..counters import Counters
 from ..offload import Offload
-from . import aij, capi, named, operations
+from . import aij, attachments, capi, named, operations
 from .shell import Shell
 
 _KEY = b"mattypes_for_solvers"
@@ -45,11 +45,11 @@ def of(matrix: PETSc.Mat, prefix: str | None) -> Parts | None:
             return Parts(backend, offload.counters, lambda: [offload], transposed=transposed)
         matrix, context = shell.current_split()
     elif matrix.getType() in operations.BASES:
-        context = named.attached(matrix.handle, _KEY)
+        context = attachments.attached(matrix.handle, _KEY)
         if context is None or context.base != matrix.getType():
             context = aij.Context(registry.lookup("autocuda"), matrix.getType())
             context.use_options(prefix)
-            named.attach(matrix.handle, _KEY, context)
+            attachments.attach(matrix.handle, _KEY, context)
     if context is None:
         return None
     if not matrix.isAssembled():

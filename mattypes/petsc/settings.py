@@ -39,5 +39,6 @@ def list_options(owner: PETSc.Object, title: str, declared: Sequence[Option]) ->
         capi.list_in_help(owner.handle, title, options)
 
 
-def list_in_help(matrix: PETSc.Mat, layout_type: type[Layout]) -> None:
-    list_options(matrix, f"Options of the matrix type {layout_type.name}", layout_type.options)
+def list_in_help(matrix: PETSc.Mat, layout_type: type[Layout], *more: Option) -> None:
+    title = f"Options of the matrix type {layout_type.name}"
+    list_options(matrix, title, (*layout_type.options, *more))

@@ -45,7 +45,8 @@ def space_of(matrix: PETSc.Mat, prefix: str | None) -> Space:
             f"rank {names.index('cpu')} runs on the host and others on a GPU; "
             f"give them all a GPU, or use {devices.FLAG} cpu"
         )
-    return Space(backend, rows, dtype, found.counters if found else Counters(), comm)
+    messages = capi.new_tag(matrix.handle), devices.mpi_takes_gpu_arrays()
+    return Space(backend, rows, dtype, found.counters if found else Counters(), comm, *messages)
 
 
 class WorkVectors:
@@ -76,11 +77,15 @@ def operator_map(
     if found is None or found.backend is not space.backend or (transposed and space.comm):
         multiply = matrix.multTranspose if transposed else matrix.mult
         return ThroughPetsc(space, work, multiply, matrix.getType())
+    return map_of(space, found, transposed)
+
+
+def map_of(space: Space, found: parts.Parts, transposed: bool = False) -> Map:
     own, *others = found.offloads()
     local = MatrixMap(space, own.read_device(transposed ^ found.transposed), found.counters)
     if not space.comm:
         return local
-    halo = Halo(space, found.ghosts(), capi.new_tag(matrix.handle), devices.mpi_takes_gpu_arrays())
+    halo = Halo(space, found.ghosts())
     return DistributedMap(local, MatrixMap(space, others[0].read_device()), halo)
 
 

@@ -36,7 +36,7 @@ def fourth_kind(sweeps: int, highest: float) -> Weights:
 class Polynomial(Map):
     def __init__(self, A: Map, M: Map, weights: Weights) -> None:
         self.space, self._A, self._M, self._weights = A.space, A, M, weights
-        self._p, self._r = A.space.vector(), A.space.vector()
+        self._p, self.scratch = A.space.vector(), A.space.vector()
         self._z = None if isinstance(M, Diagonal) else A.space.vector()
         self.only_launches = A.only_launches and M.only_launches
         self.description = f"{len(weights)} Chebyshev sweeps on the device, over {M.description}"
@@ -50,7 +50,7 @@ class Polynomial(Map):
         for keep, gain in self._weights:
             r = b
             if not from_zero:
-                r = self._r
+                r = self.scratch
                 self._A.residual(b, x, r)
             if self._z is not None:
                 self._M.apply(r, self._z)

@@ -8,18 +8,21 @@ from ..krylov.cg import ConjugateGradients
 from ..krylov.method import System
 from ..krylov.state import Norm, State
 from ..maps import Map
-from ..noise import noise
+from ..noise import LIMIT, scrambled
 
 _STEPS = 10
 SAFETY = 1.1
 """The estimate is from below. This times it is taken for a bound."""
 
 
-def largest_eigenvalue(A: Map, M: Map) -> float:
-    """From the Lanczos matrix that a few steps of CG make. Collective; inside `set_up()`."""
+def largest_eigenvalue(A: Map, M: Map) -> float | None:
+    """From the Lanczos matrix of a few steps of CG; None if they break down.
+
+    Collective, and inside `set_up()`.
+    """
     space = A.space
     method = ConjugateGradients(System(A, M, Norm.NONE, left=True), fuse_dot=False)
-    method.b[...] = noise(space.backend.xp, space.size) - 0.5
+    method.b[...] = scrambled(space.backend.xp, space.size) / LIMIT - 0.5
     method.frame.write(State())
     alphas, betas = [], []
     with np.errstate(all="ignore"):
@@ -27,13 +30,11 @@ def largest_eigenvalue(A: Map, M: Map) -> float:
         for _ in range(_STEPS):
             method.step()
             if (state := method.frame.read()).reason:
-                break
+                return None
             alphas.append(state.alpha.real)
             betas.append(abs(state.beta))
             if betas[-1] < np.finfo(space.dtype).eps:  # Further steps would be rounding alone.
                 break
-    if not alphas:
-        return 1.0
     inverse, ratios = 1 / np.array(alphas), np.array(betas[:-1])
     lanczos = np.diag(inverse + np.append(0, ratios * inverse[:-1]))
     lanczos += np.diag(np.sqrt(ratios) * inverse[:-1], -1)

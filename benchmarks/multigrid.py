@@ -1,0 +1,239 @@
+"""amgcuda beside PETSc's GAMG, and sparse products beside cuSPARSE's, as tables.
+
+    python -m benchmarks.multigrid [PART ...] [PETSc options]
+
+The parts are in `PARTS` below; by default all. It needs a PETSc with CUDA.
+"""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import statistics
+import sys
+import threading
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import cupy
+import cupyx.scipy.sparse
+import numpy as np
+import petsc4py
+
+petsc4py.init(sys.argv)
+
+from petsc4py import PETSc  # noqa: E402
+
+import mattypes  # noqa: E402
+
+from . import elements, measure, problems, ranks  # noqa: E402
+
+_synchronize = cupy.cuda.runtime.deviceSynchronize
+_STOP = "-ksp_norm_type unpreconditioned -ksp_rtol 1e-8"
+_OURS, _GAMG = "-ksp_type cgcuda -pc_type amgcuda", "-ksp_type cg -pc_type gamg"
+_LEAN = "-pc_gamg_graph_symmetrize 0 -pc_gamg_low_memory_threshold_filter"
+_GAMG_TUNINGS = (
+    f"{_LEAN} -pc_gamg_aggressive_square_graph 0",
+    f"{_LEAN} -pc_gamg_aggressive_coarsening 0",
+)
+_PREFIXES = (f"run{number}_" for number in itertools.count())
+
+
+@dataclass
+class System:
+    name: str
+    matrix: problems.Matrix
+    points: np.ndarray | None = None
+
+    @functools.cached_property
+    def b(self) -> np.ndarray:
+        return np.random.default_rng(0).standard_normal(self.matrix.shape[0])
+
+    @property
+    def block_size(self) -> int:
+        return 1 if self.points is None else 3
+
+    def on_gpu(self, type_name: str) -> PETSc.Mat:
+        """Converted, and multiplied once."""
+        arrays = self.matrix.indptr, self.matrix.indices, self.matrix.data
+        A = PETSc.Mat().createAIJ(self.matrix.shape, self.block_size, csr=arrays).convert(type_name)
+        if self.points is not None:
+            ranks.set_rigid_body_modes(A, self.points)
+        A.mult(*A.createVecs())
+        return A
+
+
+def _grid(side: int) -> System:
+    matrix = problems.Problem("", problems.grid(side, 3)).matrix(cupy)
+    return System(f"7-point, {side}^3", problems.stiffened(matrix))
+
+
+def _mesh(refinements: int, *, elastic: bool) -> System:
+    points, tets = problems.in_rcm_order(cupy, *problems.refined_mesh(cupy, refinements))
+    name = f"tet {'elasticity' if elastic else 'Laplace'}, refined {refinements} times"
+    matrix = elements.stiffness(cupy, points, tets, elastic=elastic)
+    cupy.get_default_memory_pool().free_all_blocks()
+    return System(name, matrix, points.get() if elastic else None)
+
+
+@functools.cache
+def _suite() -> list[System]:
+    return [_grid(128), _mesh(2, elastic=False), _mesh(1, elastic=True)]
+
+
+@dataclass
+class Run:
+    set_up: float
+    solve: float
+    steps: int
+    again: float = 0
+
+    @property
+    def total(self) -> float:
+        return self.set_up + self.solve
+
+    def cells(self) -> list[object]:
+        return [f"{1e3 * self.set_up:.1f}", f"{1e3 * self.solve:.1f}", self.steps]
+
+
+def _run(system: System, A: PETSc.Mat, options: str, *, again: bool = False) -> Run:
+    """`solve` is the first solve, and `again` a set-up with new values that are on the GPU."""
+    ksp, prefix = PETSc.KSP().create(), next(_PREFIXES)
+    PETSc.Options().insertString(f" {options} {_STOP}".replace(" -", f" -{prefix}"))
+    ksp.setOptionsPrefix(prefix)
+    ksp.setOperators(A)
+    ksp.setFromOptions()
+    x, b = A.createVecs()
+    b.setArray(system.b)
+    A.mult(b, x)
+    times = [measure.once(step, _synchronize) for step in (ksp.setUp, lambda: ksp.solve(b, x))]
+    left = np.linalg.norm(system.b - system.matrix @ x.array_r) / np.linalg.norm(system.b)
+    if not left < 1.1e-8:
+        raise AssertionError(f"{options} left a residual of {left:.1e} on {system.name}")
+    run = Run(times[0], times[1], ksp.its)
+    if again:
+        A.scale(2)
+        A.mult(b, x)
+        run.again = measure.once(ksp.setUp, _synchronize)
+        A.scale(0.5)
+    ksp.destroy()
+    return run
+
+
+def _median_run(system: System, A: PETSc.Mat, options: str = "") -> Run:
+    runs = [_run(system, A, f"{_OURS} {options}", again=True) for _ in range(4)][1:]
+    return Run(
+        *(statistics.median_low(f) for f in zip(*(vars(r).values() for r in runs), strict=True))
+    )
+
+
+def suite() -> None:
+    warm_up = _grid(32)
+    _run(warm_up, warm_up.on_gpu("aijcusparse"), _GAMG)
+    lines, ratios = [], []
+    for system in _suite():
+        A = system.on_gpu("autocuda")
+        ours, single = (_median_run(system, A, more) for more in ("", "-pc_amgcuda_float32"))
+        gamg = _run(system, system.on_gpu("aijcusparse"), _GAMG)
+        ratios.append(gamg.total / ours.total)
+        for name, run in ("amgcuda", ours), ("amgcuda, float32", single), ("GAMG", gamg):
+            again = f"{1e3 * run.again:.1f} ({run.again / run.set_up:.2f})" if run.again else ""
+            lines.append([system.name, name, *run.cells(), f"{gamg.total / run.total:.1f}", again])
+    header = ["problem", "solver", "set-up", "solve", "steps", "ratio", "set-up again"]
+    measure.print_table("CG to a true residual of 1e-8, in milliseconds.", header, lines)
+    print(f"\nMean ratio of amgcuda: {statistics.geometric_mean(ratios):.1f}")
+
+
+def other_peers() -> None:
+    lines = []
+    for system in _suite():
+        A = system.on_gpu("aijcusparse")
+        lines += [[system.name, t, *_run(system, A, f"{_GAMG} {t}").cells()] for t in _GAMG_TUNINGS]
+        set_up, solve, steps, _ = ranks.solve(
+            system.matrix, system.b, f"{_GAMG} {_STOP}", system.points
+        )
+        lines.append([system.name, f"{ranks.RANKS} ranks", *Run(set_up, solve, int(steps)).cells()])
+    header = ["problem", "GAMG with", "set-up", "solve", "steps"]
+    measure.print_table("GAMG tuned, and on the host, in milliseconds.", header, lines)
+
+
+def growth() -> None:
+    systems = map(_grid, (32, 64, 128, 256))
+    lines = [[s.name, *_median_run(s, s.on_gpu("autocuda")).cells()] for s in systems]
+    measure.print_table("amgcuda, in milliseconds.", ["problem", "set-up", "solve", "steps"], lines)
+
+
+def _peak_bytes(action: Callable[[], object]) -> int:
+    """The most of the card's memory that `action` takes, sampled from another thread."""
+    free, done = [cupy.cuda.runtime.memGetInfo()[0]], threading.Event()
+
+    def sample() -> None:
+        while not done.wait(2e-4):
+            free.append(cupy.cuda.runtime.memGetInfo()[0])
+
+    watcher = threading.Thread(target=sample)
+    watcher.start()
+    try:
+        action()
+    finally:
+        done.set()
+        watcher.join()
+    return int(free[0] - min(free))
+
+
+def large() -> None:
+    system = _mesh(2, elastic=True)
+    matrix, A = system.matrix, system.on_gpu("autocuda")
+    run, conversion = _median_run(system, A), measure.once(lambda: system.on_gpu("autocuda"))
+    A.destroy()
+    peak = _peak_bytes(lambda: _run(system, system.on_gpu("autocuda"), _OURS))
+    csr_bytes = sum(array.nbytes for array in (matrix.indptr, matrix.indices, matrix.data))
+    header = ["set-up", "solve", "steps", "making the matrix from arrays", "peak memory over CSR's"]
+    line = [*run.cells(), f"{1e3 * conversion:.0f}", f"{peak / csr_bytes:.2f}"]
+    measure.print_table(f"{system.name}, {matrix.shape[0]} rows, in milliseconds.", header, [line])
+
+
+def _square(system: System) -> list[float]:
+    """The seconds of A A: cuSPARSE's; ours and with a plan; and both again from a layout."""
+    timed = functools.partial(measure.median, synchronize=_synchronize, batch=1, rounds=7)
+    theirs = cupyx.scipy.sparse.csr_matrix(system.matrix)
+    times, expected = [timed(lambda: theirs @ theirs)], system.matrix @ (system.matrix @ system.b)
+    A = mattypes.create("autocuda", system.matrix, block_size=system.block_size)
+    for _ in range(2):
+        C, plan = mattypes.matmul(A, A)
+        times += [timed(lambda: A @ A), timed(plan.update)]
+        measure.check("A A", C @ system.b, expected)
+        A.describe()
+    return times
+
+
+def products() -> None:
+    times = {system.name: _square(system) for system in _suite()}
+    lines: list[Any] = [
+        [name, *(f"{1e3 * t:.2f} ({each[0] / t:.1f})" for t in each)]
+        for name, each in times.items()
+    ]
+    ratios = np.array([[each[0] / t for t in each] for each in times.values()])
+    lines.append(["mean", *(f"{statistics.geometric_mean(column):.2f}" for column in ratios.T)])
+    header = ["problem", "cuSPARSE", "A @ A", "with a plan", "laid out: A @ A", "with a plan"]
+    measure.print_table("A A, in milliseconds, and the ratio.", header, lines)
+
+
+PARTS = {
+    "suite": suite,
+    "products": products,
+    "growth": growth,
+    "large": large,
+    "other-peers": other_peers,
+}
+
+
+def main() -> None:
+    print(mattypes.backend.select("cuda").description)
+    for name in [word for word in sys.argv if word in PARTS] or PARTS:
+        PARTS[name]()
+
+
+if __name__ == "__main__":
+    main()

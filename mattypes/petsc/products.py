@@ -1,0 +1,120 @@
+"""A B and P^T A P of sequential matrices, through our sparse products.
+
+The factors go up from AIJ's arrays, and the result comes down into AIJ's.
+"""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+import numpy as np
+from petsc4py import PETSc
+
+from ..counters import Counters
+from ..ops.block_csr import BlockCsr, kept
+from ..ops.csr import Csr, Pattern
+from ..ops.product import ProductPlan, TripleProductPlan
+from ..options import Option
+from . import aij, attachments, capi, operations, settings
+from .blocks import borrowed_rows
+
+WORKSPACE = Option(
+    "workspace",
+    "-mat_product_workspace",
+    "MiB for the rows of a sparse product that must be sorted",
+    range(1, 2**31),
+)
+_PLANS: dict[str, Any] = {"AB": ProductPlan, "PtAP": TripleProductPlan}
+_KEY = b"mattypes_product"
+_WORTH_THE_DEVICE = 60_000  # Entries of both factors.
+
+
+def pays(product: int, contexts: list[aij.Context | None]) -> bool:
+    """Whether to take this product from PETSc. `contexts` are those of its factors."""
+    ours = next(context for context in contexts if context)
+    if ours.base != operations.SEQUENTIAL or capi.product_type(product) not in _PLANS:
+        return False
+    entries = 0
+    for factor, context in zip(capi.product_operands(product), contexts, strict=True):
+        if context or factor.getType() == operations.SEQUENTIAL:
+            entries += capi.entry_count(factor.handle)
+        elif not (contexts[0] and is_with_dense(product)):
+            return False
+    return entries >= _WORTH_THE_DEVICE or not ours.spares_small
+
+
+def is_with_dense(product: int) -> bool:
+    second = capi.product_operands(product)[1].getType()
+    return capi.product_type(product) == "AB" and second.startswith("seqdense")
+
+
+def take(product: int, context: aij.Context) -> None:
+    """A product with a dense matrix needs nothing: left with no other way, PETSc calls `mult`."""
+    if not is_with_dense(product):
+        attachments.attach(product, _KEY, _Product(context))
+        capi.set_operation(product, operations.numbers()["choose_product"] + 1, _phase("symbolic"))
+
+
+@functools.cache
+def _phase(name: str) -> int:
+    def run(handle: int) -> None:
+        getattr(attachments.attached(handle, _KEY), name)(capi.as_mat(handle))
+
+    return capi.callback("object", run)
+
+
+class _Product:
+    def __init__(self, context: aij.Context) -> None:
+        self._backend, self._type_name = context.recipe.backend, context.type_name
+        self._counters: Counters = context.counters
+
+    def _factors(self, C: PETSc.Mat) -> list[Csr]:
+        return [borrowed_rows(factor.handle) for factor in capi.product_operands(C.handle)]
+
+    def symbolic(self, C: PETSc.Mat) -> None:
+        backend, counters = self._backend, self._counters
+        prefix = capi.product_operands(C.handle)[0].getOptionsPrefix()
+        mebibytes = settings.given([WORKSPACE], prefix).get("workspace")
+        self._on_host = [factor.pattern.copy() for factor in self._factors(C)]
+        with backend.set_up():
+            self._patterns = [
+                kept(
+                    backend,
+                    Pattern(
+                        p.shape, *(backend.upload(a, counters) for a in (p.offsets, p.columns))
+                    ),
+                )
+                for p in self._on_host
+            ]
+            make_plan = _PLANS[capi.product_type(C.handle)]
+            self._plan = make_plan(backend, *self._patterns, mebibytes and mebibytes << 20)
+            pattern = self._plan.pattern
+            indices = [backend.download(a, counters) for a in (pattern.offsets, pattern.columns)]
+        C.setSizes([(size, size) for size in pattern.shape])
+        C.setType(C.getType() or self._type_name)
+        C.setPreallocationCSR([array.astype(PETSc.IntType, copy=False) for array in indices])
+        C.setOption(PETSc.Mat.Option.NEW_NONZERO_LOCATION_ERR, False)
+        C.setOption(PETSc.Mat.Option.NEW_NONZERO_ALLOCATION_ERR, False)
+        capi.set_operation(C.handle, operations.numbers()["choose_product"] + 2, _phase("numeric"))
+
+    def numeric(self, C: PETSc.Mat) -> None:
+        backend, counters, factors = self._backend, self._counters, self._factors(C)
+        if not all(map(Pattern.matches, self._on_host, (factor.pattern for factor in factors))):
+            raise ValueError("a factor has gained or lost entries since the product was made")
+        with backend.set_up():
+            uploaded = [
+                backend.upload(f.values, counters).reshape(f.values.size, 1, 1) for f in factors
+            ]
+            result = self._plan.multiply(*map(BlockCsr, self._patterns, uploaded))
+            if C.getType() in (self._type_name, operations.SEQUENTIAL) and (
+                capi.entry_count(C.handle) == result.pattern.entries
+            ):
+                backend.copy_out(result.values.ravel(), capi.csr_arrays(C.handle)[3], counters)
+                capi.values_changed(C.handle)
+                return
+            arrays = result.pattern.offsets, result.pattern.columns, result.values.ravel()
+            *indices, values = (backend.download(array, counters) for array in arrays)
+        C.zeroEntries()  # It is of another type, or has gained entries.
+        C.setValuesCSR(*(np.asarray(array, PETSc.IntType) for array in indices), values)
+        C.assemble()

@@ -1,0 +1,74 @@
+"""The user's matrix, as the finest level."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from mattypes.offload import Offload
+from mattypes.ops.block_csr import BlockCsr, Blocking, Transposition
+from mattypes.ops.csr import Csr, check_index_range
+from mattypes.ops.segments import owners
+
+from ..space import Space
+from .modes import MOST_MODES
+from .shares import Nodes, Share, sorted_blocks
+
+
+def side_of(block: tuple[int, int]) -> int:
+    if block[0] != block[1] or block[0] > MOST_MODES:
+        raise ValueError(
+            f"multigrid takes square blocks of up to {MOST_MODES} rows, not {block[0]} x {block[1]}"
+        )
+    return block[0]
+
+
+class Finest:
+    """Reads one pattern's values where they are, on the device.
+
+    `offloads` has the rank's own block and, on several ranks, the one whose columns are `ghosts`.
+    """
+
+    def __init__(
+        self,
+        offloads: list[Offload],
+        side: int,
+        *,
+        transposed: bool = False,
+        ghosts: np.ndarray | None = None,
+    ) -> None:
+        self._offloads, self._side = offloads, side
+        self._transposed, self._ghosts = transposed, ghosts
+        self._blocking: Blocking | None = None
+        self._transposition: Transposition | None = None
+
+    def share(self, space: Space) -> Share:
+        """Collective, and inside `set_up()`."""
+        nodes, own = Nodes.of(space.size // self._side, space.comm), self._offloads[0]
+        if self._blocking and not space.comm:
+            values = own.read_device_values()
+        else:
+            rows = self._joined(space, nodes) if space.comm else own.read_device_rows()
+            values, block = rows.values, (self._side, self._side)
+            self._blocking = self._blocking or Blocking(space.backend, rows.pattern, block)
+        blocks = self._blocking.of(values)
+        if self._transposed:
+            self._transposition = self._transposition or Transposition(
+                space.backend, blocks.pattern
+            )
+            blocks = self._transposition.of(blocks.values)
+        return Share(space, blocks, nodes, nodes)
+
+    def _joined(self, space: Space, nodes: Nodes) -> Csr:
+        backend, xp, width = space.backend, space.backend.xp, nodes.total * self._side
+        check_index_range(width, "rows over all ranks, for the multigrid,")
+        own, others = (offload.read_device_rows() for offload in self._offloads)
+        columns = (
+            own.pattern.columns + nodes.first * self._side,
+            backend.upload(self._ghosts, space.counters).astype(xp.int32)[others.pattern.columns],
+        )
+        triplets = [
+            (owners(xp, part.pattern.offsets), each, part.values)
+            for part, each in zip((own, others), columns, strict=True)
+        ]
+        joined: BlockCsr = sorted_blocks(xp, (space.size, width), triplets)
+        return Csr(joined.pattern, joined.values)

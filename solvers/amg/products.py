@@ -1,0 +1,115 @@
+"""The matrices of the levels, as maps."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from typing import Any
+
+import numpy as np
+
+from mattypes import registry
+from mattypes.backend import Array
+from mattypes.backend.cuda import WARP
+from mattypes.backend.twins import THREADS, run_twin
+from mattypes.device_copy import DeviceCopy, Recipe
+from mattypes.ops.block_csr import BlockCsr, kept
+from mattypes.ops.csr import Pattern
+from mattypes.options import from_keywords
+
+from .. import tally
+from ..maps import MatrixMap, SparseMap
+from ..space import Space
+from .shares import Share, renumbered
+
+# Below this, a layout takes longer to build than it saves in dozens of solves.
+_WORTH_A_LAYOUT = 2**24
+
+
+def space_like(space: Space, size: int, dtype: Any = None) -> Space:
+    return dataclasses.replace(space, size=size, dtype=np.dtype(dtype or space.dtype))
+
+
+def as_map(A: Share, dtype: Any = None, *, may_lay_out: bool = False) -> SparseMap:
+    """A map with values of its own, in `dtype`. Collective, and inside `set_up()`."""
+    tall, wide = A.blocks.block
+    space = space_like(A.space, A.rows.count * tall, dtype)
+    if not space.comm:
+        return _local_map(space, A.blocks, may_lay_out)
+    from ..halo import DistributedMap, Halo  # It needs mpi4py.
+
+    is_own, ghosts = A.is_own(), A.ghosts()
+    own, others = A.only(is_own), renumbered(space, A.only(~is_own), ghosts)
+    columns = own.pattern.columns - A.columns.first
+    pattern = Pattern((A.rows.count, A.columns.count), own.pattern.offsets, columns)
+    elements = (ghosts[:, None].astype(np.int64) * wide + np.arange(wide)).ravel()
+    return DistributedMap(
+        _local_map(space, BlockCsr(pattern, own.values), may_lay_out),
+        BlockRows(space, others),
+        Halo(space_like(space, A.columns.count * wide), elements),
+    )
+
+
+def _local_map(space: Space, blocks: BlockCsr, may_lay_out: bool) -> SparseMap:
+    if not may_lay_out or blocks.values.size < _WORTH_A_LAYOUT:
+        return BlockRows(space, blocks)
+    kind, block = registry.lookup("autocuda"), blocks.block
+    recipe = Recipe(kind, from_keywords(kind.options, {}), space.backend, block)
+    matrix = BlockCsr(blocks.pattern, blocks.values.astype(space.dtype, copy=False))
+    return MatrixMap(space, DeviceCopy(recipe, matrix.to_scalars(space.backend.xp), space.counters))
+
+
+class BlockRows(SparseMap):
+    """Compressed rows of blocks, multiplied as they are."""
+
+    def __init__(self, space: Space, blocks: BlockCsr) -> None:
+        backend, (tall, wide) = space.backend, blocks.block
+        self.space, self._pattern = space, kept(backend, blocks.pattern)
+        self._values = backend.empty(blocks.values.shape, space.dtype)
+        self._values[...] = blocks.values
+        self._shape = {"TALL": tall, "WIDE": wide}
+        count = self._pattern.shape[0]
+        length = self._pattern.entries / max(count, 1)
+        # A thread takes about four values, and fewer while the GPU has threads to spare.
+        spare = backend.resident_threads / max(count * tall, 1)
+        wanted = max(length * wide / 6, min(spare, length), 1)
+        most = WARP if tall == 1 else THREADS // tall
+        self._team = 2 ** int(math.log2(min(wanted, max(length, 1), most)))
+        self._threads = math.ceil(count / (THREADS // (self._team * tall))) * THREADS
+        self.description = "compressed rows"
+
+    def update(self, alpha: float, x: Array, beta: float, z: Array, y: Array) -> None:
+        space, pattern = self.space, self._pattern
+        matrix = pattern.shape[0], self._team, pattern.offsets, pattern.columns, self._values
+        arguments = *matrix, alpha, x, beta, z, y
+        run_twin(
+            space.backend, multiply_rows, space.dtype, self._threads, *arguments, **self._shape
+        )
+        tally.add_flops(2 * self._values.size)
+
+
+def multiply_rows(
+    count: int,
+    team: int,
+    offsets: Array,
+    columns: Array,
+    values: Array,
+    alpha: float,
+    x: Array,
+    beta: float,
+    z: Array,
+    y: Array,
+) -> None:
+    tall, wide = values.shape[1:]
+    for row in range(count):
+        entries = range(np.uint64(offsets[row]), np.uint64(offsets[row + 1]))
+        for r in range(tall):
+            total = values.dtype.type(0)
+            if wide == 1:
+                for entry in entries:
+                    total += values[entry, r, 0] * x[np.uint64(columns[entry])]
+            else:
+                for entry in entries:
+                    for c in range(wide):
+                        total += values[entry, r, c] * x[np.uint64(columns[entry] * wide + c)]
+            y[row * tall + r] = alpha * total + (beta * z[row * tall + r] if beta else 0)

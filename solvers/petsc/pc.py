@@ -1,0 +1,140 @@
+"""The context of the PC type amgcuda."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from petsc4py import PETSc
+
+from mattypes.petsc import capi, log, parts, settings
+
+from .. import amg, tally
+from ..amg.modes import rigid_body
+from ..maps import Map
+from ..space import Space
+from .operators import lent, map_of, space_of
+
+_HOLDS_ENTRIES = re.compile("aij|sell|dense|nest")
+
+
+def _set_coordinates(handle: int, dimensions: int, count: int, address: int) -> None:
+    points = capi.reals_at(address, count * dimensions).reshape(count, dimensions)
+    context = capi.as_pc(handle).getPythonContext()
+    context.coordinates, context.version = points.copy(), None
+
+
+_SET_COORDINATES = "PCSetCoordinates_C", capi.callback("with_points", _set_coordinates)
+
+
+class Amg:
+    """`cycle` is the preconditioner as a map, which our own solvers apply directly."""
+
+    def __init__(self) -> None:
+        self.coordinates: np.ndarray | None = None
+        self._settings = amg.Settings()
+        self.reset(None)
+
+    def create(self, pc: PETSc.PC) -> None:
+        capi.compose_function(pc.handle, *_SET_COORDINATES)
+
+    def reset(self, pc: PETSc.PC) -> None:
+        self.version: object = None
+        self._hierarchy: tuple[amg.Multigrid, amg.Finest] | None = None
+        self._drop_cycle()
+
+    def _drop_cycle(self) -> None:
+        self.cycle: Map | None = None
+        self._run: Callable[[], None] | None = None
+        self._vectors: list[Any] = []
+
+    def destroy(self, pc: PETSc.PC, compose: Any = capi.compose_function) -> None:
+        self.reset(pc)
+        compose(pc.handle, "PCSetCoordinates_C", None)
+
+    @capi.explained
+    def setFromOptions(self, pc: PETSc.PC) -> None:
+        settings.list_options(pc, "Options of the preconditioner amgcuda", amg.OPTIONS)
+        given = settings.given(amg.OPTIONS, pc.getOptionsPrefix())
+        self._settings = self._settings.overridden(given)
+
+    @capi.explained
+    def setUp(self, pc: PETSc.PC) -> None:
+        self._drop_cycle()
+        matrix, prefix = pc.getOperators()[1], pc.getOptionsPrefix()
+        near_null_space = matrix.getNearNullSpace()
+        if parts.of(matrix, prefix) is None:
+            matrix = _as_aij(pc, matrix)
+        space, found = space_of(matrix, prefix), parts.of(matrix, prefix)
+        assert found is not None
+        side, offloads = amg.side_of(matrix.getBlockSizes()), found.offloads()
+        ghosts = found.ghosts() if space.comm else None
+        version = (
+            [(offload, offload.pattern_version) for offload in offloads],
+            None if ghosts is None else ghosts.tobytes(),
+            capi.object_id(near_null_space.handle) if near_null_space else None,
+            (side, self._settings),
+        )
+        if space.anywhere(version != self.version) or self._hierarchy is None:
+            self.reset(pc)
+            multigrid = amg.Multigrid(self._settings, self._modes(space, side, near_null_space))
+            finest = amg.Finest(offloads, side, transposed=found.transposed, ghosts=ghosts)
+            self._hierarchy, self.version = (multigrid, finest), version
+        multigrid, finest = self._hierarchy
+        with space.backend.set_up():
+            self.cycle = multigrid.set_up(finest.share(space), map_of(space, found))
+        log.flops(tally.take_flops(), space.on_gpu)
+        capi.advance_state(pc.handle)
+
+    def _modes(self, space: Space, side: int, given: PETSc.NullSpace) -> np.ndarray | None:
+        if given:
+            constant = [np.ones(space.size)] if given.hasConstant() else []
+            return np.array([*constant, *(vector.array_r for vector in given.getVecs())]).T
+        if self.coordinates is None:
+            return None
+        if space.anywhere(len(self.coordinates) * side != space.size):
+            raise ValueError(f"the coordinates need a point for each {side} of a rank's rows")
+        return rigid_body(self.coordinates, side)
+
+    @capi.explained
+    def apply(self, pc: PETSc.PC, b: PETSc.Vec, x: PETSc.Vec) -> None:
+        cycle = self.cycle
+        assert cycle is not None
+        space, backend = cycle.space, cycle.space.backend
+        with backend.active():
+            is_first = not self._vectors
+            self._vectors = vectors = self._vectors or [space.vector(), space.vector()]
+            with lent(space, b, "Read") as source:
+                backend.copy_in(source, vectors[0], space.counters)
+            if self._run is None and not is_first and space.on_gpu and cycle.only_launches:
+                self._run = tally.capture(backend, lambda: cycle.apply(*vectors))
+            if self._run:
+                self._run()
+            else:
+                with np.errstate(all="ignore"):
+                    cycle.apply(*vectors)
+            with lent(space, x, "Write") as target:
+                backend.copy_out(vectors[1], target, space.counters)
+        log.flops(tally.take_flops(), space.on_gpu)
+
+    @capi.explained
+    def applyTranspose(self, pc: PETSc.PC, b: PETSc.Vec, x: PETSc.Vec) -> None:
+        if not all(pc.getOperators()[1].isSymmetricKnown()) or b.array_r.dtype.kind == "c":
+            raise ValueError("amgcuda has a transpose only for a real matrix declared symmetric")
+        self.apply(pc, b, x)
+
+    def view(self, pc: PETSc.PC, viewer: PETSc.Viewer) -> None:
+        if viewer.getType() == "ascii" and self.cycle and self._hierarchy:
+            for line in self._hierarchy[0].report:
+                viewer.printfASCII(f"  {line}\n")
+
+
+def _as_aij(pc: PETSc.PC, matrix: PETSc.Mat) -> PETSc.Mat:
+    """A copy that the PC owns."""
+    if not _HOLDS_ENTRIES.search(matrix.getType()):
+        raise ValueError(f"amgcuda needs a matrix's entries, which type {matrix.getType()} lacks")
+    copy = matrix.convert("mpiaij" if matrix.comm.size > 1 else "seqaij", PETSc.Mat())
+    pc.compose("mattypes_aij", copy)
+    return copy
