@@ -187,10 +187,13 @@ def large() -> None:
     matrix, A = system.matrix, system.on_gpu("autocuda")
     run, conversion = _median_run(system, A), measure.once(lambda: system.on_gpu("autocuda"))
     A.destroy()
-    peak = _peak_bytes(lambda: _run(system, system.on_gpu("autocuda"), _OURS))
+    peaks = [
+        _peak_bytes(lambda: system.on_gpu("autocuda").destroy()),
+        _peak_bytes(lambda: _run(system, system.on_gpu("autocuda"), _OURS)),
+    ]
     csr_bytes = sum(array.nbytes for array in (matrix.indptr, matrix.indices, matrix.data))
-    header = ["set-up", "solve", "steps", "making the matrix from arrays", "peak memory over CSR's"]
-    line = [*run.cells(), f"{1e3 * conversion:.0f}", f"{peak / csr_bytes:.2f}"]
+    header = ["set-up", "solve", "steps", "making the matrix", "its peak over CSR", "peak of all"]
+    line = [*run.cells(), f"{1e3 * conversion:.0f}", *(f"{p / csr_bytes:.2f}" for p in peaks)]
     measure.print_table(f"{system.name}, {matrix.shape[0]} rows, in milliseconds.", header, [line])
 
 

@@ -48,6 +48,7 @@ class DeviceCopy:
         facts = values.dtype, recipe.settings, recipe.block, symmetry.mirror, self._counters
         layout = recipe.layout_type(Source(backend, matrix.pattern, *facts))
         symmetry.settle(layout.mirrored, keep_map=self._planned)
+        backend.shed()
         stored = backend.zeros(layout.size, values.dtype)
         positions = layout.positions()
         stored[positions] = values
@@ -68,8 +69,11 @@ class DeviceCopy:
         self.values[positions] = values
         self._transposed_is_current = False
 
-    def get_values(self) -> Array:
-        return self.values[self.layout.positions()]
+    def get_values(self, keep_positions: bool = False) -> Array:
+        positions = self.layout.positions() if self._positions is None else self._positions
+        if keep_positions and self._positions is None and not isinstance(positions, slice):
+            self._positions = self._recipe.backend.keep(positions)
+        return self.values[positions]
 
     def get_matrix(self, transposed: bool) -> Csr:
         pattern, values = self.layout.pattern(), self.get_values()

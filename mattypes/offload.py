@@ -144,14 +144,17 @@ class Offload:
     def _device_pattern(self) -> Pattern:
         return self._rows.pattern if self._rows else self.read_device().layout.pattern()
 
-    def read_device_values(self) -> Array:
-        """In the pattern's order, to be read only. Inside `backend.set_up()`."""
+    def read_device_values(self, *, again: bool = False) -> Array:
+        """In the pattern's order, to be read only. Inside `backend.set_up()`.
+
+        With `again`, they will be read often, and the layout's positions are kept for that.
+        """
         with self._lock:
             if self._mask is Mask.CPU and self._device is None:
                 return self.read_device_rows().values
-            return self._rows.values if self._rows else self.read_device().get_values()
+            return self._rows.values if self._rows else self.read_device().get_values(again)
 
-    def read_device_rows(self) -> Csr:
+    def read_device_rows(self, *, again: bool = False) -> Csr:
         """Compressed rows, for which no layout is built. Inside `backend.set_up()`."""
         with self._lock:
             if self._mask is Mask.CPU and self._device is None:
@@ -161,7 +164,7 @@ class Offload:
                 self._rows, self._mask = Csr(Pattern(self.shape, *indices), values), Mask.BOTH
                 self.counters.add("pattern_uploads")
                 self.counters.add("value_uploads")
-            return Csr(self._device_pattern(), self.read_device_values())
+            return Csr(self._device_pattern(), self.read_device_values(again=again))
 
     def edit_values(self, edit: Callable[[Array], Array]) -> None:
         """Replace the values by `edit` of them, on the device if they are current there."""

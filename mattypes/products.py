@@ -33,7 +33,7 @@ class _Factor:
         offload = self._matrix._assembled("a plan's update")
         if offload.pattern_version != self._version:
             raise RuntimeError("a factor has gained or lost entries since the plan was made")
-        stored = self.blocking.of(rows.values if rows else offload.read_device_values())
+        stored = self.blocking.of(rows.values if rows else offload.read_device_values(again=True))
         return self._transposition.of(stored.values) if self._transposition else stored
 
 
@@ -48,11 +48,11 @@ class MatrixProduct:
         fit = left[1] == right[0] and max(*left, *right) <= _LARGEST_SIDE
         fit = fit and not (triple and left[0] != left[1])
         with backend.set_up():
-            rows = {id(M): M._assembled("a product").read_device_rows() for M in (A, B)}
+            rows = {M: M._assembled("a product").read_device_rows() for M in {A, B}}
 
             def factors(left: tuple[int, int], right: tuple[int, int]) -> list[_Factor]:
-                first = _Factor(A, rows[id(A)], left)
-                return [first, first if B is A else _Factor(B, rows[id(B)], right)]
+                first = _Factor(A, rows[A], left)
+                return [first, first if B is A else _Factor(B, rows[B], right)]
 
             # Blocks with holes would give the product entries that it has not got.
             self._factors = factors(left, right) if fit else []
@@ -62,10 +62,13 @@ class MatrixProduct:
             self._plan = make_plan(backend, *(f.pattern for f in self._factors), workspace)
             pattern, self._sources = self._plan.pattern, None
             if fit and result_block != (1, 1):
-                pattern, sources = blocks.refine(backend.xp, pattern, result_block)
-                pattern, self._sources = kept(backend, pattern), backend.keep(sources)
+                strips = blocks.Strips(backend.xp, pattern, result_block)
+                pattern, self._sources = (
+                    kept(backend, strips.pattern()),
+                    backend.keep(strips.places()),
+                )
             self._rows = Csr(pattern, backend.empty((pattern.entries,), A.dtype))
-            self._multiply(rows[id(A)], rows[id(B)])
+            self._multiply(rows[A], rows[B])
         block = None if result_block == (1, 1) else result_block
         offload = Offload(dataclasses.replace(recipe, block=block))
         offload.write_device_rows(self._rows)
@@ -78,7 +81,8 @@ class MatrixProduct:
         if self._sources is None:
             self._plan.multiply(A, B, out.reshape(out.size, 1, 1))
         else:
-            self._backend.xp.take(self._plan.multiply(A, B).values, self._sources, out=out)
+            strips = self._plan.multiply(A, B).values.reshape(-1, B.block[1])
+            strips.take(self._sources, 0, out.reshape(-1, B.block[1]))
 
     def update(self) -> None:
         offload = self._matrix._assembled("a plan's update")

@@ -129,7 +129,7 @@ def _solve(
                 M = Projected(M, null_vectors)
                 if make is ConjugateGradients:  # Then it is the left null space too.
                     rhs, _held = _without(Projected(Diagonal(space), null_vectors), rhs)
-            solver = Solver(make, System(own, M, *sides[settings.norm]))
+            solver = Solver(make, System(space, own, M, *sides[settings.norm]))
             solver.load(rhs, guess)
             outcome.append(solver.solve(stop, Observer(report)))
             solver.write_solution(x)

@@ -28,6 +28,8 @@ class Space:
     """Of the messages between them."""
     gpu_aware: bool = False
     """Whether MPI takes arrays on the GPU."""
+    allocate: Callable[[tuple[int, ...], Any], Array] | None = None
+    """What makes its arrays, in place of `backend.empty`."""
 
     def anywhere(self, holds: bool) -> bool:
         """Whether it holds on any rank. Collective."""
@@ -38,7 +40,12 @@ class Space:
         return bool(self.backend.name == "cuda")
 
     def vector(self) -> Array:
-        return self.backend.zeros(self.size, self.dtype)
+        vector = self.empty((self.size,))
+        vector.fill(0)
+        return vector
+
+    def empty(self, shape: tuple[int, ...]) -> Array:
+        return (self.allocate or self.backend.empty)(shape, self.dtype)
 
     def place(self, array: np.ndarray) -> Array:
         """A flat copy on the device of the host's `array`."""

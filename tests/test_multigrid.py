@@ -14,7 +14,7 @@ from mattypes.ops.csr import Pattern
 from mattypes.solvers.amg import products
 from mattypes.solvers.amg.aggregation import aggregate
 from mattypes.solvers.amg.modes import rigid_body
-from mattypes.solvers.amg.tentative import tentative
+from mattypes.solvers.amg.tentative import Members, tentative
 from reference import random_values, without_some
 from systems import residual, rhs
 
@@ -96,12 +96,12 @@ def test_blocks_stay_blocks_and_the_modes_help(on):
 
 
 def test_large_levels_get_a_layout(on, monkeypatch):
-    matrix, points = systems.cube(8)
-    A = on(matrix, block_size=3)
-    plain = solvers.multigrid(A, coordinates=points, coarse_rows=60)
+    matrix = gallery.poisson(50).rows()
+    A = on(matrix)
+    plain = solvers.multigrid(A)
     monkeypatch.setattr(products, "_WORTH_A_LAYOUT", 0)
-    laid_out = solvers.multigrid(A, coordinates=points, coarse_rows=60)
-    assert re.search("level 1: .*chose bsr", laid_out.describe())
+    laid_out = solvers.multigrid(A)
+    assert re.search("level 1: .*chose sellcuda", laid_out.describe())
     assert_allclose(laid_out @ rhs(matrix), plain @ rhs(matrix), rtol=1e-7)
 
 
@@ -199,7 +199,8 @@ def test_the_tentative_prolongator_is_orthonormal_and_exact_on_the_modes(device,
     place, groups = backend.select(device), np.array([0, 1, 2, -1, 1, 2] + [2] * 40, np.int32)
     modes = random_values(rng, (46, 2, 3), dtype)
     with place.set_up():
-        T, coarse = tentative(place, place.xp.asarray(groups), 3, place.xp.asarray(modes))
+        groups = place.xp.asarray(groups)
+        T, coarse = tentative(place, groups, Members(place, groups, 3), place.xp.asarray(modes))
         arrays = map(to_host, (T.values, T.pattern.columns, T.pattern.offsets))
         T, coarse = sp.bsr_array(tuple(arrays), (92, 9)).toarray(), to_host(coarse)
     close = {"atol": 100 * np.finfo(dtype).eps}

@@ -46,11 +46,17 @@ class Backend(ABC):
 
     @abstractmethod
     def keep(self, array: Array) -> Array:
-        """`array`, in memory of its own that is returned as soon as it is dropped."""
+        """`array`, in memory of its own that is returned as soon as it is dropped.
+
+        That may be `array` itself, if it is such already.
+        """
 
     @abstractmethod
     def empty(self, shape: tuple[int, ...], dtype: Any) -> Array:
         """A new array that is already kept, and holds anything."""
+
+    def shed(self) -> None:  # noqa: B027
+        """Between the phases of a set-up: return scratch memory, if much of it lies idle."""
 
     @abstractmethod
     def free_bytes(self) -> int:

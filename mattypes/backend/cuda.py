@@ -13,6 +13,7 @@ import functools
 import importlib
 import struct
 import threading
+import weakref
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from types import SimpleNamespace
@@ -30,6 +31,7 @@ _LIBRARY = "libcuda.so.1"
 _OUT_OF_MEMORY = 2  # cudaErrorMemoryAllocation
 # Allocating and freeing wait for the GPU, and would be most of a small matrix's set-up.
 _SMALL_BYTES, _CACHED_BYTES = 1 << 18, 1 << 23
+_SHED_BYTES = 1 << 29
 _LEGACY_STREAMS = (None, 0, 1)
 _NON_BLOCKING = 1  # CU_STREAM_NON_BLOCKING
 
@@ -41,8 +43,8 @@ def addresses(*arrays: Array | None) -> list[int]:
     return [0 if array is None else array.data.ptr for array in arrays]
 
 
-def _empty_if_large(pool: Any) -> None:
-    if pool.free_bytes() > _CACHED_BYTES:
+def _empty_if_large(pool: Any, limit: int = _CACHED_BYTES) -> None:
+    if pool.free_bytes() > limit:
         pool.free_all_blocks()
 
 
@@ -124,6 +126,7 @@ class CudaBackend(Backend):
         self._scratch, self._transit, self._small = (self.xp.cuda.MemoryPool() for _ in range(3))
         self._modules: dict[object, Any] = {}
         self._thread = _Thread()
+        self._kept: weakref.WeakValueDictionary[int, Array] = weakref.WeakValueDictionary()
 
     @contextlib.contextmanager
     def active(self) -> Iterator[None]:
@@ -164,12 +167,19 @@ class CudaBackend(Backend):
             )
 
         with cuda.using_allocator(allocate):
-            return self.xp.empty(shape, dtype)
+            array = self.xp.empty(shape, dtype)
+        self._kept[id(array)] = array
+        return array
+
+    def shed(self) -> None:
+        _empty_if_large(self._scratch, _SHED_BYTES)
 
     def free_bytes(self) -> int:
         return int(self._driver.mem_get_info()[0] + self._scratch.free_bytes())
 
     def keep(self, array: Array) -> Array:
+        if id(array) in self._kept:
+            return array
         kept = self.empty(array.shape, array.dtype)
         kept[...] = array
         return kept

@@ -7,7 +7,7 @@ from typing import Any
 
 from ..backend import Array, Backend
 from . import blocks
-from .csr import Csr, Pattern, check_index_range
+from .csr import Pattern, check_index_range
 from .segments import owners
 from .transpose import transpose
 
@@ -22,12 +22,6 @@ class BlockCsr:
     @property
     def block(self) -> tuple[int, int]:
         return self.values.shape[1], self.values.shape[2]
-
-    def to_scalars(self, xp: Any) -> Csr:
-        if self.block == (1, 1):
-            return Csr(self.pattern, self.values.ravel())
-        pattern, sources = blocks.refine(xp, self.pattern, self.block)
-        return Csr(pattern, self.values.ravel()[sources])
 
 
 def kept(backend: Backend, pattern: Pattern) -> Pattern:
@@ -47,9 +41,11 @@ class Blocking:
         self._xp = xp = backend.xp
         self.block, self._places, (tall, wide) = block, None, block
         coarse = pattern
-        if block != (1, 1):
-            if found := blocks.if_full(xp, pattern, block):
-                coarse, places = found
+        if block != (1, 1) and not pattern.entries:
+            coarse = blocks.coarsen(xp, pattern, block)[0]
+        elif block != (1, 1):
+            if strips := blocks.if_full(xp, pattern, block):
+                coarse, places = strips.blocks, strips.places()
             else:
                 coarse, block_of = blocks.coarsen(xp, pattern, block)
                 check_index_range(coarse.entries * tall * wide, "values in blocks")
@@ -64,7 +60,8 @@ class Blocking:
         if self._places is None:
             return BlockCsr(self.pattern, values.reshape(shape))
         filled = (self._xp.empty if self.is_full else self._xp.zeros)(shape, values.dtype)
-        filled.ravel()[self._places] = values
+        together = self.block[1] if self.is_full else 1
+        filled.reshape(-1, together)[self._places] = values.reshape(-1, together)
         return BlockCsr(self.pattern, filled)
 
 
@@ -72,11 +69,11 @@ class Transposition:
     """Transposes any values of one pattern of blocks. Inside `backend.set_up()`."""
 
     def __init__(self, backend: Backend, pattern: Pattern) -> None:
-        self._xp = xp = backend.xp
+        xp = backend.xp
         transposed, origin = transpose(xp, pattern)
         self.pattern = kept(backend, transposed)
         self._origin = backend.keep(origin.astype(xp.int32))
 
-    def of(self, values: Array) -> BlockCsr:
-        moved = values.transpose(0, 2, 1)[self._origin]
-        return BlockCsr(self.pattern, self._xp.ascontiguousarray(moved))
+    def of(self, values: Array, out: Array | None = None) -> BlockCsr:
+        """The values go to `out`, or else to a scratch array."""
+        return BlockCsr(self.pattern, values.transpose(0, 2, 1).take(self._origin, 0, out))

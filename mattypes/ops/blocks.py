@@ -41,8 +41,31 @@ def distinct(xp: Any, keys: Array) -> Array:
     return keys[runs(xp, keys)[:-1]]
 
 
-def if_full(xp: Any, pattern: Pattern, block: tuple[int, int]) -> tuple[Pattern, Array] | None:
-    """If the entries fill their blocks: the pattern of those, and `refine`'s places. No sort."""
+class Strips:
+    """The rows of full blocks, each of one block, in the order of the pattern of their entries."""
+
+    def __init__(self, xp: Any, blocks: Pattern, block: tuple[int, int]) -> None:
+        self._xp, self.blocks, (self._height, self._width) = xp, blocks, block
+        check_index_range(blocks.entries * block[0] * block[1], "entries")
+        self._offsets = offsets_of(xp, xp.repeat(blocks.lengths(), self._height))
+        self.owners = ramps(xp, self._offsets, xp.repeat(blocks.offsets[:-1], self._height))
+        """The block of each."""
+
+    def first_columns(self) -> Array:
+        return self.blocks.columns[self.owners] * self._width
+
+    def pattern(self) -> Pattern:
+        columns = self.first_columns()[:, None] + self._xp.arange(self._width, dtype=self._xp.int32)
+        shape = self.blocks.shape[0] * self._height, self.blocks.shape[1] * self._width
+        return Pattern(shape, self._offsets * self._width, columns.ravel())
+
+    def places(self) -> Array:
+        """Where each is among the strips of one block after another."""
+        return self.owners * self._height + owners(self._xp, self._offsets) % self._height
+
+
+def if_full(xp: Any, pattern: Pattern, block: tuple[int, int]) -> Strips | None:
+    """The strips, if the entries fill their blocks. It needs no sort."""
     height, width = block
     lengths = pattern.lengths()
     if not pattern.entries or pattern.entries % (height * width):
@@ -52,15 +75,18 @@ def if_full(xp: Any, pattern: Pattern, block: tuple[int, int]) -> tuple[Pattern,
         return None
     offsets = offsets_of(xp, counts)
     columns = pattern.columns[ramps(xp, offsets, pattern.offsets[:-1:height], width)] // width
-    blocks = Pattern((pattern.shape[0] // height, pattern.shape[1] // width), offsets, columns)
-    filled, places = refine(xp, blocks, block)
-    return None if xp.flatnonzero(filled.columns != pattern.columns).size else (blocks, places)
+    shape = pattern.shape[0] // height, pattern.shape[1] // width
+    strips = Strips(xp, Pattern(shape, offsets, columns), block)
+    # Columns ascend, so a strip that begins and ends right is right.
+    first, listed = strips.first_columns(), pattern.columns.reshape(-1, width)
+    is_wrong = (listed[:, 0] != first) | (listed[:, -1] != first + (width - 1))
+    return None if xp.flatnonzero(is_wrong).size else strips
 
 
 def coarsen(xp: Any, pattern: Pattern, block: tuple[int, int]) -> tuple[Pattern, Array]:
     """The pattern of the blocks that hold an entry, and the block of each entry."""
-    if found := if_full(xp, pattern, block):
-        return found[0], found[1] // (block[0] * block[1])
+    if strips := if_full(xp, pattern, block):
+        return strips.blocks, xp.repeat(strips.owners, block[1])
     shape = pattern.shape[0] // block[0], pattern.shape[1] // block[1]
     cells = (owners(xp, pattern.offsets) // block[0]).astype(xp.int64) * shape[1]
     cells += pattern.columns // block[1]
@@ -70,13 +96,5 @@ def coarsen(xp: Any, pattern: Pattern, block: tuple[int, int]) -> tuple[Pattern,
 
 def refine(xp: Any, blocks: Pattern, block: tuple[int, int]) -> tuple[Pattern, Array]:
     """The pattern of full blocks, and where each entry is among their values, each row-major."""
-    height, width = block
-    check_index_range(blocks.entries * height * width, "entries")
-    # A strip is one row of one block.
-    strips = offsets_of(xp, xp.repeat(blocks.lengths(), height))
-    block_of_strip = ramps(xp, strips, xp.repeat(blocks.offsets[:-1], height))
-    across = xp.arange(width, dtype=xp.int32)
-    columns = (blocks.columns[block_of_strip] * width)[:, None] + across
-    sources = ((block_of_strip * height + owners(xp, strips) % height) * width)[:, None] + across
-    shape = blocks.shape[0] * height, blocks.shape[1] * width
-    return Pattern(shape, strips * width, columns.ravel()), sources.ravel()
+    strips, across = Strips(xp, blocks, block), xp.arange(block[1], dtype=xp.int32)
+    return strips.pattern(), ((strips.places() * block[1])[:, None] + across).ravel()

@@ -45,11 +45,13 @@ class Finest:
         """Collective, and inside `set_up()`."""
         nodes, own = Nodes.of(space.size // self._side, space.comm), self._offloads[0]
         if self._blocking and not space.comm:
-            values = own.read_device_values()
+            values = own.read_device_values(again=True)
         else:
-            rows = self._joined(space, nodes) if space.comm else own.read_device_rows()
+            rows = self._joined(space, nodes) if space.comm else own.read_device_rows(again=True)
             values, block = rows.values, (self._side, self._side)
             self._blocking = self._blocking or Blocking(space.backend, rows.pattern, block)
+            del rows
+        space.backend.shed()
         blocks = self._blocking.of(values)
         if self._transposed:
             self._transposition = self._transposition or Transposition(

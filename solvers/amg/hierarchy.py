@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from dataclasses import dataclass
 from typing import Any
 
@@ -12,6 +13,7 @@ from mattypes.ops.block_csr import BlockCsr
 
 from ..maps import Diagonal, Map
 from ..smoothers import chebyshev, spectrum
+from ..store import Store
 from . import modes as near_null
 from .coarsening import Coarsening
 from .cycle import Level, OnEveryRank, alone
@@ -48,6 +50,7 @@ class Multigrid:
         self.settings, self._modes = settings, modes
         self._coarsenings: list[Coarsening] = []
         self._summaries: list[_Summary] = []
+        self._store: Store | None = None
         self.reused = False
 
     def set_up(self, A: Share, finest: Map) -> Map:
@@ -56,6 +59,9 @@ class Multigrid:
         if not settings.reuse:
             self._coarsenings.clear()
         self.reused, self._summaries = bool(self._coarsenings), []
+        self._store = store = self._store if self._store and self.reused else Store(space.backend)
+        store.begin_round()
+        A = dataclasses.replace(A, space=dataclasses.replace(space, allocate=store))
         self._dtype, facts = space.dtype, row_facts(A, None)
         if not settings.float32 or space.dtype == np.float32:
             return self._described(self._level(A, facts, None, finest))
@@ -94,13 +100,17 @@ class Multigrid:
         step = self._coarsenings[depth]
         if not 0 < step.nodes.total * step.modes.shape[1] < _STALLED * rows:
             return smoother
-        P = step.prolongator(A, facts, largest_eigenvalue)
-        R = step.restrictor(P)
-        coarse = step.galerkin(R, A, P)
+        # Values that the cycle uses as they are go straight to where they stay.
+        is_final = self._dtype == space.dtype and not space.comm
+        allocate = space.allocate if is_final else space.backend.xp.empty
+        assert allocate is not None
+        R, P = step.transfers(A, facts, largest_eigenvalue, allocate)
+        coarse = step.galerkin(R, A, P, allocate)
         restrict, prolong = as_map(R, self._dtype), as_map(P, self._dtype)
         del P, R
+        space.backend.shed()
         below = self._level(
-            coarse, row_facts(coarse, step.coarse_scale(facts.scale)), step.modes, None
+            coarse, row_facts(coarse, step.members.largest(facts.scale)), step.modes, None
         )
         return Level(own, smoother, restrict, prolong, below)
 
@@ -115,10 +125,10 @@ class Multigrid:
 
     def _smoother(self, A: Share, own: Map, facts: RowFacts) -> tuple[chebyshev.Polynomial, float]:
         """Also a bound on the eigenvalues of D^-1 A, without the margin that Chebyshev needs."""
-        space, sweeps = own.space, self.settings.sweeps
+        space, sweeps = space_like(A.space, own.space.size, self._dtype), self.settings.sweeps
 
         def dividing_by(divisors: Array) -> Diagonal:
-            factors = space.backend.empty((space.size,), space.dtype)
+            factors = space.empty((space.size,))
             factors[...] = 1 / divisors
             return Diagonal(space, factors)
 

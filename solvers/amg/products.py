@@ -14,15 +14,17 @@ from mattypes.backend.cuda import WARP
 from mattypes.backend.twins import THREADS, run_twin
 from mattypes.device_copy import DeviceCopy, Recipe
 from mattypes.ops.block_csr import BlockCsr, kept
-from mattypes.ops.csr import Pattern
+from mattypes.ops.csr import Csr, Pattern
 from mattypes.options import from_keywords
 
 from .. import tally
 from ..maps import MatrixMap, SparseMap
 from ..space import Space
+from ..store import Store
 from .shares import Share, renumbered
 
-# Below this, a layout takes longer to build than it saves in dozens of solves.
+# Below this, a layout takes longer to build than it saves in dozens of solves. Blocks need none:
+# their indices are already few.
 _WORTH_A_LAYOUT = 2**24
 
 
@@ -51,12 +53,12 @@ def as_map(A: Share, dtype: Any = None, *, may_lay_out: bool = False) -> SparseM
 
 
 def _local_map(space: Space, blocks: BlockCsr, may_lay_out: bool) -> SparseMap:
-    if not may_lay_out or blocks.values.size < _WORTH_A_LAYOUT:
+    if not may_lay_out or blocks.block != (1, 1) or blocks.pattern.entries < _WORTH_A_LAYOUT:
         return BlockRows(space, blocks)
-    kind, block = registry.lookup("autocuda"), blocks.block
-    recipe = Recipe(kind, from_keywords(kind.options, {}), space.backend, block)
-    matrix = BlockCsr(blocks.pattern, blocks.values.astype(space.dtype, copy=False))
-    return MatrixMap(space, DeviceCopy(recipe, matrix.to_scalars(space.backend.xp), space.counters))
+    kind = registry.lookup("autocuda")
+    recipe = Recipe(kind, from_keywords(kind.options, {}), space.backend)
+    matrix = Csr(blocks.pattern, blocks.values.astype(space.dtype, copy=False).ravel())
+    return MatrixMap(space, DeviceCopy(recipe, matrix, space.counters))
 
 
 class BlockRows(SparseMap):
@@ -65,8 +67,10 @@ class BlockRows(SparseMap):
     def __init__(self, space: Space, blocks: BlockCsr) -> None:
         backend, (tall, wide) = space.backend, blocks.block
         self.space, self._pattern = space, kept(backend, blocks.pattern)
-        self._values = backend.empty(blocks.values.shape, space.dtype)
-        self._values[...] = blocks.values
+        self._values = blocks.values
+        if not (isinstance(space.allocate, Store) and space.allocate.holds(self._values)):
+            self._values = space.empty(blocks.values.shape)
+            self._values[...] = blocks.values
         self._shape = {"TALL": tall, "WIDE": wide}
         count = self._pattern.shape[0]
         length = self._pattern.entries / max(count, 1)

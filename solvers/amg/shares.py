@@ -6,6 +6,7 @@ pass through the host. On one rank nothing is fetched. All is collective, and in
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,6 +21,7 @@ from mattypes.ops.segments import offsets_of, owners, ramps
 
 from ..space import Space
 
+Allocate = Callable[[tuple[int, ...], Any], Array]
 _Rows = tuple[Array, Array, Array]
 """The length of each row, and their columns and blocks."""
 
@@ -142,7 +144,7 @@ class Product:
 
     _plan: ProductPlan | None = None
 
-    def __call__(self, A: Share, B: Share) -> Share:
+    def __call__(self, A: Share, B: Share, allocate: Allocate | None = None) -> Share:
         space, left, right = A.space, A.blocks, B.blocks
         if comm := space.comm:
             left, ghosts, _ = _narrowed(A)
@@ -156,7 +158,9 @@ class Product:
             right = _stacked(space.backend.xp, pieces, B.columns.total)
         if self._plan is None:
             self._plan = ProductPlan(space.backend, left.pattern, right.pattern)
-        return Share(space, self._plan.multiply(left, right), A.rows, B.columns)
+        shape = self._plan.shape_of_values(left.block[0], right.block[1])
+        out = allocate(shape, space.dtype) if allocate else None
+        return Share(space, self._plan.multiply(left, right, out), A.rows, B.columns)
 
 
 class Adjoint:
@@ -164,12 +168,15 @@ class Adjoint:
 
     _transposition: Transposition | None = None
 
-    def __call__(self, P: Share) -> Share:
+    def __call__(self, P: Share, allocate: Allocate) -> Share:
         space, comm, xp = P.space, P.space.comm, P.space.backend.xp
         blocks, ghosts, before = _narrowed(P) if comm else (P.blocks, np.zeros(0), 0)
         if self._transposition is None:
             self._transposition = Transposition(space.backend, blocks.pattern)
-        R = self._transposition.of(blocks.values.conj())
+        values = blocks.values.conj() if space.dtype.kind == "c" else blocks.values
+        R = self._transposition.of(
+            values, allocate((len(values), *blocks.block[::-1]), space.dtype)
+        )
         if not comm:
             return Share(space, R, P.columns, P.rows)
         count, offsets = P.columns.count, R.pattern.offsets

@@ -31,3 +31,13 @@ extern "C" __global__ void orthonormalize(int count, int team_size, int side, in
         if (team.leads()) triangle[k * kinds + k] = Scalar(Wide{is_new ? length : 0});
     }
 }
+
+extern "C" __global__ void find_largest(int count, const int* __restrict__ starts,
+                                        const int* __restrict__ nodes, const double* __restrict__ values,
+                                        double* largest) {
+    const int group = own_element();
+    if (group >= count) return;
+    double found = 0;
+    for (int i = starts[group]; i < starts[group + 1]; ++i) found = max(found, values[nodes[i]]);
+    largest[group] = found;
+}

@@ -15,22 +15,43 @@ from mattypes.ops.segments import offsets_of
 from .diagonal import team_for
 
 
-def tentative(backend: Any, aggregates: Array, count: int, modes: Array) -> tuple[BlockCsr, Array]:
+class Members:
+    """The nodes of each of `count` aggregates. Inside `set_up()`."""
+
+    def __init__(self, backend: Any, aggregates: Array, count: int) -> None:
+        self._backend, self.count, xp = backend, count, backend.xp
+        nodes = xp.argsort(aggregates, kind="stable").astype(xp.int32)
+        starts = xp.searchsorted(aggregates[nodes], xp.arange(count + 1, dtype=xp.int32))
+        self.lists = backend.keep(starts.astype(xp.int32)), backend.keep(nodes)
+
+    def largest(self, values: Array) -> Array:
+        """Of the nodes' `values`, in each aggregate."""
+        result = self._backend.xp.empty(self.count)
+        arguments = self.count, *self.lists, values, result
+        run_twin(self._backend, find_largest, result.dtype, self.count, *arguments)
+        return result
+
+
+def tentative(
+    backend: Any, aggregates: Array, members: Members, modes: Array
+) -> tuple[BlockCsr, Array]:
     """T, and the coarse modes that it takes to `modes`. Those have a block for each node."""
-    xp, (_, side, kinds) = backend.xp, modes.shape
-    is_member = aggregates >= 0
-    nodes = xp.flatnonzero(is_member)
-    columns, values = aggregates[nodes], modes[nodes]
-    members = xp.argsort(columns, kind="stable").astype(xp.int32)
-    starts = xp.searchsorted(columns[members], xp.arange(count + 1, dtype=xp.int32))
-    coarse_modes = xp.zeros((count, kinds, kinds), modes.dtype)
-    team = team_for(nodes.size * side / max(count, 1))
+    xp, count, (nodes, side, kinds) = backend.xp, members.count, modes.shape
+    values, coarse_modes = modes.copy(), xp.zeros((count, kinds, kinds), modes.dtype)
+    team = team_for(nodes * side / max(count, 1))
     tolerance = float(np.finfo(modes.dtype).eps) ** (2 / 3)
-    groups = starts.astype(xp.int32), members
-    arguments = count, team, side, kinds, tolerance, *groups, values, coarse_modes
+    arguments = count, team, side, kinds, tolerance, *members.lists, values, coarse_modes
     run_twin(backend, orthonormalize, modes.dtype, count * team, *arguments)
-    pattern = Pattern((aggregates.size, count), offsets_of(xp, is_member), columns)
-    return BlockCsr(pattern, values), coarse_modes
+    chosen = xp.flatnonzero(is_member := aggregates >= 0)
+    pattern = Pattern((nodes, count), offsets_of(xp, is_member), aggregates[chosen])
+    return BlockCsr(pattern, values[chosen]), coarse_modes
+
+
+def find_largest(count: int, starts: Array, nodes: Array, values: Array, largest: Array) -> None:
+    for group in range(count):
+        largest[group] = 0
+        for node in nodes[starts[group] : starts[group + 1]]:
+            largest[group] = max(largest[group], values[node])
 
 
 def orthonormalize(

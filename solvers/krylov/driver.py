@@ -46,7 +46,7 @@ class Solver:
     """Solves with one method, operator and preconditioner. All needs `backend.active()`."""
 
     def __init__(self, make_method: Callable[[System], Method], system: System) -> None:
-        self.space = space = system.A.space
+        self.space = space = system.space
         self._order: Array | None = None
         if isinstance(system.M, Diagonal) and (own := system.A.in_own_order()):
             self._order, self._unpermuted = own[0], space.vector()

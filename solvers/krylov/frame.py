@@ -7,6 +7,7 @@ steps ahead of its knowledge.
 
 from __future__ import annotations
 
+import copy
 import math
 from collections.abc import Callable
 from typing import Any
@@ -54,6 +55,14 @@ class Frame:
 
     def write(self, state: State) -> None:
         self.state = state
+
+    def trace(self, step: Callable[[], None], count: int) -> list[State]:
+        """The state after each of `count` steps, with no wait between them."""
+        states = []
+        for _ in range(count):
+            step()
+            states.append(copy.copy(self.state))
+        return states
 
     def total(self, *own_parts: Any) -> np.ndarray:
         """For a sweep on the host: its sums over all ranks."""
@@ -104,6 +113,15 @@ class _GpuFrame(Frame):
         self.space.backend.copy_out(self._state, self._record, self.space.counters)
         self.state = State(*self._record.item())
         return self.state
+
+    def trace(self, step: Callable[[], None], count: int) -> list[State]:
+        backend, counters, size = self.space.backend, self.space.counters, self._state.size
+        copies, records = backend.empty((count * size,), np.uint8), self._record.repeat(count)
+        for k in range(count):
+            step()
+            backend.copy_out(self._state, copies.data.ptr + k * size, counters)
+        backend.copy_out(copies, records, counters)
+        return [State(*record) for record in records.tolist()]
 
     def write(self, state: State) -> None:
         self.state, self._record[0] = state, tuple(vars(state).values())

@@ -9,12 +9,14 @@ from typing import ClassVar
 from mattypes.backend import Array
 
 from ..maps import Diagonal, Map
+from ..space import Space
 from .frame import Frame, frame_for
 from .state import Norm
 
 
 @dataclass(frozen=True)
 class System:
+    space: Space
     A: Map
     M: Map
     norm: Norm
@@ -33,7 +35,7 @@ class Method(ABC):
     """Of a step's sweeps."""
 
     def __init__(self, system: System, most_sums: int) -> None:
-        self.space, self.A, self.M, self.left = system.A.space, system.A, system.M, system.left
+        self.space, self.A, self.M, self.left = system.space, system.A, system.M, system.left
         self.frame: Frame = frame_for(self.space, most_sums)
         self.b, self.x = self.space.vector(), self.space.vector()
         self.fuses = isinstance(system.M, Diagonal)

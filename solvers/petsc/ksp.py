@@ -125,7 +125,7 @@ class _Krylov:
             with space.backend.active():
                 operator = operator_map(space, work, A, prefix, transposed)
                 M = preconditioner_map(space, work, pc, transposed, project=left)
-                self._solver = Solver(make, System(operator, M, norm, left))
+                self._solver = Solver(make, System(space, operator, M, norm, left))
             self._version = version
         return self._solver
 

@@ -35,9 +35,9 @@ def fourth_kind(sweeps: int, highest: float) -> Weights:
 
 class Polynomial(Map):
     def __init__(self, A: Map, M: Map, weights: Weights) -> None:
-        self.space, self._A, self._M, self._weights = A.space, A, M, weights
-        self._p, self.scratch = A.space.vector(), A.space.vector()
-        self._z = None if isinstance(M, Diagonal) else A.space.vector()
+        self.space, self._A, self._M, self._weights = M.space, A, M, weights
+        self._p, self.scratch = M.space.vector(), M.space.vector()
+        self._z = None if isinstance(M, Diagonal) else M.space.vector()
         self.only_launches = A.only_launches and M.only_launches
         self.description = f"{len(weights)} Chebyshev sweeps on the device, over {M.description}"
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import dataclasses
+
 import numpy as np
 
 from ..krylov.cg import ConjugateGradients
@@ -20,21 +22,21 @@ def largest_eigenvalue(A: Map, M: Map) -> float | None:
 
     Collective, and inside `set_up()`.
     """
-    space = A.space
-    method = ConjugateGradients(System(A, M, Norm.NONE, left=True), fuse_dot=False)
+    space = dataclasses.replace(A.space, allocate=A.space.backend.xp.empty)
+    method = ConjugateGradients(System(space, A, M, Norm.NONE, left=True), fuse_dot=False)
     method.b[...] = scrambled(space.backend.xp, space.size) / LIMIT - 0.5
     method.frame.write(State())
-    alphas, betas = [], []
     with np.errstate(all="ignore"):
         method.start(from_zero=True)
-        for _ in range(_STEPS):
-            method.step()
-            if (state := method.frame.read()).reason:
-                return None
-            alphas.append(state.alpha.real)
-            betas.append(abs(state.beta))
-            if betas[-1] < np.finfo(space.dtype).eps:  # Further steps would be rounding alone.
-                break
+        states = method.frame.trace(method.step, _STEPS)
+    alphas, betas = [], []
+    for state in states:
+        if state.reason:
+            return None
+        alphas.append(state.alpha.real)
+        betas.append(abs(state.beta))
+        if betas[-1] < np.finfo(space.dtype).eps:  # Further steps are rounding alone.
+            break
     inverse, ratios = 1 / np.array(alphas), np.array(betas[:-1])
     lanczos = np.diag(inverse + np.append(0, ratios * inverse[:-1]))
     lanczos += np.diag(np.sqrt(ratios) * inverse[:-1], -1)

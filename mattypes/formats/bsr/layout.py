@@ -48,7 +48,11 @@ class BlockRows(Layout):
         if self.mirrored:  # Diagonal blocks keep both their triangles.
             is_lower = columns // wide < rows // tall
             rows, columns = xp.where(is_lower, columns, rows), xp.where(is_lower, rows, columns)
-        positions = first[block_of] + (rows % tall * wide + columns % wide) * height
+        positions = first[block_of]
+        del block_of  # These arrays set the peak of memory.
+        positions += rows % tall * (wide * height)
+        del rows
+        positions += columns % wide * height
         self._positions = backend.keep(positions)
         self._is_entry = None
         if self._fill < 1:
@@ -76,7 +80,7 @@ class BlockRows(Layout):
         """Each entry's column follows from its block and its place in that."""
         xp, slices = self._xp, self.slices
         if self._is_entry is None:
-            return blocks.refine(xp, slices.pattern(), slices.block)[0]
+            return blocks.Strips(xp, slices.pattern(), slices.block).pattern()
         (tall, wide), height = slices.block, slices.tuning.height
         line, rest = (
             self._positions // (height * tall * wide),
