@@ -1,6 +1,7 @@
 PYTHON ?= python3
 RANKS ?= 2
-OPTIONS ?= -mat_type sellcuda -ksp_type cg -pc_type gamg -ksp_monitor
+BENCH ?= product
+OPTIONS ?= -mat_type sellcuda -ksp_type cgcuda -pc_type amgcuda -ksp_monitor
 
 DEFAULT_MATRIX := ../shared/data/matrices/bcsstk16.mtx.gz
 DEFAULT_PROBLEM := poisson
@@ -25,7 +26,7 @@ help:
 	@echo 'make test     run the tests; ARGS go to pytest'
 	@echo 'make lint     check style and types'
 	@echo 'make kernels  compile every CUDA kernel'
-	@echo 'make bench    time the product; ARGS go to the benchmark'
+	@echo 'make bench    time BENCH: product, krylov or multigrid; ARGS go to it'
 	@echo 'make env      only build ./.env; then ". .env/activate" puts it in your shell'
 	@echo 'make clean    remove ./.env and what builds and tests leave'
 
@@ -52,7 +53,7 @@ kernels: env
 	$(IN_ENV) python -m pytest tests/test_kernels_compile.py $(ARGS)
 
 bench: env
-	$(IN_ENV) python -m benchmarks.product $(ARGS)
+	$(IN_ENV) python -m benchmarks.$(BENCH) $(ARGS)
 
 clean:
 	rm -rf .env build dist *.egg-info .hypothesis .mypy_cache .pytest_cache .ruff_cache

@@ -66,6 +66,7 @@ OPTION_FILE_CASES = {
     "cg-jacobi": ("-problem poisson -n 8 -dim 3", 1, 25),
     # Without the rigid-body modes this takes about twice as many steps.
     "cg-gamg": ("-problem elasticity -n 10", 2, 18),
+    "cgcuda-amgcuda": ("-problem elasticity -n 10", 2, 15),
     "cgcuda-jacobi": ("-problem poisson", 2, 65),
     "cgcuda-chebyshev": ("-problem poisson", 2, 22),
     "bcgscuda-jacobi": ("-problem convdiff -n 20", 1, 40),

@@ -2,7 +2,7 @@
 
 import pytest
 
-from support import ROOT, run_python
+from support import ROOT, data_file, run_python
 
 EXAMPLES = ROOT / "examples"
 
@@ -63,3 +63,10 @@ def test_allen_cahn_sends_its_pattern_once():
     assert float(ours["radius"]) == pytest.approx(
         float(ours["radius by curvature flow"]), abs=0.005
     )
+
+
+def test_elasticity_with_scikit_fem():
+    pytest.importorskip("skfem")
+    result = printed(EXAMPLES / "elasticity_skfem.py", data_file("meshes/wheelset.npz"))
+    assert (result["reason"], int(result["steps"]) < 50) == ("CONVERGED_RTOL", True)
+    assert float(result["largest sag"]) == pytest.approx(2.2837e-3, rel=1e-4)  # as a direct solve
