@@ -184,3 +184,12 @@ MILLION_ROWS = (
     Problem("27-point, 100^3", grid(100, 3, box=True)),
     Problem("tet Laplace, 0.6M rows, RCM order", mesh(2, rcm=True)),
 )
+
+
+def gradient(graph: Graph) -> Matrix:
+    """A row for each edge: the difference of its ends, with a random weight."""
+    nodes, first, second = graph
+    ends = np.sort(np.column_stack([_on_host(first), _on_host(second)]), axis=1).astype(np.int32)
+    values = (0.5 + _uniform(np, np.arange(len(ends))))[:, None] * [1, -1]
+    offsets = 2 * np.arange(len(ends) + 1, dtype=np.int32)
+    return scipy.sparse.csr_array((values.ravel(), ends.ravel(), offsets), (len(ends), nodes))

@@ -1,10 +1,13 @@
 """Solvers that stay on the device: as plain functions, and by name in PETSc."""
 
+from .factorization import QR, Fit, lstsq, qr
 from .functions import Result, bicgstab, cg, gmres
 from .krylov.state import Reason
 from .preconditioners import Preconditioner, chebyshev, jacobi, multigrid
 
 __all__ = [
+    "QR",
+    "Fit",
     "Preconditioner",
     "Reason",
     "Result",
@@ -13,5 +16,7 @@ __all__ = [
     "chebyshev",
     "gmres",
     "jacobi",
+    "lstsq",
     "multigrid",
+    "qr",
 ]

@@ -1,21 +1,22 @@
 """Registers the solvers by name, as a package from outside would."""
 
 import functools
-import importlib
+import pkgutil
 from typing import Any
 
 from mattypes.registry import SolverType, register
 
 
-def _context(kind: str, name: str) -> Any:
+def _context(name: str) -> Any:
     """Those modules need PETSc to have started."""
-    return getattr(importlib.import_module(f"{__package__}.petsc.{kind}"), name)()
+    return pkgutil.resolve_name(f"{__package__}.petsc.{name}")()
 
 
 for _kind, _name, _class, _help in (
-    ("ksp", "cgcuda", "Cg", "Conjugate gradients"),
-    ("ksp", "bcgscuda", "Bcgs", "BiCGStab"),
-    ("ksp", "gmrescuda", "Gmres", "Restarted GMRES, flexible as an option"),
-    ("pc", "amgcuda", "Amg", "Algebraic multigrid by smoothed aggregation"),
+    ("ksp", "cgcuda", "ksp:Cg", "Conjugate gradients"),
+    ("ksp", "bcgscuda", "ksp:Bcgs", "BiCGStab"),
+    ("ksp", "gmrescuda", "ksp:Gmres", "Restarted GMRES, flexible as an option"),
+    ("pc", "amgcuda", "amg:Amg", "Algebraic multigrid by smoothed aggregation"),
+    ("pc", "qrcuda", "qr:Qr", "Sparse QR, for least squares and hard systems"),
 ):
-    register(SolverType(_kind, _name, functools.partial(_context, _kind, _class), _help))
+    register(SolverType(_kind, _name, functools.partial(_context, _class), _help))

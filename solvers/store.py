@@ -14,14 +14,20 @@ class Store:
     """
 
     def __init__(self, backend: Any) -> None:
-        self._backend, self._next = backend, 0
+        self._backend, self._next, self._is_open = backend, 0, False
         self._arrays: list[Array] = []
 
     def begin_round(self) -> None:
         """What held the arrays must not be used again."""
-        self._next = 0
+        self._next, self._is_open = 0, True
+
+    def end_round(self) -> None:
+        """Later arrays are their askers' own."""
+        self._is_open = False
 
     def __call__(self, shape: tuple[int, ...], dtype: Any) -> Array:
+        if not self._is_open:
+            return self._backend.empty(shape, dtype)
         found = self._arrays[self._next : self._next + 1]
         if not found or (found[0].shape, found[0].dtype) != (shape, dtype):
             self._arrays[self._next :] = [self._backend.empty(shape, dtype)]

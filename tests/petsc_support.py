@@ -107,5 +107,5 @@ def refused(message):
 
 def solve(ksp, b, guess=None, how="solve"):
     x, rhs = ksp.getOperators()[0].createVecs()
-    getattr(ksp, how)(load(rhs, b), load(x, np.full(len(b), np.nan) if guess is None else guess))
+    getattr(ksp, how)(load(rhs, b), load(x, np.full(x.size, np.nan) if guess is None else guess))
     return whole(x)

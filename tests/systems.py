@@ -90,3 +90,10 @@ HARD = {
     "wheelset": lambda: on_mesh("wheelset", elastic=True),
     "cube": lambda: cube(12),
 }
+
+
+def gradient(side, dimensions, dtype=float):
+    """Of a grid. Its null space is the constants."""
+    matrix = problems.gradient(problems.grid(side, dimensions)(np)).astype(dtype)
+    phases = np.exp(1j * np.arange(matrix.shape[0])) if matrix.dtype.kind == "c" else 1
+    return sp.csr_array(matrix.multiply(np.reshape(phases, (-1, 1)))).astype(dtype)

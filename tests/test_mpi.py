@@ -12,7 +12,7 @@ from support import run_python
 @pytest.mark.parametrize(
     ("name", "ranks"),
     [
-        *itertools.product(["named", "shell", "solvers"], [2, 3]),
+        *itertools.product(["named", "shell", "solvers", "qr"], [2, 3]),
         *itertools.product(["krylov", "multigrid"], [2, 3, 4]),
     ],
 )

@@ -149,6 +149,34 @@ def test_a_matrix_that_does_not_coarsen(size, on):
     assert solvers.cg(A, np.ones(size), preconditioner=M, rtol=1e-10).steps == min(size, 1)
 
 
+def test_values_that_coarsen_after_some_that_did_not(on):
+    laplacian = gallery.poisson(40).rows().tocoo()
+    A = on(sp.identity(1600) + 1e-6 * laplacian)
+    M = solvers.multigrid(A)
+    A.set_values(laplacian.row, laplacian.col, laplacian.data)
+    A.assemble()
+    assert steps(A, M) <= 12
+
+
+@pytest.mark.parametrize("side", [1, 2])
+def test_a_dense_row_and_column_fill_no_level(side, on):
+    border = np.full((6400, 1), -1e-3)
+    inner = gallery.poisson(80).rows() + 1e-3 * sp.identity(6400)
+    matrix = sp.block_array([[inner, border], [border.T, [[7.4]]]])
+    A = on(sp.kron(matrix, np.identity(side) + 0.1), block_size=side)
+    M = solvers.multigrid(A)
+    assert float(re.search(r"operator complexity ([\d.]+)", M.describe())[1]) < 1.6
+    assert steps(A, M) <= 14
+
+
+def test_applying_it_keeps_no_vectors(on):
+    M = solvers.multigrid(on(sp.identity(500)))
+    held = M._map().space.allocate._arrays
+    count = len(held)
+    assert (M @ np.ones(500) > 0).all()
+    assert len(held) == count
+
+
 def test_a_small_matrix_is_solved_directly(on, dtype):
     matrix = systems.nonsymmetric(9, dtype)
     x = solvers.multigrid(on(matrix)) @ rhs(matrix)

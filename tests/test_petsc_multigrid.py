@@ -139,3 +139,37 @@ def test_what_is_refused(solver):
         solve(ksp, np.ones(64), how="solveTranspose")
     with refused("-pc_amgcuda_smoother cannot be 'sor'"):
         solver("cg", mat(np.identity(2)), f"{AMG} -pc_amgcuda_smoother sor")
+
+
+def test_strong_links_that_cross_the_ranks(solver):
+    layers = sp.diags_array(
+        [-1.0, [1, 2, 2, 2, 2, 2, 2, 1], -1.0], offsets=[-1, 0, 1], shape=(8, 8)
+    )
+    matrix = sp.csr_array(sp.kronsum(1e-3 * gallery.poisson(40).rows(), layers))
+    A = mat(matrix)
+    ksp = solver("cgcuda", A, AMG)
+    first = steps(ksp, matrix)
+    A.scale(2)
+    assert steps(ksp, 2 * matrix) == first <= 14
+
+
+def test_a_fault_on_one_rank_reaches_all(solver):
+    matrix, points = systems.cube(2)
+    A = mat(matrix, block_size=3)
+    ksp, points[-1] = solver("cgcuda", A, AMG), np.nan
+    ksp.getPC().setCoordinates(own_points(A, points))
+    with refused("the coordinates, hold an infinity or a NaN"):
+        ksp.setUp()
+
+
+@pytest.mark.parametrize("kind", ["cg", "cgcuda"])
+def test_a_set_up_that_has_failed_is_tried_again(kind, solver):
+    A = mat(np.diag([1, 2, 3, 4]))
+    ksp = solver(kind, A, AMG)
+    steps(ksp, np.diag([1.0, 2, 3, 4]))
+    A.shift(-4)
+    for _ in range(2):
+        with refused("a zero on the diagonal in row 3"):
+            solve(ksp, np.ones(4))
+    A.shift(5)
+    assert steps(ksp, np.diag([2.0, 3, 4, 5])) == 1

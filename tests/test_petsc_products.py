@@ -9,7 +9,7 @@ PETSc = pytest.importorskip("petsc4py.PETSc")
 
 import mattypes  # noqa: E402
 from mattypes.petsc import attachments  # noqa: E402
-from petsc_support import SCALAR, assert_products, dense, fill, mat, refused  # noqa: E402
+from petsc_support import SCALAR, assert_products, dense, fill, mat  # noqa: E402
 from reference import with_values  # noqa: E402
 
 
@@ -40,8 +40,13 @@ def test_a_result_that_has_gained_entries_and_a_factor_that_has(device, options)
     A, corner = mat(np.diag([1, 2]), "sellcuda"), [[0, 5], [0, 0]]
     C = fill(A.matMult(A), corner)
     assert_allclose(dense(A.matMult(A, C)), np.diag([1, 4]))
-    with refused("a factor has gained or lost entries"):
-        fill(A, corner).matMult(A, C)
+    assert_allclose(dense(fill(A, corner).matMult(A, C)), [[1, 15], [0, 4]])
+
+
+def test_block_sizes(device, options):
+    options(mattypes_device=device)
+    A, P = mat(np.ones((4, 4)), "bsr", 2), mat(np.ones((4, 3)), "bsr", (2, 3))
+    assert (A.matMult(P).getBlockSizes(), A.ptap(P).getBlockSizes()) == ((2, 3), (3, 3))
 
 
 def test_with_a_dense_matrix(petsc_type, factors):

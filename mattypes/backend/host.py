@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import functools
 import inspect
-import os
 import shutil
 import tempfile
 import threading
@@ -43,7 +42,8 @@ class HostBackend(Backend):
         return np.empty(shape, dtype)
 
     def free_bytes(self) -> int:
-        return os.sysconf("SC_AVPHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+        kibibytes = Path("/proc/meminfo").read_text().split("MemAvailable:")[1].split()[0]
+        return int(kibibytes) << 10
 
     def zeros(self, size: int, dtype: np.dtype) -> Array:
         return np.zeros(size, dtype)

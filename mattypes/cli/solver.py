@@ -56,15 +56,25 @@ def _solver_for(A: PETSc.Mat) -> PETSc.KSP:
     ksp = PETSc.KSP().create(A.getComm())
     ksp.setOperators(A)
     if rows != columns:
-        ksp.getPC().setType("none")  # PETSc's default, ILU, needs a square matrix
+        # PETSc's defaults need a square matrix.
+        is_direct = PETSc.Options().getString("ksp_type", "preonly") == "preonly"
+        ksp.setType("preonly")
+        ksp.getPC().setType("qrcuda" if is_direct else "none")
     ksp.setFromOptions()
     if rows == columns:
         return ksp
     method, preconditioner = ksp.getType(), ksp.getPC().getType()
+    if method == "preonly":
+        if A.getComm().size > 1:
+            raise ValueError(
+                f"the matrix is {rows} x {columns}, and qrcuda factors it on one rank only; "
+                "run on one, or use -ksp_type lsqr"
+            )
+        return ksp
     if method not in _LEAST_SQUARES_SOLVERS:
         raise ValueError(
             f"the matrix is {rows} x {columns}, but -ksp_type {method} needs a square one; "
-            "for least squares use -ksp_type lsqr"
+            "for least squares leave it out, or use -ksp_type lsqr"
         )
     if preconditioner != "none":
         # These solvers precondition the normal equations.

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from ..backend import Array
 
 
@@ -40,3 +42,13 @@ def ramps(xp: Any, offsets: Array, first: Array, step: int = 1) -> Array:
 def owners(xp: Any, offsets: Array) -> Array:
     """The segment of each element."""
     return ramps(xp, offsets, xp.arange(offsets.size - 1, dtype=xp.int32), step=0)
+
+
+def grouped(keys: np.ndarray, count: int | None = None) -> tuple[np.ndarray, np.ndarray]:
+    """On the host, by counting: the stable order of keys below `count`, and each key's offset."""
+    import scipy.sparse
+
+    shape = 1, int(keys.max(initial=0)) + 1 if count is None else count
+    arrays = np.arange(keys.size, dtype=np.int32), keys, np.array([0, keys.size], keys.dtype)
+    by_key = scipy.sparse.csr_array(arrays, shape).tocsc()
+    return by_key.data, by_key.indptr.astype(np.int32, copy=False)

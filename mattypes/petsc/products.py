@@ -72,7 +72,7 @@ class _Product:
     def _factors(self, C: PETSc.Mat) -> list[Csr]:
         return [borrowed_rows(factor.handle) for factor in capi.product_operands(C.handle)]
 
-    def symbolic(self, C: PETSc.Mat) -> None:
+    def _make_plan(self, C: PETSc.Mat) -> None:
         backend, counters = self._backend, self._counters
         prefix = capi.product_operands(C.handle)[0].getOptionsPrefix()
         mebibytes = settings.given([WORKSPACE], prefix).get("workspace")
@@ -89,11 +89,23 @@ class _Product:
             ]
             make_plan = _PLANS[capi.product_type(C.handle)]
             self._plan = make_plan(backend, *self._patterns, mebibytes and mebibytes << 20)
-            pattern = self._plan.pattern
-            indices = [backend.download(a, counters) for a in (pattern.offsets, pattern.columns)]
-        C.setSizes([(size, size) for size in pattern.shape])
+
+    def _indices(self) -> list[np.ndarray]:
+        arrays = self._plan.pattern.offsets, self._plan.pattern.columns
+        with self._backend.set_up():
+            on_host = [self._backend.download(array, self._counters) for array in arrays]
+        return [array.astype(PETSc.IntType, copy=False) for array in on_host]
+
+    def symbolic(self, C: PETSc.Mat) -> None:
+        self._make_plan(C)
+        self._is_first_plan = True
+        (tall, _), (_, wide) = (
+            factor.getBlockSizes() for factor in capi.product_operands(C.handle)
+        )
+        tall = wide if capi.product_type(C.handle) == "PtAP" else tall
+        C.setSizes([(size, size) for size in self._plan.pattern.shape], (tall, wide))
         C.setType(C.getType() or self._type_name)
-        C.setPreallocationCSR([array.astype(PETSc.IntType, copy=False) for array in indices])
+        C.setPreallocationCSR(self._indices())
         C.setOption(PETSc.Mat.Option.NEW_NONZERO_LOCATION_ERR, False)
         C.setOption(PETSc.Mat.Option.NEW_NONZERO_ALLOCATION_ERR, False)
         capi.set_operation(C.handle, operations.numbers()["choose_product"] + 2, _phase("numeric"))
@@ -101,20 +113,19 @@ class _Product:
     def numeric(self, C: PETSc.Mat) -> None:
         backend, counters, factors = self._backend, self._counters, self._factors(C)
         if not all(map(Pattern.matches, self._on_host, (factor.pattern for factor in factors))):
-            raise ValueError("a factor has gained or lost entries since the product was made")
+            self._make_plan(C)
+            self._is_first_plan = False
         with backend.set_up():
             uploaded = [
                 backend.upload(f.values, counters).reshape(f.values.size, 1, 1) for f in factors
             ]
             result = self._plan.multiply(*map(BlockCsr, self._patterns, uploaded))
-            if C.getType() in (self._type_name, operations.SEQUENTIAL) and (
-                capi.entry_count(C.handle) == result.pattern.entries
-            ):
+            is_aij = C.getType() in (self._type_name, operations.SEQUENTIAL)
+            if self._is_first_plan and is_aij and capi.entry_count(C.handle) == result.values.size:
                 backend.copy_out(result.values.ravel(), capi.csr_arrays(C.handle)[3], counters)
                 capi.values_changed(C.handle)
                 return
-            arrays = result.pattern.offsets, result.pattern.columns, result.values.ravel()
-            *indices, values = (backend.download(array, counters) for array in arrays)
-        C.zeroEntries()  # It is of another type, or has gained entries.
-        C.setValuesCSR(*(np.asarray(array, PETSc.IntType) for array in indices), values)
+            values = backend.download(result.values.ravel(), counters)
+        C.zeroEntries()
+        C.setValuesCSR(*self._indices(), values)
         C.assemble()

@@ -10,22 +10,20 @@ from .aggregation import aggregate
 from .diagonal import RowFacts
 from .shares import Adjoint, Allocate, Nodes, Product, Share
 from .smoothing import JacobiSweep
-from .strength import is_linked, strong_weights
+from .strength import Strength
 from .tentative import Members, tentative
 
 
 class Coarsening:
     """All its methods are collective, and run inside `set_up()`."""
 
-    def __init__(self, A: Share, facts: RowFacts, modes: Array, threshold: float) -> None:
+    def __init__(self, A: Share, strength: Strength, modes: Array) -> None:
         backend, xp = A.space.backend, A.space.backend.xp
-        linked = is_linked(A, facts)
-        weights = strong_weights(A, facts, linked, modes, threshold)
-        is_strong = weights > 0
+        is_strong = strength.weights > 0
         entries = xp.flatnonzero(is_strong & A.is_own() if A.space.comm else is_strong)
         links = select(xp, A.blocks.pattern, entries)
         links = Pattern(links.shape, links.offsets, links.columns - A.rows.first)
-        aggregates, count = aggregate(backend, links, weights[entries], linked)
+        aggregates, count = aggregate(backend, links, strength.weights[entries], strength.linked)
 
         self.nodes = Nodes.of(count, A.space.comm)
         self.members = Members(backend, aggregates, count)

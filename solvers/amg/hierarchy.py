@@ -23,9 +23,11 @@ from .precision import InSingle
 from .products import as_map, space_like
 from .settings import Settings
 from .shares import Share, gathered, gathered_array
+from .strength import Strength
 
 # A level of so few rows is gathered on every rank, as messages would take longer than the work.
 _GATHERED_ROWS, _GATHERED_ROWS_A_RANK = 2000, 20
+_STRANDED, _MOST_GATHERED_ROWS = 0.05, 2**19
 _STALLED = 0.9  # The share of the rows at which a coarser level is not worth having.
 _SMOOTHED_RANGE = 10  # The largest eigenvalue over the smallest that Chebyshev damps.
 
@@ -45,12 +47,11 @@ class Multigrid:
     """
 
     def __init__(self, settings: Settings, modes: np.ndarray | None) -> None:
-        if modes is not None:
-            near_null.check(modes)
         self.settings, self._modes = settings, modes
         self._coarsenings: list[Coarsening] = []
         self._summaries: list[_Summary] = []
         self._store: Store | None = None
+        self._stranded_depth: int | None = None
         self.reused = False
 
     def set_up(self, A: Share, finest: Map) -> Map:
@@ -79,8 +80,9 @@ class Multigrid:
         rows = A.rows.total * side
         if modes is None and not self._coarsenings:
             modes = self._finest_modes(A)
-        few = max(settings.coarse_rows, _GATHERED_ROWS if depth else 0)
-        if space.comm and rows <= max(few, _GATHERED_ROWS_A_RANK * space.comm.size):
+        is_new = depth == len(self._coarsenings) and rows > settings.coarse_rows
+        strength = Strength(A, facts, modes, settings.threshold) if is_new else None
+        if space.comm and self._gathers(A, depth, strength):
             facts = RowFacts(*(gathered_array(space, a) for a in vars(facts).values()))
             modes = None if modes is None else gathered_array(space, modes)
             whole = self._level(gathered(A, alone(space)), facts, modes, None)
@@ -95,10 +97,12 @@ class Multigrid:
         smoother, largest_eigenvalue = self._smoother(A, own, facts)
         if depth + 1 == settings.levels:
             return smoother
-        if depth == len(self._coarsenings):
-            self._coarsenings.append(Coarsening(A, facts, modes, settings.threshold))
+        if strength:
+            self._coarsenings.append(Coarsening(A, strength, modes))
+        del strength
         step = self._coarsenings[depth]
         if not 0 < step.nodes.total * step.modes.shape[1] < _STALLED * rows:
+            del self._coarsenings[depth:]  # Other values may do better.
             return smoother
         # Values that the cycle uses as they are go straight to where they stay.
         is_final = self._dtype == space.dtype and not space.comm
@@ -114,8 +118,23 @@ class Multigrid:
         )
         return Level(own, smoother, restrict, prolong, below)
 
+    def _gathers(self, A: Share, depth: int, strength: Strength | None) -> bool:
+        """Whether the level is to go to every rank: as it is small, or as its strong links cross
+        ranks, which aggregates cannot."""
+        comm, rows = A.space.comm, A.rows.total * A.blocks.block[0]
+        few = max(self.settings.coarse_rows, _GATHERED_ROWS * bool(depth))
+        if rows <= max(few, _GATHERED_ROWS_A_RANK * comm.size):
+            return True
+        if strength is None:
+            return depth == self._stranded_depth
+        stranded = comm.allreduce(int(strength.stranded.sum()))
+        gathers = stranded > _STRANDED * A.rows.total and rows <= _MOST_GATHERED_ROWS
+        self._stranded_depth = depth if gathers else None
+        return bool(gathers)
+
     def _finest_modes(self, A: Share) -> Array:
         space, nodes, side = A.space, A.rows.count, A.blocks.block[0]
+        near_null.check(space, self._modes)
         if self._modes is None:
             return near_null.constants(space.backend.xp, nodes, side, space.dtype).reshape(
                 nodes, side, side
@@ -148,6 +167,8 @@ class Multigrid:
         self._summaries.append(_Summary(A.rows.total * side, entries, side, own.description))
 
     def _described(self, cycle: Map) -> Map:
+        assert self._store is not None
+        self._store.end_round()
         levels = self._summaries
         operator = sum(level.entries for level in levels) / max(levels[0].entries, 1)
         grid = sum(level.rows for level in levels) / max(levels[0].rows, 1)

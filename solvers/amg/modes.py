@@ -9,6 +9,8 @@ import numpy as np
 
 from mattypes.backend import Array
 
+from ..space import Space
+
 MOST_MODES = 12  # A thread holds a row of a block in its registers.
 
 
@@ -33,8 +35,9 @@ def rigid_body(coordinates: np.ndarray, side: int) -> np.ndarray:
     return np.hstack([translations, rotations.reshape(nodes * side, len(planes))])
 
 
-def check(modes: np.ndarray) -> None:
-    if not 0 < modes.shape[1] <= MOST_MODES:
+def check(space: Space, modes: np.ndarray | None) -> None:
+    """Collective."""
+    if modes is not None and not 0 < modes.shape[1] <= MOST_MODES:
         raise ValueError(f"a near null space has 1 to {MOST_MODES} vectors, not {modes.shape[1]}")
-    if not np.isfinite(modes).all():
+    if space.anywhere(modes is not None and not np.isfinite(modes).all()):
         raise ValueError("the near null space, or the coordinates, hold an infinity or a NaN")

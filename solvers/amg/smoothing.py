@@ -11,6 +11,8 @@ from .diagonal import RowFacts, team_for
 from .shares import Share
 
 _DAMPING = 4 / 3  # Over the largest eigenvalue of D^-1 A.
+# Smoothed, a row with far more links than most would reach every aggregate and fill the next level.
+_HUB_LENGTH, _HUB_OVER_MEAN = 100, 10
 
 
 class JacobiSweep:
@@ -19,24 +21,28 @@ class JacobiSweep:
 
     def __init__(self, A: Share, is_strong: Array, modes: Array) -> None:
         backend, xp, pattern = A.space.backend, A.space.backend.xp, A.blocks.pattern
-        self._pattern = None
-        self._places, self._mode = xp.zeros(0, xp.int32), xp.zeros(0, A.space.dtype)
-        if modes.shape[1:] == (1, 1):
-            stays = is_strong | (pattern.columns == owners(xp, pattern.offsets) + A.rows.first)
-            if A.space.comm:
-                stays |= ~A.is_own()
+        longest = max(_HUB_LENGTH, _HUB_OVER_MEAN * pattern.entries // max(A.rows.count, 1))
+        is_swept, has_one_mode = pattern.lengths() <= longest, modes.shape[1:] == (1, 1)
+        self._is_swept = backend.keep(xp.repeat(is_swept, A.blocks.block[0]))
+        self._mode = backend.keep(modes.ravel()) if has_one_mode else xp.zeros(0, A.space.dtype)
+        self._pattern, self._places = None, xp.zeros(0, xp.int32)
+        if has_one_mode or not is_swept.all():
+            rows = owners(xp, pattern.offsets)
+            stays = is_swept[rows]
+            if has_one_mode:
+                stays &= is_strong | ~A.is_own() if A.space.comm else is_strong
+            stays |= pattern.columns == rows + A.rows.first
             self._pattern = kept(backend, select(xp, pattern, xp.flatnonzero(stays)))
             self._places = backend.keep(xp.where(stays, offsets_of(xp, stays)[:-1], xp.int32(-1)))
-            self._mode = backend.keep(modes.ravel())
 
     def __call__(self, A: Share, facts: RowFacts, largest_eigenvalue: float) -> Share:
         space, blocks = A.space, A.blocks
         pattern, side, size = self._pattern or blocks.pattern, blocks.block[0], facts.diagonal.size
         values = space.backend.xp.empty((pattern.entries, side, side), space.dtype)
         team = team_for(blocks.pattern.entries / max(A.rows.count, 1))
-        sizes = size, team, side, A.rows.first, _DAMPING / largest_eigenvalue
-        matrix = blocks.pattern.offsets, blocks.pattern.columns, blocks.values, facts.diagonal
-        arguments = *sizes, *matrix, self._places, self._mode, values
+        factors = -_DAMPING / largest_eigenvalue / facts.diagonal * self._is_swept
+        matrix = blocks.pattern.offsets, blocks.pattern.columns, blocks.values, factors
+        arguments = size, team, side, A.rows.first, *matrix, self._places, self._mode, values
         run_twin(space.backend, form_sweep, space.dtype, size * team, *arguments)
         return A.with_blocks(BlockCsr(pattern, values))
 
@@ -46,23 +52,23 @@ def form_sweep(
     team: int,
     side: int,
     first_node: int,
-    damping: float,
     offsets: Array,
     columns: Array,
     values: Array,
-    diagonal: Array,
+    factors: Array,
     places: Array,
     mode: Array,
     out: Array,
 ) -> None:
     """`places` has each block's place in `out`, or -1 for a weak link; with none, all stay."""
     for row in range(size):
-        node, r, factor = row // side, row % side, -damping / diagonal[row]
+        node, r, factor = row // side, row % side, factors[row]
         lost, own = values.dtype.type(0), -1
         for entry in range(offsets[node], offsets[node + 1]):
             place, other = places[entry] if places.size else entry, columns[entry] - first_node
             if place < 0:
-                lost += values[entry, 0, 0] * mode[other]
+                if mode.size and factor != 0:
+                    lost += values[entry, 0, 0] * mode[other]
                 continue
             own = place if other == node else own
             for c in range(side):

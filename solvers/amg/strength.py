@@ -20,27 +20,37 @@ _ISOLATED = 1e-3
 _WITH_THE_DIAGONALS_SIGN = 0.125
 
 
-def is_linked(A: Share, facts: RowFacts) -> Array:
-    shares = facts.others / abs(facts.diagonal)
-    return largest_in_each(shares, A.blocks.block[0]) > _ISOLATED
+class Strength:
+    """Inside `set_up()`."""
 
-
-def strong_weights(
-    A: Share, facts: RowFacts, linked: Array, modes: Array, threshold: float
-) -> Array:
-    """The weight of each block that is a strong link, and 0 for the rest."""
-    space, pattern, side = A.space, A.blocks.pattern, A.blocks.block[0]
-    xp, count = space.backend.xp, A.rows.count
-    sizes = largest_in_each(abs(facts.diagonal).astype(float), side)
-    factors, weights = linked / xp.sqrt(sizes), xp.empty(pattern.entries, xp.float32)
-    mode = xp.zeros(0, space.dtype)
-    if modes.shape[1:] == (1, 1):
-        mode, factors = modes.ravel(), xp.copysign(factors, facts.diagonal.real)
-    team = team_for(pattern.entries * side / max(count, 1))
-    matrix = pattern.offsets, pattern.columns, A.blocks.values
-    arguments = count, team, side, A.rows.first, float(threshold), *matrix, factors, mode, weights
-    run_twin(space.backend, weigh_links, space.dtype, count * team, *arguments)
-    return weights
+    def __init__(self, A: Share, facts: RowFacts, modes: Array, threshold: float) -> None:
+        space, pattern, side = A.space, A.blocks.pattern, A.blocks.block[0]
+        xp, count = space.backend.xp, A.rows.count
+        sizes = abs(facts.diagonal).astype(float)
+        self.linked = largest_in_each(facts.others / sizes, side) > _ISOLATED
+        """Which nodes are to be in an aggregate."""
+        self.weights = xp.empty(pattern.entries, xp.float32)
+        """Of each block that is a strong link, and 0 for the rest."""
+        self.stranded = xp.empty(count, bool)
+        """Which nodes would have strong links only to other ranks, and make do with their own."""
+        factors, mode = (
+            self.linked / xp.sqrt(largest_in_each(sizes, side)),
+            xp.zeros(0, space.dtype),
+        )
+        if modes.shape[1:] == (1, 1):
+            mode, factors = modes.ravel(), xp.copysign(factors, facts.diagonal.real)
+        team = team_for(pattern.entries * side / max(count, 1))
+        matrix = pattern.offsets, pattern.columns, A.blocks.values
+        given = count, team, side, A.rows.first, float(threshold), *matrix, factors, mode
+        run_twin(
+            space.backend,
+            weigh_links,
+            space.dtype,
+            count * team,
+            *given,
+            self.weights,
+            self.stranded,
+        )
 
 
 def weigh_links(
@@ -55,10 +65,11 @@ def weigh_links(
     factors: Array,
     mode: Array,
     weights: Array,
+    stranded: Array,
 ) -> None:
     """A node of another rank is taken to be like this one. Signs count if there is a `mode`."""
     for node in range(count):
-        strongest = np.float32(0)
+        strongest = anywhere = np.float32(0)
         for entry in range(offsets[node], offsets[node + 1]):
             other, square = columns[entry] - first_node, 0.0
             like = other if 0 <= other < count else node
@@ -70,7 +81,10 @@ def weigh_links(
                 for c in range(side):
                     square += abs(factor * values[entry, r, c]) ** 2
             weights[entry] = 0 if other == node else np.sqrt(square)
-            strongest = max(strongest, weights[entry])
+            anywhere = max(anywhere, weights[entry])
+            if 0 <= other < count:
+                strongest = max(strongest, weights[entry])
+        stranded[node] = strongest < threshold * anywhere
         for entry in range(offsets[node], offsets[node + 1]):
             if weights[entry] < threshold * strongest:
                 weights[entry] = 0

@@ -66,9 +66,9 @@ def _on_device(space: Space, work: WorkVectors, pc: PETSc.PC, transposed: bool) 
         side = pc.getOperators()[1].getBlockSize()
         blocks = _probe(space, pc, side, transposed)
         return BlockDiagonal(space, blocks, side) if side > 1 else Diagonal(space, blocks)
-    if kind == "amgcuda" and not transposed:
-        cycle = pc.getPythonContext().cycle
-        return cycle if cycle.space.backend is space.backend else None
+    if kind in ("amgcuda", "qrcuda") and not transposed:
+        ours = pc.getPythonContext().on_device
+        return ours if ours.space.backend is space.backend else None
     if kind == "ksp" and not transposed and (weights := _chebyshev_weights(ksp := pc.getKSP())):
         A = operator_map(space, work, ksp.getOperators()[0], ksp.getOptionsPrefix(), False)
         M = preconditioner_map(space, work, ksp.getPC(), False, project=True)

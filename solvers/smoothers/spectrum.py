@@ -24,7 +24,8 @@ def largest_eigenvalue(A: Map, M: Map) -> float | None:
     """
     space = dataclasses.replace(A.space, allocate=A.space.backend.xp.empty)
     method = ConjugateGradients(System(space, A, M, Norm.NONE, left=True), fuse_dot=False)
-    method.b[...] = scrambled(space.backend.xp, space.size) / LIMIT - 0.5
+    first = space.comm.scan(space.size) - space.size if space.comm else 0
+    method.b[...] = scrambled(space.backend.xp, space.size, first) / LIMIT - 0.5
     method.frame.write(State())
     with np.errstate(all="ignore"):
         method.start(from_zero=True)

@@ -2,22 +2,19 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from petsc4py import PETSc
 
-from mattypes.petsc import capi, log, parts, settings
+from mattypes.petsc import capi, log, settings
 
 from .. import amg, tally
 from ..amg.modes import rigid_body
 from ..maps import Map
 from ..space import Space
-from .operators import lent, map_of, space_of
-
-_HOLDS_ENTRIES = re.compile("aij|sell|dense|nest")
+from .operators import lent, map_of, space_of, tried_again, with_entries
 
 
 def _set_coordinates(handle: int, dimensions: int, count: int, address: int) -> None:
@@ -30,7 +27,7 @@ _SET_COORDINATES = "PCSetCoordinates_C", capi.callback("with_points", _set_coord
 
 
 class Amg:
-    """`cycle` is the preconditioner as a map, which our own solvers apply directly."""
+    """`on_device` is the cycle as a map, which our own solvers apply directly."""
 
     def __init__(self) -> None:
         self.coordinates: np.ndarray | None = None
@@ -46,7 +43,7 @@ class Amg:
         self._drop_cycle()
 
     def _drop_cycle(self) -> None:
-        self.cycle: Map | None = None
+        self.on_device: Map | None = None
         self._run: Callable[[], None] | None = None
         self._vectors: list[Any] = []
 
@@ -60,15 +57,12 @@ class Amg:
         given = settings.given(amg.OPTIONS, pc.getOptionsPrefix())
         self._settings = self._settings.overridden(given)
 
-    @capi.explained
+    @tried_again
     def setUp(self, pc: PETSc.PC) -> None:
         self._drop_cycle()
-        matrix, prefix = pc.getOperators()[1], pc.getOptionsPrefix()
-        near_null_space = matrix.getNearNullSpace()
-        if parts.of(matrix, prefix) is None:
-            matrix = _as_aij(pc, matrix)
-        space, found = space_of(matrix, prefix), parts.of(matrix, prefix)
-        assert found is not None
+        near_null_space = pc.getOperators()[1].getNearNullSpace()
+        matrix, found = with_entries(pc)
+        space = space_of(matrix, pc.getOptionsPrefix())
         side, offloads = amg.side_of(matrix.getBlockSizes()), found.offloads()
         ghosts = found.ghosts() if space.comm else None
         version = (
@@ -84,7 +78,7 @@ class Amg:
             self._hierarchy, self.version = (multigrid, finest), version
         multigrid, finest = self._hierarchy
         with space.backend.set_up():
-            self.cycle = multigrid.set_up(finest.share(space), map_of(space, found))
+            self.on_device = multigrid.set_up(finest.share(space), map_of(space, found))
         log.flops(tally.take_flops(), space.on_gpu)
         capi.advance_state(pc.handle)
 
@@ -100,7 +94,7 @@ class Amg:
 
     @capi.explained
     def apply(self, pc: PETSc.PC, b: PETSc.Vec, x: PETSc.Vec) -> None:
-        cycle = self.cycle
+        cycle = self.on_device
         assert cycle is not None
         space, backend = cycle.space, cycle.space.backend
         with backend.active():
@@ -126,15 +120,6 @@ class Amg:
         self.apply(pc, b, x)
 
     def view(self, pc: PETSc.PC, viewer: PETSc.Viewer) -> None:
-        if viewer.getType() == "ascii" and self.cycle and self._hierarchy:
+        if viewer.getType() == "ascii" and self.on_device and self._hierarchy:
             for line in self._hierarchy[0].report:
                 viewer.printfASCII(f"  {line}\n")
-
-
-def _as_aij(pc: PETSc.PC, matrix: PETSc.Mat) -> PETSc.Mat:
-    """A copy that the PC owns."""
-    if not _HOLDS_ENTRIES.search(matrix.getType()):
-        raise ValueError(f"amgcuda needs a matrix's entries, which type {matrix.getType()} lacks")
-    copy = matrix.convert("mpiaij" if matrix.comm.size > 1 else "seqaij", PETSc.Mat())
-    pc.compose("mattypes_aij", copy)
-    return copy

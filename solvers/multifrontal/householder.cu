@@ -1,0 +1,181 @@
+// Blocked Householder QR of fronts, within their staircases.
+//
+// A pivot column whose rest is no longer than the tolerance is skipped, and uses up no row. So the
+// row that a column begins in is known only here.
+#include "fronts.cuh"
+
+constexpr int THREADS = 256, PANEL_THREADS = 1024;
+// Columns have length 1. A rest with a smaller square is nothing, and dividing by it may overflow.
+constexpr double NOTHING = sizeof(Scalar) == 4 ? 1e-60 : 1e-280;
+
+struct Factoring {
+    const int* sequence;
+    const Front* fronts;
+    const Panel* panels;
+    const int* stairs;
+    Scalar *workspace, *vectors, *overlaps;
+    int *pivot_rows, *ranks;
+    int2* progress;  // The rows that a large front's last panel began and ended in.
+    double tolerance;
+};
+
+// One panel of one front. Rows count from the front's first, in the vectors too.
+struct Block {
+    const Front& front;
+    Scalar *values, *vectors, *overlaps;
+    long long stride, height;
+    int first, width, bottom;
+
+    __device__ Block(const Factoring& f, int number, int panel) : front(f.fronts[number]) {
+        const Panel& own = f.panels[front.first_panel + panel];
+        values = f.workspace + front.at_values;
+        vectors = f.vectors + own.at_vectors - own.top;
+        overlaps = f.overlaps + own.at_overlaps;
+        stride = front.rows, height = own.height;
+        first = panel * PANEL, width = front.width_of(panel), bottom = own.top + own.height;
+    }
+
+    __device__ Scalar* column(int k) const { return values + (first + k) * stride; }
+    __device__ Scalar* vector(int k) const { return vectors + k * height; }
+};
+
+// Visits a warp's share of the rows from `first` to `end`, with several loads in flight.
+template <typename Use>
+__device__ inline void for_rows(const Scalar* x, const Scalar* y, int first, int end, Use use) {
+    constexpr int DEPTH = sizeof(Scalar) > 8 ? 2 : 6;
+    for (int i = first + own_lane(); i < end; i += DEPTH * WARP) {
+        Scalar xs[DEPTH], ys[DEPTH];
+#pragma unroll
+        for (int k = 0; k < DEPTH; ++k)
+            if (i + k * WARP < end) xs[k] = x[i + k * WARP], ys[k] = y[i + k * WARP];
+#pragma unroll
+        for (int k = 0; k < DEPTH; ++k)
+            if (i + k * WARP < end) use(i + k * WARP, xs[k], ys[k]);
+    }
+}
+
+// Factors the panel from `row` down, and returns the next row. A warp takes a column: one pass gives
+// the length of the current column, its overlaps with the vectors before it, and those with the
+// columns after it; a second reflects those.
+__device__ inline int factor_panel(const Factoring& f, int number, const Block& b, int row) {
+    __shared__ Wide dots[PANEL];
+    __shared__ Scalar head;
+    const int warp = threadIdx.x / WARP, warps = blockDim.x / WARP, pivots = b.front.pivots - b.first;
+    const int* stairs = f.stairs + b.front.at_columns + b.first;
+    for (int j = 0; j < b.width; ++j) {
+        bool is_live = row < b.stride;
+        if (is_live) {
+            const int end = max(stairs[j], row + 1);
+            Scalar* x = b.column(j);
+            for (int k = warp; k < b.width; k += warps) {
+                Wide sum{};
+                for_rows(x, k < j ? b.vector(k) : b.column(k), row + 1, end,
+                         [&](int, Scalar own, Scalar other) { sum = sum + inner(own, other); });
+                sum = warp_sum(sum);
+                if (own_lane() == 0) dots[k] = sum;
+            }
+            if (threadIdx.x == 0) head = x[row];
+            __syncthreads();
+            const Wide alpha = widen(head);
+            const double rest = real_part(dots[j]), length = sqrt(real_part(inner(head, head)) + rest);
+            is_live = j >= pivots || length > f.tolerance;
+            const Wide beta{real_part(alpha) < 0 ? length : -length};
+            const Wide tau = scaled(1 / real_part(beta), beta - alpha), scale = Wide{1} / (alpha - beta);
+            for (int k = warp; k < b.width && is_live && rest > NOTHING; k += warps) {
+                Scalar* y = k <= j ? b.vector(k) : b.column(k);
+                const Wide overlap = widen(y[row]) + conjugate(scale) * dots[k];
+                const Wide weight = conjugate(tau) * overlap;
+                const Scalar factor = Scalar(k == j ? scale : Wide{} - weight * scale);
+                __syncwarp();
+                if (k >= j)  // The vector's place holds zeros so far.
+                    for_rows(x, y, row + 1, end, [&](int i, Scalar own, Scalar other) { y[i] = other + factor * own; });
+                if (own_lane() > 0) continue;
+                if (k <= j) b.overlaps[k * b.width + j] = Scalar(k < j ? overlap : tau);
+                if (k == j) y[row] = Scalar{1}, x[row] = Scalar(beta);
+                if (k > j) y[row] = y[row] - Scalar(weight);
+            }
+            __syncthreads();
+        }
+        if (threadIdx.x == 0 && j < pivots) {
+            f.pivot_rows[b.front.first_pivot + b.first + j] = is_live ? row : -1;
+            f.ranks[number] = row + is_live;
+        }
+        row += is_live;
+    }
+    return row;
+}
+
+// Applies the panel's reflections, which begin in row `top`, to the front's columns of panel `tile`.
+__device__ inline void update_tile(const Block& b, int top, int tile) {
+    constexpr int CHUNK = sizeof(Scalar) > 8 ? 32 : 64, HALF = PANEL / 2;
+    __shared__ Scalar left[PANEL][CHUNK + 1], right[PANEL][CHUNK + 1];
+    const int count = b.front.width_of(tile), near = threadIdx.x % HALF, far = threadIdx.x / HALF;
+    Scalar* columns = b.values + tile * PANEL * b.stride;
+
+    Scalar sums[2][2]{};
+    for (int first = top; first < b.bottom; first += CHUNK) {
+        const int i = threadIdx.x % CHUNK, rows = min(b.bottom - first, CHUNK);
+#pragma unroll
+        for (int step = 0; step < PANEL; step += THREADS / CHUNK) {
+            const int k = step + threadIdx.x / CHUNK;
+            left[k][i] = i < rows && k < b.width ? conjugate(b.vector(k)[first + i]) : Scalar{};
+            right[k][i] = i < rows && k < count ? columns[k * b.stride + first + i] : Scalar{};
+        }
+        __syncthreads();
+#pragma unroll 8
+        for (int r = 0; r < rows; ++r)
+#pragma unroll
+            for (int p = 0; p < 4; ++p)
+                sums[p / 2][p % 2] = sums[p / 2][p % 2] + left[near + p / 2 * HALF][r] * right[far + p % 2 * HALF][r];
+        __syncthreads();
+    }
+#pragma unroll
+    for (int p = 0; p < 4; ++p) right[far + p % 2 * HALF][near + p / 2 * HALF] = sums[p / 2][p % 2];
+    for (int k = threadIdx.x; k < b.width * b.width; k += THREADS) left[k / b.width][k % b.width] = b.overlaps[k];
+    __syncthreads();
+    for (int c = threadIdx.x / WARP; c < count; c += THREADS / WARP)
+        right[c][own_lane()] = reflection_weight<true>(right[c][own_lane()], left[0], CHUNK + 1, b.width);
+    __syncthreads();
+
+    constexpr int ACROSS = 8, DOWN = THREADS * ACROSS / PANEL;
+    const int own = threadIdx.x / DOWN * ACROSS;
+    for (int i = top + threadIdx.x % DOWN; i < b.bottom && own < count; i += DOWN) {
+        Scalar held[ACROSS];
+#pragma unroll
+        for (int c = 0; c < ACROSS; ++c) held[c] = own + c < count ? columns[(own + c) * b.stride + i] : Scalar{};
+#pragma unroll 8
+        for (int k = 0; k < b.width; ++k) {
+            const Scalar v = b.vector(k)[i];
+#pragma unroll
+            for (int c = 0; c < ACROSS; ++c) held[c] = held[c] - v * right[own + c][k];
+        }
+#pragma unroll
+        for (int c = 0; c < ACROSS; ++c)
+            if (own + c < count) columns[(own + c) * b.stride + i] = held[c];
+    }
+    __syncthreads();
+}
+
+extern "C" __global__ void __launch_bounds__(THREADS, 3) factor_small(Factoring f, int first, int, int) {
+    const int number = f.sequence[first + blockIdx.x], panels = f.fronts[number].panel_count();
+    for (int panel = 0, row = 0; panel < panels; ++panel) {
+        const Block block(f, number, panel);
+        const int top = row;
+        row = factor_panel(f, number, block, top);
+        for (int tile = panel + 1; tile < panels && row > top; ++tile) update_tile(block, top, tile);
+    }
+}
+
+extern "C" __global__ void __launch_bounds__(PANEL_THREADS) factor_panels(Factoring f, int first, int panel, int) {
+    const int number = f.sequence[first + blockIdx.x], top = panel ? f.progress[number].y : 0;
+    __syncthreads();
+    const int end = factor_panel(f, number, Block(f, number, panel), top);
+    if (threadIdx.x == 0) f.progress[number] = {top, end};
+}
+
+// Each front has `tiles` blocks of threads, of which a narrower one leaves some idle.
+extern "C" __global__ void __launch_bounds__(THREADS, 3) update_tiles(Factoring f, int first, int panel, int tiles) {
+    const int number = f.sequence[first + blockIdx.x / tiles], tile = panel + 1 + blockIdx.x % tiles;
+    const int2 rows = f.progress[number];
+    if (tile < f.fronts[number].panel_count() && rows.y > rows.x) update_tile(Block(f, number, panel), rows.x, tile);
+}

@@ -1,0 +1,44 @@
+"""The factorisation of values, level by level from the leaves."""
+
+from __future__ import annotations
+
+from mattypes.backend import Array
+from mattypes.backend.twins import run_twin
+
+from . import cuda, host
+from .factors import Factors
+
+
+def factorize(factors: Factors, values: Array, tolerance: float) -> int:
+    """Returns the rank. Inside `set_up()`."""
+    backend, analysis = factors.backend, factors.analysis
+    xp, count = backend.xp, analysis.shape[1]
+    arguments = count, *factors.by_columns, values, factors.norms
+    run_twin(backend, measure_columns, values.dtype, count, *arguments)
+    if not xp.isfinite(factors.norms).all():
+        raise ValueError("the matrix holds an infinity or a NaN")
+    scaled = (values[factors.entries] / factors.norms[factors.entry_columns]).astype(values.dtype)
+    factors.vectors.fill(0)
+    factors.overlaps.fill(0)
+    workspace = xp.empty(analysis.workspace_size, values.dtype)
+    device = (cuda.Fronts if backend.name == "cuda" else host.Fronts)(factors, workspace, tolerance)
+    for children, level in zip([None, *analysis.levels], analysis.levels, strict=False):
+        workspace[level.values].fill(0)
+        workspace[factors.entry_places[level.entries]] = scaled[level.entries]
+        if children:
+            device.pass_up(children)
+        device.factor(level)
+    return int(factors.ranks.sum())
+
+
+def measure_columns(
+    count: int, offsets: Array, entries: Array, values: Array, norms: Array
+) -> None:
+    """A column of zeros gets 1."""
+    for column in range(count):
+        own, largest, squares = entries[offsets[column] : offsets[column + 1]], 0.0, 0.0
+        for entry in own:
+            largest = max(largest, abs(values[entry]))
+        for entry in own:
+            squares += (abs(values[entry]) / (largest or 1.0)) ** 2
+        norms[column] = largest * squares**0.5 if squares != 0 else 1

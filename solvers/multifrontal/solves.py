@@ -1,0 +1,172 @@
+"""Solves with the factors of A, level by level, for several right-hand sides at once.
+
+Vectors are the rows of their arrays. `w` has an element for each row of each front. On the GPU a
+block of threads takes one front of one vector. All is inside `set_up()`.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+
+import numpy as np
+
+from mattypes.backend import Array
+from mattypes.backend.twins import launch_twin
+
+from ..noise import LIMIT, scrambled
+from .analysis import PANEL, Level
+from .factors import Factors
+
+_FOR_SMALL_FRONTS, _FOR_LARGE_FRONTS = 64, 1024
+
+
+def least_squares(f: Factors, b: Array) -> Array:
+    """The x that brings A x nearest to b, with zeros for the dependent columns."""
+    xp, levels = f.backend.xp, f.analysis.levels
+    w, x = _zeros(f, b, f.analysis.row_total + 1), _zeros(f, b, f.analysis.shape[1])
+    w[:, f.row_places] = b
+    _over(levels, f, reflect, w, True, f.panels, f.vectors, f.overlaps, f.row_map)
+    _over(levels[::-1], f, substitute_back, w, x.shape[1], f.r, f.pivot_rows, f.columns, x)
+    result = xp.empty_like(x)
+    result[:, f.order] = x
+    return (result / f.norms).astype(f.dtype)
+
+
+def null_vector(f: Factors) -> Array:
+    """One with elements of at most 1 for the dependent columns; scaled, and in the tree's order."""
+    xp, count = f.backend.xp, f.analysis.shape[1]
+    x = ((scrambled(xp, count, 1) / LIMIT + 1) / 2 * (f.pivot_rows < 0)).astype(f.dtype)[None]
+    w = _zeros(f, x, f.analysis.row_total + 1)
+    _over(f.analysis.levels[::-1], f, substitute_back, w, count, f.r, f.pivot_rows, f.columns, x)
+    return x[0]
+
+
+def minimum_norm(f: Factors, b: Array) -> Array:
+    """The shortest x with A^H x = b, where A has full rank."""
+    analysis = f.analysis
+    w, u = _zeros(f, b, analysis.row_total + 1), _zeros(f, b, analysis.column_total)
+    b = f.backend.xp.ascontiguousarray((b / f.norms)[:, f.order], f.dtype)
+    arrays = f.r, f.column_map, b, u
+    _over(analysis.levels, f, substitute_forward, w, b.shape[1], u.shape[1], *arrays)
+    _over(analysis.levels[::-1], f, reflect, w, False, f.panels, f.vectors, f.overlaps, f.row_map)
+    return w[:, f.row_places]
+
+
+def _zeros(f: Factors, like: Array, length: int) -> Array:
+    return f.backend.xp.zeros((len(like), length), f.dtype)
+
+
+def _over(
+    levels: Iterable[Level], f: Factors, kernel: Callable[..., None], w: Array, *rest: object
+) -> None:
+    on_host = f.backend.name != "cuda" and f.backend.kernel(kernel)
+    for level in levels:
+        first, count = level.fronts.start, level.fronts.stop - level.fronts.start
+        arguments = first, count, w.shape[1], f.sequence, f.fronts, f.ranks, w, *rest
+        if on_host:
+            on_host(*arguments)
+        else:
+            grid = count * len(w), _FOR_LARGE_FRONTS if level.large else _FOR_SMALL_FRONTS
+            launch_twin(f.backend, kernel, f.dtype, grid, *arguments)
+
+
+def reflect(
+    first: int,
+    count: int,
+    length: int,
+    sequence: Array,
+    fronts: Array,
+    ranks: Array,
+    w: Array,
+    adjoint: bool,
+    panels: Array,
+    vectors: Array,
+    overlaps: Array,
+    row_map: Array,
+) -> None:
+    """Apply a front's Q^H and pass its rest to the parent; or fetch that, and apply its Q."""
+    for number in sequence[first : first + count]:
+        front, rank = fronts[number], ranks[number]
+        left = min(front.rows - rank, front.columns - front.pivots)
+        in_parent = fronts[front.parent].at_rows + row_map[front.at_columns + front.pivots :][:left]
+        for whole in w:
+            own = whole[front.at_rows :]
+            for i in range(0 if adjoint else left):
+                own[rank + i] = whole[in_parent[i]]
+            for step in range(front.columns):
+                column = step if adjoint else front.columns - 1 - step
+                panel, j = panels[front.first_panel + column // PANEL], column % PANEL
+                tau = overlaps[panel.at_overlaps + j * min(front.columns - column + j, PANEL) + j]
+                v, part = vectors[panel.at_vectors + j * panel.height :], own[panel.top :]
+                weight = w.dtype.type(0)
+                for i in range(panel.height):
+                    weight += np.conj(v[i]) * part[i]
+                weight *= np.conj(tau) if adjoint else tau
+                for i in range(panel.height):
+                    part[i] -= weight * v[i]
+            for i in range(left if adjoint else 0):
+                whole[in_parent[i]] = own[rank + i]
+
+
+def substitute_back(
+    first: int,
+    count: int,
+    length: int,
+    sequence: Array,
+    fronts: Array,
+    ranks: Array,
+    w: Array,
+    unknowns: int,
+    r: Array,
+    pivot_rows: Array,
+    columns: Array,
+    x: Array,
+) -> None:
+    """Solve with R for a front's pivots. A dependent one keeps the value that it has in x."""
+    for number in sequence[first : first + count]:
+        front = fronts[number]
+        for k in range(len(w)):
+            own, row = w[k, front.at_rows :], ranks[number]
+            for j in range(front.columns - 1, -1, -1):
+                column = columns[front.at_columns + j]
+                entries = r[front.at_r + j * min(front.rows, front.pivots) :]
+                if j < front.pivots and pivot_rows[column] >= 0:
+                    row -= 1
+                    x[k, column] = own[row] / entries[row]
+                for i in range(row):
+                    own[i] -= entries[i] * x[k, column]
+
+
+def substitute_forward(
+    first: int,
+    count: int,
+    length: int,
+    sequence: Array,
+    fronts: Array,
+    ranks: Array,
+    w: Array,
+    unknowns: int,
+    u_length: int,
+    r: Array,
+    column_map: Array,
+    b: Array,
+    u: Array,
+) -> None:
+    """Solve with R^H for a front's pivots. `u` holds what is left of b, for each of its columns."""
+    for number in sequence[first : first + count]:
+        front = fronts[number]
+        for k in range(len(w)):
+            own, left, child = w[k, front.at_rows :], u[k, front.at_columns :], front.last_child
+            for j in range(front.pivots):
+                left[j] = b[k, front.first_pivot + j]
+            while child >= 0:
+                below = fronts[child]
+                for at in range(below.at_columns + below.pivots, below.at_columns + below.columns):
+                    left[column_map[at]] += u[k, at]
+                child = below.sibling
+            for j in range(front.columns):
+                entries = r[front.at_r + j * min(front.rows, front.pivots) :]
+                for i in range(min(j, front.pivots)):
+                    left[j] -= np.conj(entries[i]) * own[i]
+                if j < front.pivots:
+                    own[j] = left[j] / np.conj(entries[j])
