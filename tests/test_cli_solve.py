@@ -71,6 +71,7 @@ OPTION_FILE_CASES = {
     "cgcuda-chebyshev": ("-problem poisson", 2, 22),
     "bcgscuda-jacobi": ("-problem convdiff -n 20", 1, 40),
     "gmrescuda-pbjacobi": ("-problem elasticity -n 3", 2, 50),
+    "preonly-qrcuda": ("matrices/cavity14.mtx.gz", 1, 1),
     "gmres-ilu": ("-problem convdiff -n 20", 2, 20),
     "lsqr-jacobi": ("matrices/well1850.mtx.gz", 2, 500),
 }
@@ -136,3 +137,10 @@ def test_a_rectangular_matrix_is_refused_by_a_square_solver():
 def test_demanding_a_missing_gpu_says_what_is_missing():
     result = solve("-mattypes_device cuda", ranks=2, check=False, CUDA_VISIBLE_DEVICES="")
     assert re.search("PyCUDA|CuPy|driver|GPU", error_message(result), re.IGNORECASE)
+
+
+@pytest.mark.parametrize("name", ["well1850", "lp_e226"])
+def test_a_rectangular_file_gets_qr(name):
+    result = solve(data_file(f"matrices/{name}.mtx.gz"))
+    assert field(result, "solver") == "preonly with preconditioner qrcuda"
+    assert relative_residual(result) < 1e-14
