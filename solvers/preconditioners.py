@@ -139,7 +139,7 @@ def multigrid(
             for_pattern[offload.pattern_version] = amg.Multigrid(settings, modes), finest
         hierarchy, finest = for_pattern[offload.pattern_version]
         cycle = hierarchy.set_up(finest.share(own.space), own)
-        cycle.description = "\n".join(hierarchy.report)
+        cycle.description = "\n".join(hierarchy.report.lines())
         return cycle
 
     return Preconditioner(matrix, build)

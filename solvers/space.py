@@ -35,6 +35,11 @@ class Space:
         """Whether it holds on any rank. Collective."""
         return bool(self.comm.allreduce(holds) if self.comm else holds)
 
+    def largest(self, array: Array) -> float:
+        """Of the elements on all ranks, none of which is negative. Collective."""
+        own = float(array.max()) if array.size else 0.0
+        return max(self.comm.allgather(own)) if self.comm else own
+
     @property
     def on_gpu(self) -> bool:
         return bool(self.backend.name == "cuda")

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import contextlib
+from collections.abc import Iterator
 from typing import Any
 
 from mattypes.backend import Array
@@ -17,13 +19,14 @@ class Store:
         self._backend, self._next, self._is_open = backend, 0, False
         self._arrays: list[Array] = []
 
-    def begin_round(self) -> None:
-        """What held the arrays must not be used again."""
+    @contextlib.contextmanager
+    def round(self) -> Iterator[None]:
+        """What held the last round's arrays must not be used again. Outside, arrays are new."""
         self._next, self._is_open = 0, True
-
-    def end_round(self) -> None:
-        """Later arrays are their askers' own."""
-        self._is_open = False
+        try:
+            yield
+        finally:
+            self._is_open = False
 
     def __call__(self, shape: tuple[int, ...], dtype: Any) -> Array:
         if not self._is_open:

@@ -130,7 +130,7 @@ def test_an_error_is_one_line(line, ranks, message, tmp_path):
 
 
 def test_a_rectangular_matrix_is_refused_by_a_square_solver():
-    result = solve(data_file("matrices/ash219.mtx.gz"), "-mat_type aij", check=False)
+    result = solve(data_file("matrices/ash219.mtx.gz"), "-ksp_type gmres", check=False)
     assert "219 x 85, but -ksp_type gmres needs a square one" in error_message(result)
 
 

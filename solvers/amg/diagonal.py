@@ -24,10 +24,6 @@ class RowFacts:
     scale: Array
     """For each node, the size of the finest level's entries that it was summed from."""
 
-    @property
-    def sums(self) -> Array:
-        return abs(self.diagonal) + self.others
-
 
 def row_facts(A: Share, scale: Array | None) -> RowFacts:
     """The finest level has no `scale`. Collective."""

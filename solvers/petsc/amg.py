@@ -121,5 +121,5 @@ class Amg:
 
     def view(self, pc: PETSc.PC, viewer: PETSc.Viewer) -> None:
         if viewer.getType() == "ascii" and self.on_device and self._hierarchy:
-            for line in self._hierarchy[0].report:
+            for line in self._hierarchy[0].report.lines():
                 viewer.printfASCII(f"  {line}\n")
