@@ -76,6 +76,13 @@ class QR:
         with self._current() as problem:
             return problem.triangle()
 
+    @property
+    def row_weights(self) -> np.ndarray | None:
+        """What the rows were multiplied by, if a square matrix has full rank only when they are
+        made alike in length. R is then that matrix's."""
+        with self._current() as problem:
+            return problem.row_weights()
+
     def describe(self) -> str:
         with self._current() as problem:
             return "\n".join(problem.report())

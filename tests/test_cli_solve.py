@@ -130,7 +130,9 @@ def test_an_error_is_one_line(line, ranks, message, tmp_path):
 
 
 def test_a_rectangular_matrix_is_refused_by_a_square_solver():
-    result = solve(data_file("matrices/ash219.mtx.gz"), "-ksp_type gmres", check=False)
+    result = solve(
+        data_file("matrices/ash219.mtx.gz"), "-mat_type aij -ksp_type gmres", check=False
+    )
     assert "219 x 85, but -ksp_type gmres needs a square one" in error_message(result)
 
 
@@ -143,4 +145,10 @@ def test_demanding_a_missing_gpu_says_what_is_missing():
 def test_a_rectangular_file_gets_qr(name):
     result = solve(data_file(f"matrices/{name}.mtx.gz"))
     assert field(result, "solver") == "preonly with preconditioner qrcuda"
+    assert field(result, "rank") in ("712 of 712", "223 of 223")
     assert relative_residual(result) < 1e-14
+
+
+def test_a_rectangular_file_with_another_preconditioner_gets_lsqr():
+    result = solve(data_file("matrices/ash219.mtx.gz"), "-pc_type jacobi")
+    assert field(result, "solver") == "lsqr with preconditioner jacobi"

@@ -33,13 +33,16 @@ def test_every_shape(kind, shape, solver, tmp_path):
 
 
 @one_rank
-def test_a_new_pattern_and_a_tolerance(solver, tmp_path):
+def test_a_new_pattern_and_a_tolerance(solver, options, tmp_path):
     A = mat(np.diag([1, 1 + 1e-6]))
     ksp = solver("preonly", A, f"{QR} -pc_qrcuda_tolerance 1e-4")
     assert_allclose(solve(ksp, [2, 0]), [2, 0])
     fill(A, [[0, 1], [1, 0]])
     assert_allclose(np.sort(solve(ksp, [2, 2])), [0, 2], atol=1e-5)
     assert "rank 1 of 2, at a tolerance of 1.0e-04" in viewed(ksp, tmp_path)
+    options(pc_qrcuda_tolerance=1e-10)
+    ksp.setFromOptions()
+    assert_allclose(solve(ksp, [2, 2 + 1e-6]), [1, 1])
 
 
 @one_rank

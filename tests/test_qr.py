@@ -57,7 +57,7 @@ def test_every_type(create):
 def test_fronts_with_many_children_and_wider_than_a_tile(side, dimensions, on, dtype, rng):
     matrix = gradient(side, dimensions, dtype)[:, 1:]
     F, b = solvers.qr(on(matrix)), random_values(rng, matrix.shape[0], dtype)
-    analysis = F._problem.analysis(False)
+    analysis = F._problem._factors.analysis
     assert len(analysis.levels) > 4  # So each front lies where others did.
     assert any(level.large for level in analysis.levels) == (dimensions == 3)
     assert_factors(F, matrix)
@@ -99,6 +99,44 @@ def test_ranks(on):
     assert_allclose([rank, *np.sort(x)], [1, 0, 0, 2])
     nearly = on([[1, 1], [1, 1 + 1e-6]])
     assert [solvers.qr(nearly, tolerance=t).rank for t in (None, 1e-5)] == [2, 1]
+
+
+@pytest.mark.parametrize("shape", [(60, 40), (40, 60)], ids=str)
+def test_rounding_does_not_pass_for_an_independent_column(shape, on):
+    for seed in range(100, 140):
+        rng = np.random.default_rng(seed)
+        left, right = (
+            rng.standard_normal(s) * (rng.random(s) < 0.15)
+            for s in ((shape[0], 20), (20, shape[1]))
+        )
+        matrix, b = left @ right, np.ones(shape[0])
+        expected, _, rank, _ = np.linalg.lstsq(matrix, b)
+        x, found = solvers.lstsq(on(matrix), b)
+        assert found == rank
+        assert_allclose(matrix @ x, matrix @ expected, atol=1e-8)
+
+
+@pytest.mark.parametrize("n", [100, 3000])
+@pytest.mark.parametrize("keeps_order", [False, True])
+def test_a_dependence_that_no_pivot_shows(n, keeps_order, on):
+    matrix = sp.diags_array([1.0, -2], offsets=[0, 1], shape=(n, n + 1))
+    matrix, b = sp.vstack([matrix, sp.csr_array((2, n + 1))]), np.append(np.ones(n), [0, 0])
+    x, rank = solvers.lstsq(on(matrix), b, order=np.arange(n + 1) if keeps_order else None)
+    assert rank == n
+    assert_allclose(matrix @ x, b, atol=1e-10)
+
+
+def test_regular_matrices_that_are_hard_to_tell(on):
+    line = sp.diags_array([-1, 2, -1], offsets=[-1, 0, 1], shape=(1000, 1000), dtype=np.float32)
+    assert solvers.qr(on(line)).rank == 1000
+    uneven = np.array([[1e14, 1e14], [1, 2]])
+    for A in on(uneven), on(uneven.T).T:
+        F = solvers.qr(A)
+        assert_allclose([F.rank, *F.solve([2e14, 3])], [2, 1, 1])
+        assert_factors(F, F.row_weights[:, None] * uneven)
+    singular = solvers.qr(on([[1e3, 1e3], [1, 1]]))
+    assert singular.row_weights is None
+    assert_allclose(singular.solve([1e3, 0]).sum(), 1e6 / (1e6 + 1))
 
 
 @pytest.mark.parametrize("shape", [(0, 0), (0, 3), (3, 0)], ids=str)
@@ -152,7 +190,7 @@ def test_any_pattern_of_small_whole_numbers(rows, columns, density, keeps_order)
 def test_changes_of_the_matrix(on):
     A = on(np.diag([1.0, 2]))
     F = solvers.qr(A)
-    analysis = F._problem.analysis(False)
+    analysis = F._problem._factors.analysis
     A.scale(2)
     assert_allclose(F.solve([1, 1]), [0.5, 0.25])
     for value, rank in (0, 1), (np.nan, None), (8, 2):
@@ -163,7 +201,7 @@ def test_changes_of_the_matrix(on):
                 F.solve([1, 1])
         else:
             assert F.rank == rank
-    assert F._problem.analysis(False) is analysis
+    assert F._problem._factors.analysis is analysis
     A.set_values(0, 1, 8)
     A.assemble()
     assert_allclose(F.solve([1, 1]), [0, 0.125], atol=1e-15)
@@ -186,7 +224,7 @@ def test_what_does_not_fit_is_refused_with_the_figure(on, device, monkeypatch):
     matrix = sp.vstack([sp.identity(200_000), sp.coo_array(np.ones((1, 200_000)))])
     monkeypatch.setattr(backend.select(device), "free_bytes", lambda: 2**33)
     with pytest.raises(
-        MemoryError, match=r"needs \d{3}\.\d\d GiB, with 20,000,100,000 .* 8.00 GiB"
+        MemoryError, match=r"needs at least \d+\.\d\d GiB, with 20,000,100,000 .* 8.00 GiB"
     ):
         solvers.qr(on(matrix))
 

@@ -8,6 +8,7 @@ import mattypes
 from mattypes.cli.system import System
 from mattypes.petsc import devices, files
 
+_QR = ("qrcuda", "qr")
 _LEAST_SQUARES_SOLVERS = ("lsqr", "cgls")
 
 
@@ -45,6 +46,8 @@ def solve(system: System) -> bool:
         f"solve {solved - set_up:.3f} s",
         "device": _devices(A),
     }
+    if ksp.getPC().getType() == "qrcuda":
+        summary["rank"] = f"{ksp.getPC().getPythonContext().rank:,} of {min(rows, columns):,}"
     if system.solution_file:
         files.write_vector(system.solution_file, x)
     PETSc.Sys.Print("\n".join(f"{label:<17}{value}" for label, value in summary.items()))
@@ -57,18 +60,21 @@ def _solver_for(A: PETSc.Mat) -> PETSc.KSP:
     ksp.setOperators(A)
     if rows != columns:
         # PETSc's defaults need a square matrix.
-        is_direct = PETSc.Options().getString("ksp_type", "preonly") == "preonly"
-        ksp.setType("preonly")
-        ksp.getPC().setType("qrcuda" if is_direct else "none")
+        options = PETSc.Options()
+        method = "preonly" if options.getString("pc_type", "qrcuda") in _QR else "lsqr"
+        ksp.setType(method)
+        ksp.getPC().setType(
+            "qrcuda" if options.getString("ksp_type", method) == "preonly" else "none"
+        )
     ksp.setFromOptions()
     if rows == columns:
         return ksp
     method, preconditioner = ksp.getType(), ksp.getPC().getType()
-    if method == "preonly":
+    if method == "preonly" and preconditioner in _QR:
         if A.getComm().size > 1:
             raise ValueError(
-                f"the matrix is {rows} x {columns}, and qrcuda factors it on one rank only; "
-                "run on one, or use -ksp_type lsqr"
+                f"the matrix is {rows} x {columns}, and {preconditioner} factors it on one rank "
+                "only; run on one, or use -ksp_type lsqr"
             )
         return ksp
     if method not in _LEAST_SQUARES_SOLVERS:

@@ -50,10 +50,11 @@ class Multigrid:
         self._dtype = np.dtype(np.float32) if settings.float32 else space.dtype
         if not settings.reuse:
             self._coarsenings.clear()
+        origin = "reused" if self._coarsenings else "new"
         self.report = Report(
             f"smoothed aggregation on {space.backend.description}, in {self._dtype}",
             f"V-cycle with {settings.sweeps} {settings.smoother} sweeps each way",
-            f"threshold {settings.threshold}, aggregates {'reused' if self._coarsenings else 'new'}",
+            f"threshold {settings.threshold}, aggregates {origin}",
         )
         if not self._coarsenings:
             self._store = Store(space.backend)

@@ -6,6 +6,7 @@ columns, so the memory is known before any value is.
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -58,7 +59,13 @@ class Analysis:
     parent's row for the row of the contribution block that begins there.
     """
 
-    def __init__(self, pattern: Pattern, order: np.ndarray | None) -> None:
+    def __init__(
+        self,
+        pattern: Pattern,
+        order: np.ndarray | None,
+        check_room: Callable[[Analysis], None] = lambda _: None,
+    ) -> None:
+        """`check_room` may refuse the problem, before the maps take memory of their own."""
         self.shape = pattern.shape
         self.by_columns, self.entries_by_columns = transpose(np, pattern)
         tree = grow(
@@ -87,6 +94,9 @@ class Analysis:
         self.sequence = sequence = widest_first[grouped(heights)[0]].astype(np.int32)
         bounds = _starts(np.bincount(depths)[::-1])
         spaces = self._share_workspace(bounds)
+        self._entry_count, self._panel_count = pattern.entries, int(panel_counts.sum())
+        self.vectors_size = self.overlaps_size = 0
+        check_room(self)
 
         maps = [np.zeros(self.column_total, np.int32) for _ in range(4)]
         self.columns, self.stairs, self.column_map, self.row_map = maps
@@ -161,9 +171,9 @@ class Analysis:
     def bytes_needed(self, itemsize: int) -> int:
         """On the device, for a factorisation and a solve."""
         factors = self.workspace_size + self.r_size + self.vectors_size + self.overlaps_size
-        vectors = 3 * self.entries.size + self.row_total + self.column_total + 4 * sum(self.shape)
-        indices = self.fronts.nbytes + self.panels.nbytes + self.tiles.nbytes
-        indices += 16 * self.column_total + 20 * self.entries.size + 20 * sum(self.shape)
+        vectors = 3 * self._entry_count + self.row_total + self.column_total + 4 * sum(self.shape)
+        indices = self.fronts.nbytes + self._panel_count * (_PANEL.itemsize + 8)
+        indices += 16 * self.column_total + 20 * self._entry_count + 20 * sum(self.shape)
         return (factors + vectors) * itemsize + indices
 
 

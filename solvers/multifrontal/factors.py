@@ -22,12 +22,6 @@ class Factors:
     def __init__(
         self, backend: Any, analysis: Analysis, dtype: np.dtype, counters: Counters
     ) -> None:
-        needed, free = analysis.bytes_needed(dtype.itemsize), backend.free_bytes()
-        if needed > free:
-            raise MemoryError(
-                f"the QR factorisation needs {needed / 2**30:.2f} GiB, with {analysis.r_entries:,} "
-                f"entries in R, and {free / 2**30:.2f} GiB are free on {backend.description}"
-            )
         self.backend, self.analysis, self.dtype, self.counters = backend, analysis, dtype, counters
 
         def place(array: np.ndarray) -> Array:

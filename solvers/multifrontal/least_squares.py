@@ -16,11 +16,12 @@ from mattypes.ops.transpose import transpose
 from . import solves
 from .analysis import Analysis
 from .factors import Factors
-from .numeric import factorize
+from .numeric import factorize, measure
+from .rank import Doubt, usual_tolerance
 
 _VECTORS_AT_ONCE = 16
-_LARGE_MULTIPLE, _MOST_ROUNDS = 1e4, 4
-_POSTPONED_IN_A_ROUND = 64  # Each may add a dense column to R.
+_MOST_ROUNDS = 6
+_UNEVEN = 100  # The longest row over the shortest.
 
 
 class LeastSquares:
@@ -47,7 +48,7 @@ class LeastSquares:
         self.of_adjoint = self.shape[0] < self.shape[1]
         """Whether the factors are those of A^H."""
         self.rank = 0
-        self.analysis(self.of_adjoint)
+        self._row_norms: Array | None = None
 
     def _oriented(self, of_adjoint: bool) -> tuple[Pattern, np.ndarray | None]:
         """The pattern to factor, and if it is the transposed one, each entry's origin."""
@@ -55,56 +56,97 @@ class LeastSquares:
             (self._pattern, None) if of_adjoint == self._flipped else transpose(np, self._pattern)
         )
 
-    def analysis(self, of_adjoint: bool) -> Analysis:
+    def _analysis(self, of_adjoint: bool) -> Analysis:
         if of_adjoint not in self._analyses:
             pattern, origin = self._oriented(of_adjoint)
             order = self._given_order if pattern.shape[0] >= pattern.shape[1] else None
-            self._analyses[of_adjoint] = Analysis(pattern, order), origin
+            self._analyses[of_adjoint] = Analysis(pattern, order, self._check_room), origin
         return self._analyses[of_adjoint][0]
+
+    def _check_room(self, analysis: Analysis) -> None:
+        needed, free = analysis.bytes_needed(self._dtype.itemsize), self._backend.free_bytes()
+        if needed > free:
+            cause = ", as the matrix is rank-deficient," * (analysis.shape[0] < analysis.shape[1])
+            raise MemoryError(
+                f"the QR factorisation{cause} needs at least {needed / 2**30:.2f} GiB, with "
+                f"{analysis.r_entries:,} entries in R, and {free / 2**30:.2f} GiB are free on "
+                f"{self._backend.description}"
+            )
 
     def factorize(self, values: Array, tolerance: float | None) -> None:
         """`values` are on the device, in the order of the pattern."""
-        epsilon = float(np.finfo(values.dtype).eps)
-        usual = min(20 * sum(self.shape) * epsilon, math.sqrt(epsilon))
-        self.tolerance = usual if tolerance is None else tolerance
-        self.of_adjoint = self.shape[0] < self.shape[1]
-        self._factorize(values, self.analysis(self.of_adjoint))
-        if self.rank == min(self.shape):
-            return
-        if self.of_adjoint:  # Dropping the dependent rows would not minimise the residual.
-            self.of_adjoint = False
-            self._factorize(values, self.analysis(False))
-        for _ in range(_MOST_ROUNDS):
-            if (order := self._better_order()) is None:
-                break
-            self._factorize(values, Analysis(self._oriented(False)[0], order))
+        rows, columns = self.shape
+        self._dtype, self._row_norms = values.dtype, None
+        self.tolerance = (
+            usual_tolerance(self.shape, values.dtype) if tolerance is None else tolerance
+        )
+        self._settle(values, of_adjoint=rows < columns)
+        if (
+            self.rank < rows < columns
+        ):  # Dropping the dependent rows would not minimise the residual.
+            self._settle(values, of_adjoint=False, most=self.rank)
+        elif self.rank < rows == columns and (norms := self._uneven_rows(values)) is not None:
+            self._row_norms = norms
+            self._settle(values, of_adjoint=False)
+            if self.rank < rows:  # Weights on the rows change a solution that is not exact.
+                self._row_norms = None
+                self._settle(values, of_adjoint=False)
 
-    def _better_order(self) -> np.ndarray | None:
-        """The independent columns are the first that come, and may be nearly dependent.
-        Then it takes large multiples of some to make up the others, and those go last."""
-        assert self._factors is not None
-        multiples = abs(solves.null_vector(self._factors))
-        if not (largest := float(multiples.max())) > _LARGE_MULTIPLE:
-            return None
-        multiples, order = self._download(multiples), self._factors.analysis.order
-        worst = np.argsort(multiples, kind="stable")[-_POSTPONED_IN_A_ROUND:]
-        worst = worst[multiples[worst] >= max(largest / 100, _LARGE_MULTIPLE / 10)]
-        return np.append(np.delete(order, worst), order[worst])
-
-    def _factorize(self, values: Array, analysis: Analysis) -> None:
-        backend = self._backend
-        if (origin := self._analyses[self.of_adjoint][1]) is not None:
+    def _settle(self, values: Array, *, of_adjoint: bool, most: int | None = None) -> None:
+        """Factor, and again with doubtful columns last while that helps. The rank is to be at
+        `most` that."""
+        backend, self.of_adjoint = self._backend, of_adjoint
+        analysis = self._analysis(of_adjoint)
+        if self._row_norms is not None:
+            values = (values / self._row_norms[self._rows_of_entries()]).astype(values.dtype)
+        if (origin := self._analyses[of_adjoint][1]) is not None:
             values = values[backend.upload(origin, self._counters)]
-        if self._factors is None or self._factors.analysis is not analysis:
-            self._factors = None
-            self._factors = Factors(backend, analysis, values.dtype, self._counters)
-        values = values.conj() if self.of_adjoint else values
-        self.rank = factorize(self._factors, values, self.tolerance)
+        values, before = values.conj() if of_adjoint else values, (-1, math.inf)
+        for left in reversed(range(_MOST_ROUNDS)):
+            if self._factors is None or self._factors.analysis is not analysis:
+                self._factors = None
+                self._check_room(analysis)
+                self._factors = Factors(backend, analysis, values.dtype, self._counters)
+            self.rank = factorize(self._factors, values, self.tolerance)
+            doubt = Doubt(self._factors, self.tolerance)
+            score, is_too_high = doubt.score, most is not None and self.rank > most
+            is_stuck = self.rank == before[0] and before[1] / 10 <= score < math.inf
+            if not left or ((score < 1 or is_stuck) and not is_too_high):
+                break
+            order, before = doubt.better_order(), (self.rank, score)
+            del doubt
+            analysis = Analysis(self._oriented(of_adjoint)[0], order, self._check_room)
+        if math.isinf(score):
+            raise OverflowError("the inverse of R overflows: use a larger tolerance, or float64")
+
+    def _rows_of_entries(self) -> Array:
+        pattern = self._pattern
+        rows = pattern.columns if self._flipped else owners(np, pattern.offsets)
+        return self._backend.upload(rows, self._counters)
+
+    def _uneven_rows(self, values: Array) -> Array | None:
+        """The rows' lengths, if they differ so much that the short ones may have been lost."""
+        backend, (pattern, origin) = self._backend, self._oriented(False)
+        entries = np.arange(pattern.entries, dtype=np.int32) if origin is None else origin
+        norms = backend.empty((self.shape[0],), float)
+        lists = (backend.upload(array, self._counters) for array in (pattern.offsets, entries))
+        measure(backend, tuple(lists), values, norms)
+        return norms if float(norms.max()) > _UNEVEN * float(norms.min()) else None
+
+    def row_weights(self) -> np.ndarray | None:
+        return None if self._row_norms is None else 1 / self._download(self._row_norms)
+
+    @property
+    def flops(self) -> float:
+        assert self._factors is not None
+        return self._factors.analysis.flops
 
     def solve(self, b: Array) -> Array:
         """The vectors are the rows of `b`, and of the result."""
         assert self._factors is not None
         solve = solves.minimum_norm if self.of_adjoint else solves.least_squares
+        if self._row_norms is not None:
+            b = (b / self._row_norms).astype(b.dtype)
         x = self._backend.xp.empty((len(b), self.shape[1]), b.dtype)
         for first in range(0, len(b), _VECTORS_AT_ONCE):
             group = slice(first, first + _VECTORS_AT_ONCE)

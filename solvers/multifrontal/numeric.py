@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 from mattypes.backend import Array
 from mattypes.backend.twins import run_twin
 
@@ -12,11 +14,10 @@ from .factors import Factors
 def factorize(factors: Factors, values: Array, tolerance: float) -> int:
     """Returns the rank. Inside `set_up()`."""
     backend, analysis = factors.backend, factors.analysis
-    xp, count = backend.xp, analysis.shape[1]
-    arguments = count, *factors.by_columns, values, factors.norms
-    run_twin(backend, measure_columns, values.dtype, count, *arguments)
+    xp = backend.xp
+    measure(backend, factors.by_columns, values, factors.norms)
     if not xp.isfinite(factors.norms).all():
-        raise ValueError("the matrix holds an infinity or a NaN")
+        raise ValueError("the matrix holds an infinity or a NaN, or a column too long to measure")
     scaled = (values[factors.entries] / factors.norms[factors.entry_columns]).astype(values.dtype)
     factors.vectors.fill(0)
     factors.overlaps.fill(0)
@@ -29,6 +30,11 @@ def factorize(factors: Factors, values: Array, tolerance: float) -> int:
             device.pass_up(children)
         device.factor(level)
     return int(factors.ranks.sum())
+
+
+def measure(backend: Any, lists: tuple[Array, ...], values: Array, norms: Array) -> None:
+    """The lengths of columns, which `lists` gives as offsets and entries."""
+    run_twin(backend, measure_columns, values.dtype, norms.size, norms.size, *lists, values, norms)
 
 
 def measure_columns(

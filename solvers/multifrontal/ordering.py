@@ -8,6 +8,8 @@ import numpy as np
 
 from mattypes.ops.csr import Csr, Pattern
 
+_LINKS_AN_ENTRY = 256
+
 
 def nested_dissection(pattern: Pattern) -> np.ndarray:
     """METIS's, on the graph in which columns that share a row are linked."""
@@ -15,7 +17,10 @@ def nested_dissection(pattern: Pattern) -> np.ndarray:
 
     columns = pattern.shape[1]
     # A dense row links everything, so it says nothing of the order, and would fill the graph.
-    is_sparse = pattern.lengths() <= max(16, 10 * math.sqrt(columns))
+    lengths = np.sort(pattern.lengths()).astype(np.int64)
+    affordable = lengths[np.cumsum(lengths**2) <= _LINKS_AN_ENTRY * pattern.entries]
+    too_long = lengths[affordable.size :].min(initial=max(17, int(10 * math.sqrt(columns))))
+    is_sparse = pattern.lengths() < too_long
     rows = Csr(pattern, np.ones(pattern.entries, bool)).to_scipy()[is_sparse]
     graph = (rows.T @ rows).tocsr()
     graph.data = graph.indices != np.repeat(np.arange(columns), np.diff(graph.indptr))

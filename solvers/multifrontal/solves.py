@@ -32,13 +32,18 @@ def least_squares(f: Factors, b: Array) -> Array:
     return (result / f.norms).astype(f.dtype)
 
 
-def null_vector(f: Factors) -> Array:
-    """One with elements of at most 1 for the dependent columns; scaled, and in the tree's order."""
+def probe(f: Factors) -> Array:
+    """Two vectors, scaled and in the tree's order, whose large elements show ill-chosen columns.
+
+    The first is R's inverse times elements of up to 1. The second is a null vector with such
+    elements for the dependent columns.
+    """
     xp, count = f.backend.xp, f.analysis.shape[1]
-    x = ((scrambled(xp, count, 1) / LIMIT + 1) / 2 * (f.pivot_rows < 0)).astype(f.dtype)[None]
-    w = _zeros(f, x, f.analysis.row_total + 1)
+    x, w = xp.zeros((2, count), f.dtype), xp.zeros((2, f.analysis.row_total + 1), f.dtype)
+    w[0] = scrambled(xp, w.shape[1], 1) / LIMIT * 2 - 1
+    x[1] = (scrambled(xp, count, 1) / LIMIT + 1) / 2 * (f.pivot_rows < 0)
     _over(f.analysis.levels[::-1], f, substitute_back, w, count, f.r, f.pivot_rows, f.columns, x)
-    return x[0]
+    return x
 
 
 def minimum_norm(f: Factors, b: Array) -> Array:

@@ -55,7 +55,9 @@ class Qr:
     def setFromOptions(self, pc: PETSc.PC) -> None:
         settings.list_options(pc, "Options of the preconditioner qrcuda", _OPTIONS)
         given = settings.given(_OPTIONS, pc.getOptionsPrefix())
-        self._tolerance = given.get("tolerance", self._tolerance)
+        before, self._tolerance = self._tolerance, given.get("tolerance", self._tolerance)
+        if self._problem and self._tolerance != before:  # This makes PETSc set it up again.
+            capi.advance_state(pc.getOperators()[1].handle)
         if (self._tolerance or 0) >= 1:
             raise ValueError(f"{_OPTIONS[0].flag} is a share, below 1, not {self._tolerance}")
 
@@ -80,7 +82,7 @@ class Qr:
             values = offload.read_device_values()
             self._problem.factorize(values, self._tolerance)
         space = Space(backend, matrix.getSize()[1], values.dtype, found.counters)
-        log.flops(int(self._problem.analysis(self._problem.of_adjoint).flops), space.on_gpu)
+        log.flops(int(self._problem.flops), space.on_gpu)
         self.on_device = _Solve(space, self._problem)
         capi.advance_state(pc.handle)
 
@@ -97,6 +99,10 @@ class Qr:
             result = self._problem.solve(rhs)[0]
             with lent(of_x, x, "Write") as target:
                 backend.copy_out(result, target, of_x.counters)
+
+    @property
+    def rank(self) -> int | None:
+        return self._problem.rank if self._problem else None
 
     def view(self, pc: PETSc.PC, viewer: PETSc.Viewer) -> None:
         if viewer.getType() == "ascii" and self.on_device and self._problem:
