@@ -32,11 +32,8 @@ from . import elements, measure, problems, ranks  # noqa: E402
 _synchronize = cupy.cuda.runtime.deviceSynchronize
 _STOP = "-ksp_norm_type unpreconditioned -ksp_rtol 1e-8"
 _OURS, _GAMG = "-ksp_type cgcuda -pc_type amgcuda", "-ksp_type cg -pc_type gamg"
-_LEAN = "-pc_gamg_graph_symmetrize 0 -pc_gamg_low_memory_threshold_filter"
-_GAMG_TUNINGS = (
-    f"{_LEAN} -pc_gamg_aggressive_square_graph 0",
-    f"{_LEAN} -pc_gamg_aggressive_coarsening 0",
-)
+_TUNING = "-pc_gamg_graph_symmetrize 0 -pc_gamg_low_memory_threshold_filter"
+_TUNING += " -pc_gamg_aggressive_square_graph 0"
 _PREFIXES = (f"run{number}_" for number in itertools.count())
 
 
@@ -149,7 +146,8 @@ def other_peers() -> None:
     lines = []
     for system in _suite():
         A = system.on_gpu("aijcusparse")
-        lines += [[system.name, t, *_run(system, A, f"{_GAMG} {t}").cells()] for t in _GAMG_TUNINGS]
+        lines.append([system.name, "tuned", *_run(system, A, f"{_GAMG} {_TUNING}").cells()])
+        A.destroy()
         set_up, solve, steps, _ = ranks.solve(
             system.matrix, system.b, f"{_GAMG} {_STOP}", system.points
         )

@@ -96,7 +96,7 @@ class Layout(ABC):
         self, backend: CudaBackend, values: Array
     ) -> tuple[Product, Array] | None:
         """Where the kernel can do both, for a square matrix: a product, and the array in which it
-        leaves terms whose sum is y^H x."""
+        leaves terms, in double precision, whose sum is y^H x."""
         return None
 
     def own_order(self, values: Array) -> tuple[Array, Product] | None:

@@ -41,7 +41,7 @@ def as_git_url(source):
 def site(request, tmp_path_factory):
     """A folder into which a copy of the checkout was installed. The copy is gone again."""
     source, target = tmp_path_factory.mktemp("source"), tmp_path_factory.mktemp("site")
-    for name in ("mattypes", "options"):
+    for name in ("mattypes", "options", "solvers"):
         litter = shutil.ignore_patterns("__pycache__")
         shutil.copytree(ROOT / name, source / name, symlinks=True, ignore=litter)
     for name in ("README.md", "pyproject.toml", "setup.cfg"):

@@ -11,7 +11,7 @@ from petsc4py import PETSc
 import mattypes
 import mattypes.io
 from mattypes import backend
-from mattypes.petsc import cause_of, named
+from mattypes.petsc import attachments, cause_of, named
 from petsc_support import (
     SCALAR,
     WORLD,
@@ -386,7 +386,7 @@ def test_a_failure_on_one_rank_leaves_the_matrix_usable(petsc_type, device, matr
 def test_dropped_matrices_are_freed(petsc_type):
     gc.collect()
     PETSc.garbage_cleanup()
-    plain, living = mat(sp.eye(9)), len(named._CONTEXTS)
+    plain, living = mat(sp.eye(9)), len(attachments._ATTACHED)
     x, y = plain.createVecs()
     for step in range(100):
         A = plain.convert(petsc_type, PETSc.Mat())
@@ -397,7 +397,7 @@ def test_dropped_matrices_are_freed(petsc_type):
         if step == 50 and WORLD.rank == 0:
             gc.collect()
     PETSc.garbage_cleanup()
-    assert len(named._CONTEXTS) == living
+    assert len(attachments._ATTACHED) == living
     with pytest.raises(TypeError, match="a destroyed one"):
         mattypes.stats(A)
 

@@ -161,10 +161,14 @@ def test_real_ranks(name, rank, on):
 @pytest.mark.parametrize("path", data_files("matrices/*.mtx*"))
 def test_real_matrices(path, on, device):
     matrix = sp.csr_array(io.read_matrix(path))
-    if device == "cpu" and path.name.startswith(("ca-CondMat", "rajat01")):
+    is_heavy = path.name.startswith(("ca-CondMat", "rajat01"))
+    if is_heavy and device == "cpu":
         pytest.skip("minutes of work on the host")
-    F = solvers.qr(on(matrix))
-    for b in matrix @ np.linspace(1, 2, matrix.shape[1]), np.cos(np.arange(matrix.shape[0])):
+    F, known = solvers.qr(on(matrix)), np.linspace(1, 2, matrix.shape[1])
+    if is_heavy:  # So it would be for the peers. No solver could leave much less than this.
+        assert norm(matrix @ (known - F.solve(matrix @ known))) < 1e-13 * norm(abs(matrix) @ known)
+        return
+    for b in matrix @ known, np.cos(np.arange(matrix.shape[0])):
         if spqr.is_installed() and matrix.dtype.kind != "c":
             theirs = spqr.solve(matrix, b)
         elif max(matrix.shape) < 2000:

@@ -6,6 +6,7 @@
 // y^H x in `dots`, which spares conjugate gradients a pass over both vectors.
 #include "blocks.cuh"
 #include "codes.cuh"
+#include "wide.cuh"
 
 constexpr int THREADS_PER_ROW = TEAM / HEIGHT;
 constexpr int THREADS = TEAM > 256 ? TEAM : 256;
@@ -115,7 +116,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
                     const Slice* __restrict__ place_slices, const int* __restrict__ place_tables,
                     const unsigned short* __restrict__ place_codes, const int* __restrict__ rows,
                     const Scalar* __restrict__ values, const bool* __restrict__ is_entry,
-                    Scalar* __restrict__ dots, double alpha, const Scalar* __restrict__ x,
+                    Wide* __restrict__ dots, double alpha, const Scalar* __restrict__ x,
                     double beta, const Scalar* z, Scalar* y) {
     const int number = blockIdx.x * (THREADS / TEAM) + threadIdx.x / TEAM;
     const int member = threadIdx.x % TEAM, first_slot = number * HEIGHT;
@@ -149,7 +150,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
     // Most slices of a rank's off-diagonal block are empty, and adding them in place moves nothing.
     const bool unchanged = slice.size == 0 && beta == 1 && z == y;
     const bool stores = member < HEIGHT && slot < row_count && !unchanged;
-    Scalar dot{};
+    Wide dot{};
 #pragma unroll
     for (int r = 0; r < BLOCK_ROWS; ++r) {
         Scalar sum = sums.at[r];
@@ -163,7 +164,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
         }
         if (stores) {
             const Scalar factor = DOT ? x[row * BLOCK_ROWS + r] : Scalar{};
-            dot = dot + conjugate(store_row(row * BLOCK_ROWS + r, alpha, sum, beta, z, y)) * factor;
+            dot = dot + inner(store_row(row * BLOCK_ROWS + r, alpha, sum, beta, z, y), factor);
         }
     }
     if constexpr (DOT) {

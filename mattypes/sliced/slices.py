@@ -154,7 +154,7 @@ class Slices:
     ) -> tuple[Product, Array] | None:
         if self.long:
             return None
-        dots = backend.zeros(cuda.warps(self), values.dtype)
+        dots = backend.zeros(cuda.warps(self), np.promote_types(values.dtype, float))
         return cuda.product(backend, self, values, is_entry, self._macros(is_entry), dots), dots
 
     def _macros(self, is_entry: Array | None) -> dict[str, int]:

@@ -16,7 +16,7 @@ SWEEP curve(Frame frame, const Scalar* w, const Scalar* p) {
     State& state = *frame.state;
     if (state.reason) return;
     Wide sums[1]{};
-    const auto add_term = [&](int i) { sums[0] = sums[0] + widen(w[i]); };
+    const auto add_term = [&](int i) { sums[0] = sums[0] + reinterpret_cast<const Wide*>(w)[i]; };
     const auto add_product = [&](int i) { sums[0] = sums[0] + inner(w[i], p[i]); };
     if (!(p ? add_up<BACKWARDS, 2>(frame, sums, add_product) : add_up<FORWARDS, 8>(frame, sums, add_term)))
         return;

@@ -71,7 +71,7 @@ def direct(frame: Frame, x: Array, p: Array, d: Array | None, z: Array) -> None:
 
 
 def curve(frame: Frame, w: Array, p: Array) -> None:
-    """On a GPU p may be None, where w holds the terms of the sum."""
+    """On a GPU p may be None, where w holds the terms of the sum, in double precision."""
     state, (curvature,) = frame.state, frame.total(inner(w, p))
     state.steps += 1
     state.alpha = 0
