@@ -8,9 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from support import ROOT, run_python
-
-PACKAGE_SUFFIXES = {".py", ".cu", ".cuh"}
+from support import ROOT, package_files, run_python
 
 
 def pip(command, *arguments):
@@ -58,19 +56,15 @@ def run_installed(site, *arguments):
     return run_python("-S", *arguments, cwd=site.parent, PYTHONPATH=path).stdout
 
 
-def package_files(folder):
-    found = (path for path in folder.rglob("*") if path.suffix in PACKAGE_SUFFIXES)
-    return {path.relative_to(folder) for path in found}
-
-
 def option_files(folder):
     return {path.name: path.read_bytes() for path in folder.iterdir()}
 
 
 def test_modules_and_kernels_are_all_there(site):
-    installed = package_files(site / "mattypes")
-    assert installed == package_files(ROOT / "mattypes")
-    assert any(path.suffix == ".cu" for path in installed)
+    folder = site / "mattypes"
+    for pattern in "*.py", "*.cu", "*.cuh":
+        installed = sorted(path.relative_to(folder) for path in folder.rglob(pattern))
+        assert installed == package_files(pattern) != []
 
 
 def test_option_files_lie_in_the_package_installed_or_not(site):
