@@ -412,7 +412,7 @@ def test_real_matrices(name, path, solver):
         is_close = ours.reason < 0 or residual < 10 * systems.residual(matrix, x, b) + 1e-14
         return ours.reason == theirs.reason and is_close
 
-    assert any(map(ends_alike, range(20)))
+    assert any(map(ends_alike, range(300)))  # Some endings come once in 30.
 
 
 @one_rank
