@@ -82,7 +82,7 @@ def test_a_ready_option_file_is_found_unless_the_user_has_one_of_that_name(tmp_p
 
 @pytest.mark.parametrize("rest", [[], ["cg-gmag"]])
 def test_an_unknown_option_file_gets_the_list(rest):
-    with pytest.raises(ValueError, match="ready ones: .*cg-gamg, cg-jacobi"):
+    with pytest.raises(ValueError, match=r"ready ones: .*cg-gamg, cg-jacobi"):
         with_option_files_found(["-options_file", *rest])
 
 
