@@ -191,7 +191,8 @@ def test_monitors_and_a_users_test(name, solver):
     for ksp in both:
         ksp.setMonitor(monitor)
     assert_alike(*both, systems.rhs(matrix))
-    assert_allclose(*([*each.values()] for each in seen.values()), rtol=1e-6)
+    end = None if IS_RENAMED else -1  # 3.21's own gmres builds a wrong residual at its last step.
+    assert_allclose(*([*each.values()][:end] for each in seen.values()), rtol=1e-6)
     both[0].setTolerances(max_it=2)
     both[0].setMonitor(lambda ksp, step, norm: ksp.setTolerances(max_it=50))
     assert solve(both[0], systems.rhs(matrix)).any()

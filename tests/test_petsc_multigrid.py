@@ -162,6 +162,7 @@ def test_a_fault_on_one_rank_reaches_all(solver):
         ksp.setUp()
 
 
+@pytest.mark.skipif(PETSc.Sys.getVersion() < (3, 26), reason="3.21 cannot solve after two errors")
 @pytest.mark.parametrize("kind", ["cg", "cgcuda"])
 def test_a_set_up_that_has_failed_is_tried_again(kind, solver):
     A = mat(np.diag([1, 2, 3, 4]))
