@@ -14,6 +14,7 @@ dependencies:
   - openmpi
   - mpi4py
   - hypothesis
+  - matplotlib-base  # for -plot
   - mypy
   - pip
   - pyamg  # a peer in the tests
