@@ -26,7 +26,8 @@ SHAPES = {
     "solvers/amg/products.cu": [{"TALL": 1, "WIDE": 1}, {"TALL": 3, "WIDE": 6}],
     "long_rows/kernels.cu": [PLAIN, BLOCKS],
     "formats/pkt/kernels.cu": [
-        {"THREADS": 512, "HELD": 2048, "ALL_HELD": whole} for whole in (True, False)
+        {"THREADS": 512, "HELD": 2048, "ALL_HELD": bits == 13, "BITS": bits, "IN_FLIGHT": 12}
+        for bits in (13, 16)
     ],
 }
 

@@ -96,10 +96,8 @@ def test_the_last_code_is_not_taken_for_padding(create, runs, coded, rng):
 
 
 def test_equal_hashes_do_not_merge_unlike_slices(create, monkeypatch, rng):
-    find = indices._first_twins
-    monkeypatch.setattr(
-        indices, "_first_twins", lambda xp, hashes, *rest: find(xp, 0 * hashes, *rest)
-    )
+    find = indices._first_alike
+    monkeypatch.setattr(indices, "_first_alike", lambda xp, hashes: find(xp, 0 * hashes))
     other_codes = sp.block_diag([sp.eye(32), np.eye(32)[::-1], np.ones((32, 32))])
     other_table = sp.block_diag([sp.eye(32, 32 + 2048), sp.eye(32)])
     for pattern in (other_codes, other_table):

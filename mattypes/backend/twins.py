@@ -14,6 +14,8 @@ import numpy as np
 from .cuda import CudaBackend
 
 THREADS = 256
+NO_SCALARS = np.dtype(float)
+"""The scalar type to compile a kernel for if it touches only indices."""
 _LETTERS: dict[type, str] = {int: "i", bool: "i", float: "d", np.float64: "d"}
 
 

@@ -1,4 +1,4 @@
-"""The launches of the CUDA kernels for slices."""
+"""The launch of the CUDA product over slices."""
 
 from __future__ import annotations
 
@@ -7,25 +7,14 @@ import math
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from ..backend import Array, Product
 from ..backend.cuda import WARP, CudaBackend, addresses
 
 if TYPE_CHECKING:
     from .slices import Slices
 
-_FOLDER = Path(__file__).parent
+_SOURCE = Path(__file__).with_name("kernels.cu")
 _THREADS = 256
-
-
-def encode(
-    backend: CudaBackend, lines: Array, anchors: Array, columns: Array, *outputs: Array
-) -> None:
-    launch = backend.kernel(_FOLDER / "encode.cu", "encode_slices", "iiPPPPPPP", np.dtype(float))
-    count = lines.size - 1
-    arrays = addresses(lines, anchors, columns, *outputs)
-    launch(math.ceil(count * WARP / _THREADS), _THREADS, count, columns.shape[1], *arrays)
 
 
 def _grid(slices: Slices) -> tuple[int, int]:
@@ -51,9 +40,7 @@ def product(
     team = slices.tuning.height * slices.tuning.threads_per_row
     shape = shape | {"TEAM": team, "MIRRORED": slices.places is not None, "DOT": dots is not None}
     signature = "i" + "P" * 11 + "dPdPP"
-    launch = backend.kernel(
-        _FOLDER / "kernels.cu", "multiply_slices", signature, values.dtype, **shape
-    )
+    launch = backend.kernel(_SOURCE, "multiply_slices", signature, values.dtype, **shape)
     arrays = addresses(index.slices, index.tables, index.codes, index.columns)
     arrays += addresses(places.slices, places.tables, places.codes, slices.rows, values, is_entry)
     return functools.partial(launch, *_grid(slices), slices.shape[0], *arrays, *addresses(dots))

@@ -9,7 +9,7 @@ import numpy as np
 
 from ..backend import Array, Product
 from ..backend.intrinsics import helper, local_array, prefetch, store_row
-from .codes import IN_RUN, MOST_RUNS, PADDING, RUN_BITS
+from .codes import IN_RUN, PADDING, RUN_BITS
 
 if TYPE_CHECKING:
     from ..backend.host import HostBackend
@@ -17,10 +17,6 @@ if TYPE_CHECKING:
 
 # The hardware alone keeps too few loads in flight to reach the bandwidth of one core.
 _PREFETCH_DISTANCE = 512
-
-
-def encode(backend: HostBackend, *arrays: Array) -> None:
-    backend.kernel(_encode_slices)(*arrays)
 
 
 def product(backend: HostBackend, slices: Slices, values: Array, is_entry: Array | None) -> Product:
@@ -35,39 +31,6 @@ def product(backend: HostBackend, slices: Slices, values: Array, is_entry: Array
     is_entry = np.zeros(0, bool) if is_entry is None else is_entry
     kernel = backend.kernel(_multiply_blocks)
     return functools.partial(kernel, len(lanes), *block, *mirrored, is_entry, *arrays)
-
-
-def _encode_slices(
-    lines: Array,
-    anchors: Array,
-    columns: Array,
-    codes: Array,
-    tables: Array,
-    runs: Array,
-    hashes: Array,
-) -> None:
-    height = columns.shape[1]
-    for s in range(runs.size):
-        count = slot = digest = 0
-        for line in range(lines[s], lines[s + 1]):
-            for lane in range(height):
-                code = PADDING
-                if columns[line, lane] >= 0 and count <= MOST_RUNS:
-                    relative = columns[line, lane] - anchors[s]
-                    run = relative & ~IN_RUN
-                    if count == 0 or tables[s, slot] != run:
-                        slot = 0
-                        while slot < count and tables[s, slot] != run:
-                            slot += 1
-                        if slot == count:
-                            tables[s, slot] = run
-                            count += 1
-                    code = slot << RUN_BITS | relative & IN_RUN
-                    digest += relative
-                codes[line, lane] = code
-                digest = (digest + code) * 0x2545F4914F6CDD1D + (digest >> 32)
-        runs[s] = count
-        hashes[s] = digest
 
 
 def _multiply_slices(

@@ -8,15 +8,17 @@ grid's are, share one copy, which stays in cache. Any other slice keeps 32-bit c
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from ..backend import Array, Backend
-from ..ops.segments import offsets_of, owners, ramps
-from . import cuda
-from .codes import IN_RUN, MOST_RUNS, RUN_BITS, TABLE_SIZE
+from ..backend.cuda import WARP
+from ..backend.twins import NO_SCALARS, run_twin
+from . import packing
+from .codes import TABLE_SIZE
 
 
 @dataclass(frozen=True)
@@ -38,89 +40,46 @@ class Indices:
         return sum(a.nbytes for a in (self.slices, self.tables, self.codes, self.columns))
 
 
-def compress(backend: Backend, columns: Array, widths: Array, anchors: Array | None) -> Indices:
-    """Compress `columns`, which has a line for each column of each slice; with no anchors, not."""
-    xp, height = backend.xp, columns.shape[1]
-    lines = offsets_of(xp, widths)
-    every_slice = xp.arange(widths.size, dtype=xp.int32)
-    if anchors is None or not columns.size:
-        slices = _records(xp, lines, height, lines[:-1], xp.int32(-1))
-        unused = xp.zeros(0, xp.int32), xp.zeros(0, xp.uint16)
-        return Indices(*map(backend.keep, (slices, *unused, columns.ravel())))
-
-    codes, tables, runs, hashes = _encode(backend, lines, anchors, columns)
-    owner = _first_twins(xp, hashes, lines, codes, tables, runs)
-    coded = runs <= MOST_RUNS
-    stores_codes = (coded & (owner == every_slice)).astype(xp.int32)
-    code_lines = offsets_of(xp, widths * stores_codes)
-    table_starts = offsets_of(xp, runs * stores_codes)
-    column_lines = offsets_of(xp, widths * (~coded).astype(xp.int32))
-
-    index_lines = xp.where(coded, code_lines[owner], column_lines[:-1])
-    own_tables = xp.where(coded, table_starts[owner], xp.int32(-1))
-    slices = _records(xp, lines, height, index_lines, own_tables)
-    # A warp loads a whole table's length wherever one starts.
-    packed_tables = xp.zeros(int(table_starts[-1]) + TABLE_SIZE, xp.int32)
-    in_tables = ramps(xp, table_starts, xp.zeros_like(runs))
-    packed_tables[: in_tables.size] = tables[owners(xp, table_starts), in_tables]
-    return Indices(
-        backend.keep(slices),
-        backend.keep(packed_tables),
-        backend.keep(codes[ramps(xp, code_lines, lines[:-1])].ravel()),
-        backend.keep(columns[ramps(xp, column_lines, lines[:-1])].ravel()),
-    )
+def plain(backend: Backend, columns: Array, lines: Array, height: int) -> Indices:
+    """32-bit indices for all the slices, of which `columns` lists one after another."""
+    xp, starts = backend.xp, lines * np.int32(height)
+    slices = xp.full((lines.size - 1, 4), -1, xp.int32)
+    slices[:, 0] = slices[:, 2] = starts[:-1]
+    slices[:, 1] = starts[1:] - starts[:-1]
+    unused = xp.zeros(0, xp.int32), xp.zeros(0, xp.uint16)
+    return Indices(*map(backend.keep, (slices, *unused, columns)))
 
 
-def _records(xp: Any, lines: Array, height: int, index_lines: Array, table_starts: Array) -> Array:
-    slices = xp.empty((lines.size - 1, 4), xp.int32)
-    for field, in_lines in enumerate((lines[:-1], lines[1:] - lines[:-1], index_lines)):
-        slices[:, field] = in_lines * xp.int32(height)
-    slices[:, 3] = table_starts
-    return slices
-
-
-def _encode(backend: Any, lines: Array, anchors: Array, columns: Array) -> tuple[Array, ...]:
-    """Codes for every slice, its table, the number of runs that it needs, and a hash of all."""
+def compress(
+    backend: Backend, columns: Array, lines: Array, height: int, anchors: Array
+) -> Indices:
+    if not columns.size:
+        return plain(backend, columns, lines, height)
     xp, count = backend.xp, lines.size - 1
-    codes, tables = xp.zeros(columns.shape, xp.uint16), xp.zeros((count, TABLE_SIZE), xp.int32)
-    outputs = codes, tables, xp.zeros(count, xp.int32), xp.zeros(count, xp.int64)
-    if backend.name == "cuda":
-        cuda.encode(backend, lines, anchors, columns, *outputs)
-    else:
-        from . import host  # Numba takes a second to import.
+    runs, hashes = xp.empty(count, xp.int32), xp.empty(count, xp.int64)
+    codes, tables = xp.empty(columns.size, xp.uint16), xp.empty((count, TABLE_SIZE), xp.int32)
 
-        host.encode(backend, lines, anchors, columns, *outputs)
-    return outputs
+    def run(step: Callable[..., None], *arrays: Array) -> None:
+        encoded = count, height, lines, runs, codes, tables
+        run_twin(backend, step, NO_SCALARS, count * WARP, *encoded, *arrays)
 
-
-def _first_twins(
-    xp: Any, hashes: Array, lines: Array, codes: Array, tables: Array, runs: Array
-) -> Array:
-    """For each slice the first with the same indices. Hashes propose it; a comparison decides."""
-    every_slice = xp.arange(hashes.size, dtype=xp.int32)
-    order = xp.argsort(hashes, kind="stable").astype(xp.int32)
-    owner = order[xp.searchsorted(hashes[order], hashes)]
-    widths = lines[1:] - lines[:-1]
-    owner = xp.where((widths[owner] == widths) & (runs[owner] == runs), owner, every_slice)
-    other_codes = xp.flatnonzero(codes[ramps(xp, lines, lines[owner])] != codes)
-    other_tables = xp.flatnonzero(tables[owner] != tables)
-    if other_codes.size or other_tables.size:
-        for unlike in owners(xp, lines)[other_codes // codes.shape[1]], other_tables // TABLE_SIZE:
-            owner[unlike] = every_slice[unlike]
-    return owner
+    run(packing.encode_slices, columns, anchors, hashes)
+    owners, starts = xp.empty(count, xp.int32), xp.zeros(3 * count + 1, xp.int64)
+    run(packing.confirm_twins, _first_alike(xp, hashes), owners, starts[1:])
+    starts = xp.cumsum(starts)
+    of_tables, of_codes, of_columns = np.diff(starts[::count].tolist()).tolist()
+    packed = (
+        backend.empty((count, 4), xp.int32),
+        # A warp loads a whole table's length wherever one starts.
+        backend.zeros(of_tables + TABLE_SIZE, xp.int32),
+        backend.empty((of_codes,), xp.uint16),
+        backend.empty((of_columns,), xp.int32),
+    )
+    run(packing.pack_slices, columns, owners, starts, *packed)
+    return Indices(*packed)
 
 
-def expand(xp: Any, indices: Indices, height: int, anchors: Array) -> Array:
-    """The column at each stored position of the slices; at padding, anything."""
-    lines = offsets_of(xp, indices.slices[:, 1] // np.int32(height))
-    slice_of_line = owners(xp, lines)
-    source = ramps(xp, lines, indices.slices[:, 2] // np.int32(height))
-    table_start = indices.slices[:, 3][slice_of_line]
-    coded, plain = xp.flatnonzero(table_start >= 0), xp.flatnonzero(table_start < 0)
-    columns = xp.empty((source.size, height), xp.int32)
-    columns[plain] = indices.columns.reshape(indices.columns.size // height, height)[source[plain]]
-    codes = indices.codes.reshape(indices.codes.size // height, height)[source[coded]]
-    codes = codes.astype(xp.int32)
-    run = indices.tables[table_start[coded][:, None] + (codes >> RUN_BITS)]
-    columns[coded] = anchors[slice_of_line[coded]][:, None] + run + (codes & IN_RUN)
-    return columns.ravel()
+def _first_alike(xp: Any, hashes: Array) -> Array:
+    """For each slice the first with the same hash."""
+    order = xp.argsort(hashes, kind="stable")
+    return order[xp.searchsorted(hashes[order], hashes)]

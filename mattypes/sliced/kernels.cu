@@ -20,10 +20,6 @@ constexpr int WANTED_THREADS = SMALL ? (MIRRORED ? 1536 : 1280) : BLOCK_WORDS <=
 constexpr int RESIDENT_THREADS = __CUDA_ARCH__ == 750 && SMALL ? 1024 : WANTED_THREADS;
 constexpr int RESIDENT_BLOCKS = RESIDENT_THREADS > THREADS ? RESIDENT_THREADS / THREADS : 1;
 
-struct alignas(16) Slice {
-    int start, size, index_start, table_start;
-};
-
 struct PlainIndices {
     static constexpr int NONE = -1;
     const int* indices;

@@ -9,10 +9,11 @@ import numpy as np
 
 from .. import long_rows
 from ..backend import Array, Product
+from ..backend.twins import NO_SCALARS, run_twin
 from ..layout import Source
 from ..ops.csr import Pattern, check_index_range
 from ..ops.segments import offsets_of, owners, ramps
-from . import cuda, indices, slicing, tuning
+from . import cuda, indices, listing, slicing, tuning
 
 
 class Slices:
@@ -29,7 +30,7 @@ class Slices:
         block: tuple[int, int],
         mirror: Callable[[], Array | None],
     ) -> None:
-        backend = source.backend
+        self._backend = backend = source.backend
         self._xp = xp = backend.xp
         self.shape, self.block, self._entries = pattern.shape, block, pattern.entries
         self.tuning = tuning.choose(source, pattern, block[0] * block[1])
@@ -46,15 +47,21 @@ class Slices:
         self._window = cut.window
         self.rows = None if cut.rows is None else backend.keep(cut.rows)
 
-        listings = self._listings(offsets_of(xp, cut.widths * height))
+        lines = offsets_of(xp, cut.widths)
 
-        def in_lines(content: Array) -> Array:
-            listed = xp.full(self._listed, -1, xp.int32)
-            listed[listings] = content
-            return listed[: cut.size].reshape(cut.size // height, height)
+        def listed(content: Array) -> Array:
+            result, slots = xp.empty(cut.size, xp.int32), cut.widths.size * height
+            arguments = slots, *self._row_facts(), lines, content, result
+            run_twin(backend, listing.list_rows, NO_SCALARS, slots, *arguments)
+            return result
 
-        anchors = self._first_slots(cut.widths.size) if self.tuning.compress else None
-        self.columns = indices.compress(backend, in_lines(pattern.columns), cut.widths, anchors)
+        if self.tuning.compress:
+            first_slots = xp.arange(0, cut.widths.size * height, height, dtype=xp.int32)
+            self.columns = indices.compress(
+                backend, listed(pattern.columns), lines, height, first_slots
+            )
+        else:
+            self.columns = indices.plain(backend, listed(pattern.columns), lines, height)
         self.places: indices.Indices | None = None
         self._symmetry_forced = forced = source.settings["symmetric_storage"]
         self._obstacle = self._obstacle_to_symmetry()
@@ -64,7 +71,7 @@ class Slices:
             self._obstacle = "the matrix is not exactly symmetric"
             return
         starts, positions = self._upper_triangle(pattern, mirror_of)
-        places = indices.compress(backend, in_lines(positions), cut.widths, starts[:-1])
+        places = indices.compress(backend, listed(positions), lines, height, starts[:-1])
         if places.columns.size:
             self._obstacle = "mirrored values lie too far apart"
         elif forced or places.mostly_shared(self.size):
@@ -98,40 +105,39 @@ class Slices:
         if self.rows is not None:
             lengths = lengths[self.rows]
         starts = offsets_of(xp, lengths.reshape(-1, height).max(axis=1) * height)
-        first = self._first_of_rows(starts)[: self.shape[0]] - lower_lengths * height
+        first = (starts[:-1, None] + xp.arange(height, dtype=xp.int32)).ravel()
+        if self.rows is not None:
+            first[self.rows] = first.copy()
+        first = first[: self.shape[0]] - lower_lengths * height
         positions = ramps(xp, pattern.offsets, first, height)
         return starts, xp.where(is_lower, positions[mirror_of], positions)
 
-    def _first_slots(self, count: int) -> Array:
-        return self._xp.arange(count, dtype=np.int32) * self.tuning.height
+    def _row_facts(self) -> tuple[Any, ...]:
+        rows = self._xp.zeros(0, np.int32) if self.rows is None else self.rows
+        return self.shape[0], self.tuning.height, self.tuning.long_row, rows, self._offsets
 
-    def _first_of_rows(self, starts: Array) -> Array:
-        first = (starts[:-1, None] + self._xp.arange(self.tuning.height, dtype=np.int32)).ravel()
-        if self.rows is not None:
-            first[self.rows] = first.copy()
-        return first
-
-    def _listings(self, starts: Array | None = None) -> Array:
-        """Where each entry is listed. Kept, this would add half to the matrix's memory."""
-        if starts is None:
-            starts = offsets_of(self._xp, self.columns.slices[:, 1])
-        listings = ramps(self._xp, self._offsets, self._first_of_rows(starts), self.tuning.height)
-        if self.long:
-            self.long.place(listings, self._offsets)
-        return listings
+    def _read(self, what: int, listed: indices.Indices) -> Array:
+        """A number for each entry, but for those of long rows."""
+        result = self._xp.empty(self._entries, np.int32)
+        arrays = listed.slices, listed.tables, listed.codes, listed.columns
+        arguments = *self._row_facts(), what, *arrays, result
+        run_twin(self._backend, listing.read_rows, NO_SCALARS, self.shape[0], *arguments)
+        return result
 
     def positions(self) -> Array:
-        if self.places is None:
-            return self._listings()
-        anchors = self.places.slices[:, 0]
-        return indices.expand(self._xp, self.places, self.tuning.height, anchors)[self._listings()]
+        """Found anew each time: kept, they would add half to the matrix's memory."""
+        if self.places:
+            return self._read(listing.PLACES, self.places)
+        positions = self._read(listing.POSITIONS, self.columns)
+        if self.long:
+            self.long.place(positions, self._offsets)
+        return positions
 
     def pattern(self) -> Pattern:
-        anchors = self._first_slots(len(self.columns.slices))
-        columns = indices.expand(self._xp, self.columns, self.tuning.height, anchors)
+        columns = self._read(listing.COLUMNS, self.columns)
         if self.long:
-            columns = self._xp.concatenate([columns, self.long.columns])
-        return Pattern(self.shape, self._offsets, columns[self._listings()])
+            columns[self.long.entries(self._offsets)] = self.long.columns
+        return Pattern(self.shape, self._offsets, columns)
 
     @property
     def index_bytes(self) -> int:

@@ -5,10 +5,8 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
 from mattypes.backend import Array
-from mattypes.backend.twins import run_twin
+from mattypes.backend.twins import NO_SCALARS, run_twin
 from mattypes.ops.csr import Pattern
 from mattypes.ops.segments import offsets_of
 
@@ -17,7 +15,6 @@ from .diagonal import team_for
 
 _OUT, _ROOT = 0, 2**32 - 1  # The keys of decided nodes; those between are priorities.
 _ROUNDS_BETWEEN_LOOKS = 4
-_ANY = np.dtype(float)
 
 
 def aggregate(backend: Any, links: Pattern, weights: Array, linked: Array) -> tuple[Array, int]:
@@ -27,7 +24,7 @@ def aggregate(backend: Any, links: Pattern, weights: Array, linked: Array) -> tu
 
     def over_links(kernel: Any, *arrays: Array) -> None:
         graph = count, team, links.offsets, links.columns
-        run_twin(backend, kernel, _ANY, count * team, *graph, *arrays)
+        run_twin(backend, kernel, NO_SCALARS, count * team, *graph, *arrays)
 
     keys = (scrambled(xp, count) + xp.uint32(1)) * linked
     nearby = xp.empty_like(keys)

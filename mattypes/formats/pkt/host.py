@@ -7,11 +7,13 @@ import numpy as np
 from ...backend import Array
 from ...backend.cuda import WARP
 from ...backend.intrinsics import store_row
-from .layout import ENDS_ROW
+from .words import WORD_BITS
 
 
 def multiply_packets(
     threads: int,
+    bits: int,
+    group: int,
     square: bool,
     first_slots: Array,
     order: Array,
@@ -19,7 +21,8 @@ def multiply_packets(
     halo: Array,
     warp_starts: Array,
     counts: Array,
-    codes: Array,
+    first_groups: Array,
+    words: Array,
     values: Array,
     alpha: float,
     x: Array,
@@ -27,7 +30,7 @@ def multiply_packets(
     z: Array,
     y: Array,
 ) -> None:
-    held = np.zeros(ENDS_ROW, values.dtype)
+    held = np.zeros(1 << (bits - 1), values.dtype)
     for packet in range(first_slots.size - 1):
         first = first_slots[packet]
         own = first_slots[packet + 1] - first if square else 0
@@ -36,12 +39,20 @@ def multiply_packets(
         for k in range(halo_starts[packet + 1] - halo_starts[packet]):
             held[1 + own + k] = x[halo[halo_starts[packet] + k]]
         for thread in range(packet * threads, (packet + 1) * threads):
-            start, seat = warp_starts[thread // WARP] + thread % WARP, thread % threads
+            warp, lane, seat = thread // WARP, thread % WARP, thread % threads
             slot, total = first + seat, 0.0
-            for position in range(start, start + counts[thread] * WARP, WARP):
-                code = codes[np.uint64(position)]
-                total += values[np.uint64(position)] * held[np.uint64(code & (ENDS_ROW - 1))]
-                if code & ENDS_ROW:
+            next_group, member = first_groups[warp], 0
+            for step in range(counts[thread]):
+                word, shift = divmod(member * bits, WORD_BITS)
+                code = np.int64(words[next_group, word, lane]) >> shift
+                if shift + bits > WORD_BITS:
+                    code |= np.int64(words[next_group, word + 1, lane]) << (WORD_BITS - shift)
+                code &= (1 << bits) - 1
+                member += 1
+                if member == group:
+                    next_group, member = next_group + 1, 0
+                total += values[warp_starts[warp] + step * WARP + lane] * held[code >> 1]
+                if code & 1:
                     store_row(order[slot] if order.size else slot, alpha, total, beta, z, y)
                     slot += 2 * (threads - seat) - 1
                     seat, total = threads - 1 - seat, 0.0

@@ -1,12 +1,19 @@
 // y = alpha A x + beta z over packets, a thread block to each.
 //
 // The block copies the part of x that its packet needs into shared memory. Then each thread walks
-// its own rows, whose entries are interleaved with those of its warp. No row is stored: the top bit
+// its own rows, whose entries are interleaved with those of its warp. No row is stored: the low bit
 // of a code ends one, and the next follows from the order in which rows were dealt.
 #include "scalar.cuh"
 
-constexpr int ENDS_ROW = 0x8000;
-constexpr int IN_FLIGHT = sizeof(Scalar) > 8 ? 6 : 12;
+constexpr int WORD_BITS = 32, WORDS = (IN_FLIGHT * BITS + WORD_BITS - 1) / WORD_BITS;
+
+// Code k of a group, as words.py packs them.
+__device__ inline int unpack(const unsigned (&word)[WORDS], int k) {
+    const int first = k * BITS / WORD_BITS, shift = k * BITS % WORD_BITS;
+    unsigned code = word[first] >> shift;
+    if (shift + BITS > WORD_BITS) code |= word[first + 1] << (WORD_BITS - shift);
+    return code & ((1 << BITS) - 1);
+}
 
 // A packet's own numbering of columns: 0 is a zero, then come its rows' columns, then its halo.
 struct Numbering {
@@ -26,14 +33,15 @@ extern "C" __global__ void __launch_bounds__(THREADS, 2)
     multiply_packets(int square, const int* __restrict__ first_slots, const int* __restrict__ order,
                      const int* __restrict__ halo_starts, const int* __restrict__ halo,
                      const int* __restrict__ warp_starts, const unsigned short* __restrict__ counts,
-                     const unsigned short* __restrict__ codes, const Scalar* __restrict__ values,
-                     double alpha, const Scalar* __restrict__ x, double beta, const Scalar* z,
-                     Scalar* y) {
+                     const int* __restrict__ first_groups, const unsigned* __restrict__ words,
+                     const Scalar* __restrict__ values, double alpha, const Scalar* __restrict__ x,
+                     double beta, const Scalar* z, Scalar* y) {
     __shared__ Scalar held[HELD];
     const int first_slot = first_slots[blockIdx.x], halo_start = halo_starts[blockIdx.x];
     const int own = square ? first_slots[blockIdx.x + 1] - first_slot : 0;
     const Numbering numbering{first_slot, own, order, halo + halo_start, x};
-    const int start = warp_starts[warp_number()] + own_lane();
+    values += warp_starts[warp_number()] + own_lane();
+    words += 1ll * first_groups[warp_number()] * (WORDS * WARP) + own_lane();
     const int count = counts[1ll * blockIdx.x * THREADS + threadIdx.x];
 
     const int last = min(own + halo_starts[blockIdx.x + 1] - halo_start, HELD - 1);
@@ -45,24 +53,21 @@ extern "C" __global__ void __launch_bounds__(THREADS, 2)
 
     int slot = first_slot + threadIdx.x, to_next = 2 * (THREADS - threadIdx.x) - 1;
     Scalar sum{};
-    codes += start;
-    values += start;
 #pragma unroll 1
     for (int left = count; left > 0; left -= IN_FLIGHT) {
-        int code[IN_FLIGHT];
+        unsigned word[WORDS];
         Scalar value[IN_FLIGHT];
 #pragma unroll
-        for (int k = 0; k < IN_FLIGHT; ++k) {
-            code[k] = k < left ? load_once(codes + k * WARP) : 0;
-            value[k] = k < left ? load_once(values + k * WARP) : Scalar{};
-        }
-        codes += IN_FLIGHT * WARP;
+        for (int k = 0; k < WORDS; ++k) word[k] = k * WORD_BITS < left * BITS ? load_once(words + k * WARP) : 0;
+#pragma unroll
+        for (int k = 0; k < IN_FLIGHT; ++k) value[k] = k < left ? load_once(values + k * WARP) : Scalar{};
+        words += WORDS * WARP;
         values += IN_FLIGHT * WARP;
 #pragma unroll
         for (int k = 0; k < IN_FLIGHT; ++k) {
-            const int number = code[k] & ~ENDS_ROW;
+            const int code = unpack(word, k), number = code >> 1;
             sum = sum + value[k] * (ALL_HELD || number < HELD ? held[number] : numbering.factor(number));
-            if (code[k] & ENDS_ROW) {
+            if (code & 1) {
                 store_row(numbering.row(slot), alpha, sum, beta, z, y);
                 sum = Scalar{};
                 slot += to_next;

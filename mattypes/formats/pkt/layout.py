@@ -2,7 +2,7 @@
 
 A packet numbers that copy for itself: 0 holds a zero, then come the columns of its own rows, and
 then its halo. So the remainder, the entries between packets, rides in the same stream as the rest.
-An entry's code is that number, with the top bit set on the last entry of a row.
+An entry's code is twice that number, plus 1 on the last entry of a row.
 """
 
 from __future__ import annotations
@@ -21,16 +21,17 @@ from ...ops.csr import Pattern, check_index_range
 from ...ops.segments import owners, ramps
 from ...options import Option
 from . import dealing, partition
+from .words import Words
 
-ENDS_ROW = 0x8000
 _LONGEST_ROW = 2048
+_LEAST_BITS = 11  # Of a packet's numbers, so that small matrices share their kernels.
 _SHARED_BYTES = 48 * 1024
 THREADS = 512
 _CAPACITY = 28_000  # With one more row, a packet's numbers still fit in 15 bits.
 
 
 class Packets(Layout):
-    """Packets: groups of rows whose part of x fits in shared memory, with 16-bit local columns."""
+    """Packets: groups of rows whose part of x fits in shared memory, with short local columns."""
 
     name = "pkt"
     options = (
@@ -61,9 +62,11 @@ class Packets(Layout):
             check_index_range(self.size, "stored values, padding included,")
 
         codes = xp.zeros(self.size, xp.uint16)
-        codes[self.positions()] = self._number_columns(pattern, lengths)
-        codes[deal.first_positions + (work - 1) * WARP] |= xp.uint16(ENDS_ROW)
-        self._codes = backend.keep(codes[: self._listed])
+        codes[self.positions()] = self._number_columns(pattern, lengths) << xp.uint16(1)
+        codes[deal.first_positions + (work - 1) * WARP] |= xp.uint16(1)
+        bits = max((self._most_numbers - 1).bit_length(), _LEAST_BITS) + 1
+        in_flight = 12 if source.dtype.itemsize <= 8 else 6  # As many as the registers hold.
+        self._codes = Words(backend, codes[: self._listed], self._warp_starts, bits, in_flight)
         read = self._codes, self._order, self._counts, self._warp_starts, self._halo
         self.index_bytes = sum(a.nbytes for a in read) + 4 * (self.size - self._listed)
 
@@ -128,7 +131,7 @@ class Packets(Layout):
         columns = xp.empty(positions.size, xp.int32)
         listed = xp.flatnonzero(positions < self._listed)
         packet = owners(xp, first_slots)[self._slots()][owners(xp, self._offsets)[listed]]
-        number = (self._codes[positions[listed]] & xp.uint16(ENDS_ROW - 1)).astype(xp.int32) - 1
+        number = (self._codes.codes()[positions[listed]].astype(xp.int32) >> 1) - 1
         in_halo = number - (first_slots[1:] - first_slots[:-1])[packet] * int(self._square)
         at = xp.where(
             in_halo < 0,
@@ -169,16 +172,20 @@ class Packets(Layout):
         """With no `order`, x and y are in the order of the slots, and `halo` names slots."""
         order = self._order[:0] if order is None and self._backend.name != "cuda" else order
         arrays = [self._first_slots, order, self._halo_starts, halo]
-        arrays += [self._warp_starts, self._counts, self._codes, values]
+        codes = self._codes
+        arrays += [self._warp_starts, self._counts, codes.first_groups, codes.words, values]
         if self._backend.name != "cuda":
             from . import host  # Numba takes a second to import.
 
             kernel = self._backend.kernel(host.multiply_packets)
-            return functools.partial(kernel, THREADS, self._square, *arrays)
-        wanted = 1 << max(self._most_numbers - 1, 2047).bit_length()
+            return functools.partial(
+                kernel, THREADS, codes.bits, codes.group, self._square, *arrays
+            )
+        wanted = 1 << max((self._most_numbers - 1).bit_length(), _LEAST_BITS)
         held = min(wanted, _SHARED_BYTES // values.itemsize)
         shape = {"THREADS": THREADS, "HELD": held, "ALL_HELD": self._most_numbers <= held}
-        source, signature = Path(__file__).with_name("kernels.cu"), "i" + "P" * 8 + "dPdPP"
+        shape |= {"BITS": codes.bits, "IN_FLIGHT": codes.group}
+        source, signature = Path(__file__).with_name("kernels.cu"), "i" + "P" * 9 + "dPdPP"
         launch = self._backend.kernel(source, "multiply_packets", signature, values.dtype, **shape)
         packets = self._first_slots.size - 1
         return functools.partial(launch, packets, THREADS, self._square, *addresses(*arrays))

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from ...backend import Array
-from ...backend.twins import THREADS, run_twin
+from ...backend.twins import NO_SCALARS, THREADS, run_twin
 from ..block_csr import BlockCsr
 from ..csr import Pattern
 
@@ -19,7 +19,6 @@ TEAMS = (4, 16, 64, 256)
 _COLUMNS_A_THREAD = 8
 _ENTRIES_A_THREAD = 32  # Of A's row, as every entry of the product's row goes through them all.
 _PRODUCTS_A_COLUMN = 3  # A guess, which decides only the first team.
-_ANY = np.dtype(float)
 
 
 def macros(A: BlockCsr, B: BlockCsr) -> dict[str, int]:
@@ -58,7 +57,9 @@ class MergedRows:
         lanes = min(team, 1 << max(B.entries // max(B.shape[0], 1) - 1, 0).bit_length())
         sizes = count, team, lanes, B.shape[1]
         arrays = rows, A.offsets, A.columns, B.offsets, B.columns, self._teams, out, columns
-        run_twin(self._backend, find_columns, _ANY, count * team, *sizes, *arrays, **_SCALARS)
+        run_twin(
+            self._backend, find_columns, NO_SCALARS, count * team, *sizes, *arrays, **_NO_BLOCKS
+        )
 
     def fill(self, A: Pattern, B: Pattern, C: Pattern) -> None:
         xp = self._backend.xp
@@ -80,7 +81,7 @@ class MergedRows:
         )
 
 
-_SCALARS = {"TALL": 1, "INNER": 1, "WIDE": 1}
+_NO_BLOCKS = {"TALL": 1, "INNER": 1, "WIDE": 1}
 
 
 def find_columns(
