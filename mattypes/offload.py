@@ -15,6 +15,7 @@ import numpy as np
 from .backend import Array, Operand, Product
 from .counters import PROCESS, Counters
 from .device_copy import DeviceCopy, Recipe
+from .ops.block_csr import kept
 from .ops.csr import Csr, Pattern
 
 _WORTH_A_THREAD = 1 << 20  # entries
@@ -126,7 +127,7 @@ class Offload:
         with self._lock:
             if self._mask is Mask.CPU:
                 with self.recipe.backend.set_up():
-                    self._upload(self.read_host())
+                    self._lay_out(self._uploaded(self.read_host()))
                 self._mask = Mask.BOTH
             if self._rows is not None:
                 with self.recipe.backend.set_up():
@@ -150,21 +151,21 @@ class Offload:
         With `again`, they will be read often, and the layout's positions are kept for that.
         """
         with self._lock:
-            if self._mask is Mask.CPU and self._device is None:
-                return self.read_device_rows().values
+            self._place_rows()
             return self._rows.values if self._rows else self.read_device().get_values(again)
 
     def read_device_rows(self, *, again: bool = False) -> Csr:
         """Compressed rows, for which no layout is built. Inside `backend.set_up()`."""
         with self._lock:
-            if self._mask is Mask.CPU and self._device is None:
-                backend, matrix = self.recipe.backend, self.read_host()
-                arrays = matrix.pattern.offsets, matrix.pattern.columns, matrix.values
-                *indices, values = (backend.keep(backend.upload(a, self.counters)) for a in arrays)
-                self._rows, self._mask = Csr(Pattern(self.shape, *indices), values), Mask.BOTH
-                self.counters.add("pattern_uploads")
-                self.counters.add("value_uploads")
-            return Csr(self._device_pattern(), self.read_device_values(again=again))
+            values = self.read_device_values(again=again)
+            return Csr(self._device_pattern(), values)
+
+    def _place_rows(self) -> None:
+        """Upload compressed rows, if the device has nothing yet."""
+        if self._mask is Mask.CPU and self._device is None:
+            backend, matrix = self.recipe.backend, self._uploaded(self.read_host())
+            self._rows = Csr(kept(backend, matrix.pattern), backend.keep(matrix.values))
+            self._mask = Mask.BOTH
 
     def edit_values(self, edit: Callable[[Array], Array]) -> None:
         """Replace the values by `edit` of them, on the device if they are current there."""
@@ -190,22 +191,21 @@ class Offload:
                 copying = None
                 if self._pattern is None and matrix.pattern.entries >= _WORTH_A_THREAD:
                     copying = beside.submit(matrix.pattern.copy)
-                self._upload(matrix)
+                self._lay_out(self._uploaded(matrix))
                 if self._pattern is None:
                     self._pattern = copying.result() if copying else matrix.pattern.copy()
             self._mask = Mask.BOTH
 
-    def _upload(self, matrix: Csr) -> None:
+    def _uploaded(self, matrix: Csr) -> Csr:
+        """On the device; but the pattern stays behind if a layout already holds it."""
         backend, counters, pattern = self.recipe.backend, self.counters, matrix.pattern
         values = backend.upload(matrix.values, counters)
         if self._device is None:
             indices = (backend.upload(a, counters) for a in (pattern.offsets, pattern.columns))
-            placed = Csr(Pattern(pattern.shape, *indices), values)
-            self._device = DeviceCopy(self.recipe, placed, counters)
+            pattern = Pattern(pattern.shape, *indices)
             counters.add("pattern_uploads")
-        else:
-            self._device.put_values(values)
         counters.add("value_uploads")
+        return Csr(pattern, values)
 
     def multiply(self, x: Operand, z: Operand | None, y: Operand, transposed: bool) -> None:
         """Set y = A x + z, or the same with the transpose. z may be None, or y itself."""

@@ -14,8 +14,6 @@ from .ops.csr import Csr
 from .ops.product import ProductPlan, TripleProductPlan
 from .ops.sources import to_csr
 
-_LARGEST_SIDE = 12  # A thread holds a row of a block in its registers.
-
 
 class _Factor:
     """A matrix in blocks, on its device. All needs `backend.set_up()`."""
@@ -45,7 +43,7 @@ class MatrixProduct:
         self._backend = backend = recipe.backend
         left, right = (M._recipe.block or (1, 1) for M in (A, B))
         result_block = (right[1] if triple else left[0]), right[1]
-        fit = left[1] == right[0] and max(*left, *right) <= _LARGEST_SIDE
+        fit = left[1] == right[0] and max(*left, *right) <= blocks.LARGEST_SIDE
         fit = fit and not (triple and left[0] != left[1])
         with backend.set_up():
             rows = {M: M._assembled("a product").read_device_rows() for M in {A, B}}

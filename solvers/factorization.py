@@ -9,13 +9,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from mattypes.api import create
 from mattypes.backend import Array
 from mattypes.matrix import Matrix
 from mattypes.ops.triplets import check_castable
 from mattypes.vectors import on_gpu, scope_of
 
 from .multifrontal import LeastSquares
+from .preconditioners import as_matrix
 
 
 class QR:
@@ -42,11 +42,10 @@ class QR:
         with backend.set_up():
             if self._problem is None or offload.pattern_version != self._pattern_version:
                 self._problem, pattern = None, offload.read_pattern()
-                choices: dict[str, Any] = {
-                    "flipped": self._matrix._transposed,
-                    "order": self._order,
-                }
-                self._problem = LeastSquares(backend, offload.counters, pattern, **choices)
+                flipped = self._matrix._transposed
+                self._problem = LeastSquares(
+                    backend, offload.counters, pattern, flipped=flipped, order=self._order
+                )
                 self._pattern_version = offload.pattern_version
             if not self._is_current:
                 self._problem.factorize(offload.read_device_values(), self._tolerance)
@@ -124,7 +123,7 @@ def qr(A: Any, *, order: Any = None, tolerance: float | None = None) -> QR:
     A column is dependent if no more than `tolerance` of its length is left after those before it.
     `order` replaces METIS's order of the columns; of the rows, if A is wide.
     """
-    matrix = A if isinstance(A, Matrix) else create("autocuda", A)
+    matrix = as_matrix(A)
     if tolerance is not None and not (
         isinstance(tolerance, numbers.Real) and 0 <= float(tolerance) < 1
     ):

@@ -108,7 +108,7 @@ def gmres(
 def _solve(
     make: Callable[[System], Method], norms: Any, A: Any, b: Any, x0: Any, settings: _Settings
 ) -> Result:
-    matrix, stop = preconditioners.as_matrix(A), settings.stopping()
+    matrix, stop = preconditioners.as_square(A), settings.stopping()
     sides = {norm.name.lower(): (norm, left) for norm, left in norms}
     if settings.norm not in sides:
         raise ValueError(f"norm cannot be {settings.norm!r}; the choices are {', '.join(sides)}")

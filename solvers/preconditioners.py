@@ -29,8 +29,12 @@ _CHEBYSHEV_RANGE = 30  # The largest eigenvalue over the smallest that the polyn
 
 
 def as_matrix(A: Any) -> Matrix:
-    """A square `Matrix`, from one or from what `create` takes."""
-    matrix = A if isinstance(A, Matrix) else create("autocuda", A)
+    """A `Matrix`, from one or from what `create` takes."""
+    return A if isinstance(A, Matrix) else create("autocuda", A)
+
+
+def as_square(A: Any) -> Matrix:
+    matrix = as_matrix(A)
     if matrix.shape[0] != matrix.shape[1]:
         raise ValueError("the matrix is {} x {}, and must be square".format(*matrix.shape))
     return matrix
@@ -97,14 +101,14 @@ def _inverse_diagonal(A: Matrix, space: Space, side: int) -> Map:
 
 def jacobi(A: Any, block_size: int = 1) -> Preconditioner:
     """The inverse of the diagonal, or of the blocks of `block_size` along it."""
-    matrix, side = as_matrix(A), whole_number("block_size", block_size, 1)
+    matrix, side = as_square(A), whole_number("block_size", block_size, 1)
     check_divides((side, side), matrix.shape)
     return Preconditioner(matrix, lambda own: _inverse_diagonal(matrix, own.space, side))
 
 
 def chebyshev(A: Any, sweeps: int = 3) -> Preconditioner:
     """Chebyshev's iteration over Jacobi, for a Hermitian definite matrix."""
-    matrix, sweeps = as_matrix(A), whole_number("sweeps", sweeps, 1)
+    matrix, sweeps = as_square(A), whole_number("sweeps", sweeps, 1)
 
     def build(own: MatrixMap) -> Map:
         M = _inverse_diagonal(matrix, own.space, 1)
@@ -125,7 +129,7 @@ def multigrid(
     The near null space is given as columns, or as the `coordinates` of the nodes, for their
     rigid-body modes. By default it is a constant for each unknown of a node.
     """
-    matrix = as_matrix(A)
+    matrix = as_square(A)
     settings = amg.Settings().overridden(from_keywords(amg.OPTIONS, options))
     side = amg.side_of(matrix._recipe.block or (1, 1))
     modes = _modes(matrix, side, near_null_space, coordinates)

@@ -46,15 +46,20 @@ def data_files(pattern):
     return found or [pytest.param(None, marks=pytest.mark.skip(reason=reason))]
 
 
-def run_python(*arguments, ranks=1, check=True, cwd=None, timeout=300, **environment):
-    """Run this Python on `arguments`, under mpiexec for several ranks, and return the result."""
+def python_command(*arguments, ranks=1):
+    """This Python on `arguments`, under mpiexec for several ranks, and the environment for it."""
     command = [sys.executable, *map(str, arguments)]
     if ranks > 1:
         search = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
         command = [shutil.which("mpiexec", path=search), "-n", str(ranks), *command]
+    return command, _ENVIRONMENT
+
+
+def run_python(*arguments, ranks=1, check=True, cwd=None, timeout=300, **environment):
+    command, usual = python_command(*arguments, ranks=ranks)
     result = subprocess.run(
         command,
-        env={**_ENVIRONMENT, **{name: str(value) for name, value in environment.items()}},
+        env={**usual, **{name: str(value) for name, value in environment.items()}},
         cwd=cwd,
         stdin=subprocess.DEVNULL,
         capture_output=True,

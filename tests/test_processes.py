@@ -6,7 +6,7 @@ import types
 
 import pytest
 
-from mattypes.backend import cuda, launcher
+from mattypes.backend import cuda, driver, launcher
 from support import run_python
 
 SOLVE = """
@@ -113,7 +113,7 @@ assert (y * 2).tolist() == [6, 8]
 
 def test_ranks_take_the_nodes_gpus_in_turn(monkeypatch):
     three_gpus = types.SimpleNamespace(Device=types.SimpleNamespace(count=lambda: 3))
-    monkeypatch.setattr(cuda, "load_driver", lambda: three_gpus)
+    monkeypatch.setattr(driver, "load", lambda: three_gpus)
     monkeypatch.setattr(cuda, "_open", lambda number: number)
     for name in launcher._RANK:
         monkeypatch.delenv(name, raising=False)

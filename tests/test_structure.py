@@ -54,7 +54,11 @@ def test_imports_run_one_way(file):
             assert not part == own == "formats" or rest[1] == file.parts[1], name
         assert top not in ("pycuda", "cupy", "cupyx", "numba") or own == "backend", name
         assert top != "petsc4py" or own in ("petsc", "cli") or "petsc" in file.parts, name
-        assert top != "ctypes" or str(file) in ("petsc/capi.py", "backend/cuda.py"), name
+        assert top != "ctypes" or str(file) in (
+            "petsc/capi.py",
+            "backend/cuda.py",
+            "backend/driver.py",
+        ), name
 
 
 def test_the_mask_has_one_owner():

@@ -7,7 +7,7 @@ import re
 import sys
 from collections.abc import Callable
 
-from . import cuda, launcher
+from . import cuda, driver, launcher
 from .base import Array, Backend, Operand, Product
 from .host import HostBackend
 
@@ -30,7 +30,7 @@ def select(request: str = "auto", default_gpu: Callable[[], int | None] = lambda
     kind, number = parse_request(request)
     if kind == "cpu" or (kind == "auto" and not _has_gpu()):
         return _host()
-    cuda.load_driver()
+    driver.load()
     return cuda.open_gpu(default_gpu() if number is None else number)
 
 
@@ -42,9 +42,10 @@ def _host() -> Backend:
 @functools.cache
 def _has_gpu() -> bool:
     try:
-        cuda.load_driver()
-    except cuda.NoGpuError as error:
+        driver.load()
+    except driver.NoGpuError as error:
         if launcher.local_rank() == 0:
-            print(f"mattypes: running on the host, as {error.reason}", file=sys.stderr, flush=True)
+            notice = f"mattypes: running on the host, as {error.reason}; {error.remedy}"
+            print(notice, file=sys.stderr, flush=True)
         return False
     return True

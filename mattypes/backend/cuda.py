@@ -22,13 +22,11 @@ from typing import Any
 import numpy as np
 
 from ..counters import Counters
-from . import launcher, nvcc
+from . import driver, launcher, nvcc
 from .base import Array, Backend, Operand, Product
 from .staging import Staging
 
 WARP = 32
-_LIBRARY = "libcuda.so.1"
-_OUT_OF_MEMORY = 2  # cudaErrorMemoryAllocation
 # Allocating and freeing wait for the GPU, and would be most of a small matrix's set-up.
 _SMALL_BYTES, _CACHED_BYTES = 1 << 18, 1 << 23
 _SHED_BYTES = 1 << 29
@@ -54,46 +52,15 @@ class _Thread(threading.local):
     """Where this thread's kernels go: the legacy stream, unless a graph is being captured."""
 
 
-class NoGpuError(RuntimeError):
-    """Something that products on a GPU need is missing."""
-
-    def __init__(self, reason: str) -> None:
-        super().__init__(f"cannot use the GPU, as {reason}")
-        self.reason = reason
-
-
-def _import(module: str, package: str) -> Any:
-    try:
-        return importlib.import_module(module)
-    except ImportError as error:
-        detail = str(error).strip().splitlines()[0]
-        raise NoGpuError(f"{package} cannot be imported ({detail})") from error
-
-
-@functools.cache
-def load_driver() -> Any:
-    try:
-        ctypes.CDLL(_LIBRARY)
-    except OSError as error:
-        raise NoGpuError("no NVIDIA driver was found") from error
-    driver = _import("pycuda.driver", "PyCUDA")
-    try:
-        driver.init()
-    except driver.Error as error:
-        raise NoGpuError(f"the NVIDIA driver found no usable GPU ({error})") from error
-    if nvcc.find() is None:
-        raise NoGpuError("nvcc was not found on PATH or in CUDA_HOME")
-    _import("cupy", "CuPy")
-    return driver
-
-
 def open_gpu(number: int | None) -> CudaBackend:
     """The back end of GPU `number`; by default ranks take the node's GPUs in turn."""
-    count = load_driver().Device.count()
+    count = driver.load().Device.count()
     if number is None:
         number = launcher.local_rank() % count
     if number >= count:
-        raise ValueError(f"there is no GPU {number}: the numbers here are 0 to {count - 1}")
+        raise ValueError(
+            f"there is no GPU {number}: choose from {', '.join(f'cuda:{n}' for n in range(count))}"
+        )
     return _open(number)
 
 
@@ -110,7 +77,7 @@ class CudaBackend(Backend):
     def __init__(self, number: int) -> None:
         self.number = number
         self.xp = importlib.import_module("cupy")
-        self._driver = load_driver()
+        self._driver = driver.load()
         device = self._driver.Device(number)
         self.description = f"GPU {number}, {device.name()}"
         self.architecture = "sm_{}{}".format(*device.compute_capability())
@@ -118,9 +85,13 @@ class CudaBackend(Backend):
         self.resident_threads = device.get_attribute(attribute.MULTIPROCESSOR_COUNT)
         self.resident_threads *= device.get_attribute(attribute.MAX_THREADS_PER_MULTIPROCESSOR)
         self.cache_bytes = device.get_attribute(attribute.L2_CACHE_SIZE)
-        self._context = device.retain_primary_context()
+        try:
+            self._context = device.retain_primary_context()
+        except Exception as error:
+            driver.raise_if_full(error, self.description)
+            raise
         self._context_handle = self._context.handle
-        self._get_current = ctypes.PyDLL(_LIBRARY).cuCtxGetCurrent
+        self._get_current = ctypes.PyDLL(driver.LIBRARY).cuCtxGetCurrent
         self._staging = Staging(self._driver, self._context)
         # Pools of our own: emptying CuPy's would take the user's cached memory with it.
         self._scratch, self._transit, self._small = (self.xp.cuda.MemoryPool() for _ in range(3))
@@ -130,18 +101,13 @@ class CudaBackend(Backend):
 
     @contextlib.contextmanager
     def active(self) -> Iterator[None]:
-        cuda = self.xp.cuda
         self._context.push()
         try:
-            with cuda.Stream.null:
+            with self.xp.cuda.Stream.null:
                 yield
-        except (cuda.memory.OutOfMemoryError, cuda.runtime.CUDARuntimeError) as error:
-            if getattr(error, "status", _OUT_OF_MEMORY) != _OUT_OF_MEMORY:
-                raise
-            raise MemoryError(
-                f"out of memory on {self.description}; the matrix is unharmed: "
-                "free some GPU memory and try again, or use the device cpu"
-            ) from error
+        except Exception as error:
+            driver.raise_if_full(error, self.description)
+            raise
         finally:
             self._context.pop()
 

@@ -15,6 +15,7 @@ import numpy as np
 
 from . import cache
 
+WHEN_MISSING = "install the CUDA toolkit, and put its nvcc on PATH or its folder in CUDA_HOME"
 _HEADERS = Path(__file__).parent
 _SCALARS = {"float32": "float", "float64": "double", "complex128": "Complex"}
 
@@ -40,7 +41,7 @@ def build(source: Path, architecture: str, dtype: np.dtype, defines: Mapping[str
     """The cubin of `source` with `Scalar` as `dtype` and each of `defines` as a macro."""
     compiler = find()
     if compiler is None:
-        raise RuntimeError("nvcc was not found; install the CUDA toolkit or set CUDA_HOME")
+        raise RuntimeError(f"nvcc was not found; {WHEN_MISSING}")
     flags = ["-cubin", "-std=c++17", "-lineinfo", f"-arch={architecture}"]
     flags.append(f"-DSCALAR={_SCALARS[dtype.name]}")
     flags += [f"-D{name}={int(value)}" for name, value in sorted(defines.items())]

@@ -16,7 +16,7 @@ import numpy as np
 
 from . import launcher
 
-_PIECE_BYTES = 4 << 20
+_LEAST_PIECE_BYTES, _PIECE_BYTES = 1 << 20, 4 << 20
 _MOST_THREADS = 8
 
 
@@ -48,14 +48,15 @@ class Staging:
         self, array: np.ndarray, move: Callable[[np.ndarray, np.ndarray, int], None]
     ) -> None:
         content = array.view(np.uint8)
-        offsets = range(0, content.size, _PIECE_BYTES)
+        step = min(max(-(-content.size // self._thread_count), _LEAST_PIECE_BYTES), _PIECE_BYTES)
+        offsets = range(0, content.size, step)
 
         def work(share: range) -> None:
             self._context.push()
             try:
                 pinned = self._take_buffer()
                 for offset in share:
-                    piece = content[offset : offset + _PIECE_BYTES]
+                    piece = content[offset : offset + step]
                     move(piece, pinned[: piece.size], offset)
                 self._idle_buffers.put(pinned)
             finally:

@@ -1,12 +1,18 @@
 """Exceptions as the messages that a user of the command line sees."""
 
+import difflib
 import re
 import sys
 import traceback
 
+from mattypes import registry
+from mattypes.backend.driver import WHEN_FULL
+
 ERROR_STATUS = 2
 
 _EXPECTED = (ValueError, OSError, RuntimeError, ImportError, MemoryError, OverflowError)
+_UNKNOWN_TYPE = re.compile(r"(?:Unknown|find requested) (Mat|KSP|PC) type (?:given: )?(\S+)")
+_PETSC_OUT_OF_MEMORY = re.compile("cudaErrorMemoryAllocation|STATUS_ALLOC_FAILED")
 
 
 def explain(error: BaseException) -> str:
@@ -15,7 +21,7 @@ def explain(error: BaseException) -> str:
     if not isinstance(error, _EXPECTED):
         return "".join(traceback.format_exception(error)).rstrip()
     if _is_from_petsc(error):
-        text = _petsc_message(error)
+        text = advice_on(error) or _petsc_message(error)
     elif isinstance(error, OSError) and error.filename and error.strerror:
         text = f"{error.filename}: {error.strerror}"
     else:
@@ -30,6 +36,35 @@ def cause_behind(error: BaseException) -> BaseException | None:
     from mattypes.petsc import cause_of
 
     return cause_of(error)
+
+
+def advice_on(error: BaseException) -> str | None:
+    """What to do about an error of PETSc's own that does not say."""
+    if not _is_from_petsc(error):
+        return None
+    if found := _UNKNOWN_TYPE.search(str(error)):
+        return _type_choices(*found.groups())
+    if _PETSC_OUT_OF_MEMORY.search(str(error)):
+        return f"PETSc is out of memory on the GPU: {WHEN_FULL}"
+    return None
+
+
+def _type_choices(kind: str, given: str) -> str:
+    from petsc4py import PETSc
+
+    from mattypes.petsc import capi
+
+    solvers = [solver.name for solver in registry.solvers() if solver.kind == kind.lower()]
+    ours = list(registry.types()) if kind == "Mat" else solvers
+    # petsc4py also has the names of packages that this PETSc was built without.
+    is_built = capi.has_mat_type if kind == "Mat" else lambda name: capi.constructor(kind, name)
+    named = {name for key, name in vars(getattr(PETSc, kind).Type).items() if key.isupper()}
+    theirs = sorted(filter(is_built, named - set(ours)))
+    nearest = difflib.get_close_matches(given.lower(), ours + theirs, 1)
+    return (
+        f"unknown {kind} type {given!r}{f'; is it {nearest[0]}?' if nearest else '.'} "
+        f"The choices are {', '.join(ours)}, and PETSc's own: {', '.join(theirs)}"
+    )
 
 
 def _is_from_petsc(error: BaseException) -> bool:

@@ -1,5 +1,6 @@
 """How the ranks of an MPI job end together, with one message however many of them fail."""
 
+import os
 import signal
 import sys
 import time
@@ -8,10 +9,13 @@ from contextlib import suppress
 from typing import Any
 
 _FAILED, _RESULT = range(2)  # message tags
+STOPPED = "mattypes: interrupted, so the work is unfinished; run the command again to do it"
 
 _WAIT_FOR_FAILURES_S = 2.0
 _WAIT_FOR_RESULTS_S = 5.0
 _WAIT_FOR_EXIT_S = 30
+_WAIT_FOR_RANK_0_S = 2
+_WAIT_FOR_OUTPUT_S = 0.2  # A launcher drops the output that it has not yet passed on.
 
 
 class Job:
@@ -31,6 +35,29 @@ class Job:
         self._comm = MPI.COMM_WORLD.Dup()
         self._sends: list[Any] = []
         self.rank, self.size = self._comm.rank, self._comm.size
+
+    def stop_on(self, *signals: signal.Signals) -> None:
+        """End the job at these signals, with one message. Call it after PETSc has started, which
+        would report a termination as a crash, on every rank."""
+
+        def stop(number: int, frame: object) -> None:
+            if self.rank == 0:
+                _flush()
+                os.write(self._heard_while_stopping(), f"{STOPPED}\n".encode())
+                time.sleep(_WAIT_FOR_OUTPUT_S)
+                os._exit(128 + number)  # Cleaning up would wait for the other ranks.
+            # Work on for a moment: rank 0 cannot answer a signal while it waits for this one.
+            _end_within(_WAIT_FOR_RANK_0_S)
+
+        for number in signals:
+            signal.signal(number, stop)
+
+    def _heard_while_stopping(self) -> int:
+        """A file descriptor. After Ctrl-C, Open MPI 5 no longer passes on what ranks print."""
+        if self.size > 1:
+            with suppress(OSError):
+                return os.open("/dev/tty", os.O_WRONLY)
+        return 2
 
     def fail(self, message: str, status: int) -> int:
         """Print the message of the lowest failing rank, and end the job.
@@ -54,11 +81,10 @@ class Job:
             _say(message)
         if len(failed) < self.size or any(failed.values()):
             _flush()
-            time.sleep(0.2)  # a launcher drops the output that it has not yet passed on
+            time.sleep(_WAIT_FOR_OUTPUT_S)
             self._mpi.COMM_WORLD.Abort(status)
         # PETSc's clean-up is collective, and ranks that failed apart can stall in it.
-        signal.signal(signal.SIGALRM, signal.SIG_DFL)
-        signal.alarm(_WAIT_FOR_EXIT_S)
+        _end_within(_WAIT_FOR_EXIT_S)
         return status
 
     def collect(self, result: Any) -> list[Any] | None:
@@ -93,6 +119,11 @@ class Job:
             yield self._comm.recv(tag=tag)
 
 
+def _end_within(seconds: int) -> None:
+    signal.signal(signal.SIGALRM, signal.SIG_DFL)
+    signal.alarm(seconds)
+
+
 def _polling(seconds: float) -> Iterator[None]:
     deadline = time.monotonic() + seconds
     yield
@@ -108,5 +139,7 @@ def _say(message: str) -> None:
 
 
 def _flush() -> None:
-    with suppress(OSError, ValueError):  # a closed stream must not keep the job alive
+    with suppress(
+        OSError, ValueError, RuntimeError
+    ):  # a closed or busy stream must not keep the job alive
         sys.stdout.flush()

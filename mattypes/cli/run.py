@@ -2,6 +2,7 @@
 
 import builtins
 import io
+import signal
 import sys
 import traceback
 from contextlib import redirect_stderr
@@ -12,8 +13,8 @@ from typing import Any
 
 import mattypes
 from mattypes.cli.arguments import pair_up, with_option_files_found
-from mattypes.cli.errors import ERROR_STATUS, cause_behind, explain
-from mattypes.cli.job import Job
+from mattypes.cli.errors import ERROR_STATUS, advice_on, cause_behind, explain
+from mattypes.cli.job import STOPPED, Job
 
 USAGE = """\
 usage: mattypes run SCRIPT [arguments and PETSc options]
@@ -31,7 +32,7 @@ def main(arguments: list[str]) -> int:
     try:
         argv, options = split_options(with_option_files_found(arguments))
         source = Path(argv[0]).read_bytes()
-        _add_at_petsc_start(options)
+        _add_at_petsc_start(options, job)
     except Exception as error:
         return job.fail(explain(error), ERROR_STATUS)
 
@@ -46,7 +47,9 @@ def main(arguments: list[str]) -> int:
             hint = "mattypes: put PETSc's options after `--` to hide them from the script"
             return job.fail(hint * bool(choked and options and "--" not in arguments), request.code)
     except BaseException as error:
-        return job.fail(_script_traceback(error), 130 if type(error) is KeyboardInterrupt else 1)
+        if _is_interrupt(error):
+            return job.fail(STOPPED, 128 + signal.SIGINT)
+        return job.fail(_script_traceback(error), 1)
     _warn_if_type_unused(job)
     return 0
 
@@ -67,7 +70,7 @@ def split_options(arguments: list[str]) -> tuple[list[str], list[str]]:
     return argv, [word for pair in pairs for word in pair if word is not None]
 
 
-def _add_at_petsc_start(options: list[str]) -> None:
+def _add_at_petsc_start(options: list[str], job: Job) -> None:
     """Append `options` to whatever PETSc is started with, leaving when and how to the script.
 
     PETSC_OPTIONS would not do: scripts overwrite it, and it loses to their own lists.
@@ -82,6 +85,7 @@ def _add_at_petsc_start(options: list[str]) -> None:
 
         def start_with_options(args: list[str] | None = None, comm: Any = None) -> None:
             start([*(args or sys.argv[:1]), *options], comm)
+            job.stop_on(signal.SIGTERM)  # What Open MPI makes of Ctrl-C.
 
         PETSc._initialize = start_with_options
         petsc4py.lib.ImportPETSc = load
@@ -114,8 +118,14 @@ def _raised_by_argparse(request: SystemExit) -> bool:
     return frame.f_globals.get("__name__") in ("argparse", "optparse")
 
 
+def _is_interrupt(error: BaseException) -> bool:
+    """PETSc passes one on as an error of its own."""
+    causes = error, error.__cause__, cause_behind(error)
+    return any(isinstance(cause, KeyboardInterrupt) for cause in causes)
+
+
 def _script_traceback(error: BaseException) -> str:
-    """What Python would print, less our own frames, plus the cause of an error in our types."""
+    """What Python would print, less our own frames, plus what PETSc's error hides or lacks."""
     frames = error.__traceback__
     while frames is not None and frames.tb_frame.f_globals is globals():
         frames = frames.tb_next
@@ -124,6 +134,8 @@ def _script_traceback(error: BaseException) -> str:
         sys.excepthook(type(error), error.with_traceback(frames), frames)
         if cause is not None and str(cause) not in text.getvalue():
             print(explain(cause), file=text)
+        elif advice_on(error):
+            print(explain(error), file=text)
     return text.getvalue().rstrip()
 
 

@@ -44,6 +44,7 @@ def main(arguments: list[str]) -> int:
         from mattypes.cli.solver import solve
         from mattypes.cli.system import load_system
 
+        job.stop_on(signal.SIGINT, signal.SIGTERM)
         if job.size == 1:
             signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # PETSc would call `| head` a crash
         database = PETSc.Options()

@@ -42,12 +42,12 @@ class Blocking:
         self.block, self._places, (tall, wide) = block, None, block
         coarse = pattern
         if block != (1, 1) and not pattern.entries:
-            coarse = blocks.coarsen(xp, pattern, block)[0]
+            coarse = blocks.coarsen_by_sorting(xp, pattern, block)[0]
         elif block != (1, 1):
             if strips := blocks.if_full(xp, pattern, block):
                 coarse, places = strips.blocks, strips.places()
             else:
-                coarse, block_of = blocks.coarsen(xp, pattern, block)
+                coarse, block_of = blocks.coarsen_by_sorting(xp, pattern, block)
                 check_index_range(coarse.entries * tall * wide, "values in blocks")
                 rows = block_of.astype(xp.int32) * tall + owners(xp, pattern.offsets) % tall
                 places = rows * wide + pattern.columns % wide

@@ -9,6 +9,8 @@ from ..backend import Array
 from .csr import Pattern, check_index_range
 from .segments import offsets_of, owners, ramps, runs
 
+LARGEST_SIDE = 12  # A thread holds a block, or a row of one, in its registers.
+
 
 def parse_block(given: Any) -> tuple[int, int] | None:
     """A block size from one side or from two."""
@@ -87,6 +89,10 @@ def coarsen(xp: Any, pattern: Pattern, block: tuple[int, int]) -> tuple[Pattern,
     """The pattern of the blocks that hold an entry, and the block of each entry."""
     if strips := if_full(xp, pattern, block):
         return strips.blocks, xp.repeat(strips.owners, block[1])
+    return coarsen_by_sorting(xp, pattern, block)
+
+
+def coarsen_by_sorting(xp: Any, pattern: Pattern, block: tuple[int, int]) -> tuple[Pattern, Array]:
     shape = pattern.shape[0] // block[0], pattern.shape[1] // block[1]
     cells = (owners(xp, pattern.offsets) // block[0]).astype(xp.int64) * shape[1]
     cells += pattern.columns // block[1]

@@ -7,11 +7,13 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import dis
 import functools
 import itertools
 import traceback
 from collections.abc import Callable, Iterator
 from ctypes import POINTER, byref, c_bool, c_char_p, c_double, c_int, c_int64, c_void_p
+from types import CodeType
 from typing import Any
 
 import numpy as np
@@ -304,6 +306,17 @@ SIGNATURES: dict[str, tuple[Any, ...]] = {
 _last_failure: list[BaseException] = []
 
 
+@functools.cache
+def _uninterrupted_at_entry(code: CodeType) -> CodeType:
+    """Python raises a pending Ctrl-C as a function starts, before its `try`. ctypes would drop it,
+    and hand PETSc an undefined result. A start marked as after `yield from` has no such check."""
+    instructions = bytearray(code.co_code)
+    for instruction in dis.get_instructions(code):
+        if instruction.opname == "RESUME":
+            instructions[instruction.offset + 1] = 2
+    return code.replace(co_code=bytes(instructions))
+
+
 def callback(signature: str, function: Callable[..., None]) -> int:
     """The address of a C function that calls `function` and turns its exceptions into errors."""
 
@@ -319,6 +332,7 @@ def callback(signature: str, function: Callable[..., None]) -> int:
                 return _ERROR_IN_LIBRARY  # What escapes would leave the result undefined.
         return 0
 
+    guarded.__code__ = _uninterrupted_at_entry(guarded.__code__)
     pointer = ctypes.CFUNCTYPE(c_int, *SIGNATURES[signature])(guarded)
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(pointer))  # PETSc holds it to the very end.
     return ctypes.cast(pointer, c_void_p).value or 0

@@ -6,18 +6,19 @@ import numpy as np
 
 from mattypes.offload import Offload
 from mattypes.ops.block_csr import BlockCsr, Blocking, Transposition
+from mattypes.ops.blocks import LARGEST_SIDE
 from mattypes.ops.csr import Csr, check_index_range
 from mattypes.ops.segments import owners
 
 from ..space import Space
-from .modes import MOST_MODES
 from .shares import Nodes, Share, sorted_blocks
 
 
 def side_of(block: tuple[int, int]) -> int:
-    if block[0] != block[1] or block[0] > MOST_MODES:
+    if block[0] != block[1] or block[0] > LARGEST_SIDE:
         raise ValueError(
-            f"multigrid takes square blocks of up to {MOST_MODES} rows, not {block[0]} x {block[1]}"
+            f"multigrid takes square blocks of up to {LARGEST_SIDE} rows, "
+            f"not {block[0]} x {block[1]}"
         )
     return block[0]
 

@@ -8,10 +8,9 @@ from typing import Any
 import numpy as np
 
 from mattypes.backend import Array
+from mattypes.ops.blocks import LARGEST_SIDE
 
 from ..space import Space
-
-MOST_MODES = 12  # A thread holds a row of a block in its registers.
 
 
 def constants(xp: Any, nodes: int, side: int, dtype: np.dtype) -> Array:
@@ -37,7 +36,7 @@ def rigid_body(coordinates: np.ndarray, side: int) -> np.ndarray:
 
 def check(space: Space, modes: np.ndarray | None) -> None:
     """Collective."""
-    if modes is not None and not 0 < modes.shape[1] <= MOST_MODES:
-        raise ValueError(f"a near null space has 1 to {MOST_MODES} vectors, not {modes.shape[1]}")
+    if modes is not None and not 0 < modes.shape[1] <= LARGEST_SIDE:
+        raise ValueError(f"a near null space has 1 to {LARGEST_SIDE} vectors, not {modes.shape[1]}")
     if space.anywhere(modes is not None and not np.isfinite(modes).all()):
         raise ValueError("the near null space, or the coordinates, hold an infinity or a NaN")

@@ -81,9 +81,8 @@ class LeastSquares:
             usual_tolerance(self.shape, values.dtype) if tolerance is None else tolerance
         )
         self._settle(values, of_adjoint=rows < columns)
-        if (
-            self.rank < rows < columns
-        ):  # Dropping the dependent rows would not minimise the residual.
+        if self.rank < rows < columns:
+            # Dropping the dependent rows would not minimise the residual.
             self._settle(values, of_adjoint=False, most=self.rank)
         elif self.rank < rows == columns and (norms := self._uneven_rows(values)) is not None:
             self._row_norms = norms

@@ -49,7 +49,7 @@ class Amg:
 
     def destroy(self, pc: PETSc.PC, compose: Any = capi.compose_function) -> None:
         self.reset(pc)
-        compose(pc.handle, "PCSetCoordinates_C", None)
+        compose(pc.handle, _SET_COORDINATES[0], None)
 
     @capi.explained
     def setFromOptions(self, pc: PETSc.PC) -> None:

@@ -86,7 +86,9 @@ class _Krylov:
             self.write_solution(x)
         log.flops(tally.take_flops(), space.on_gpu)
         reason = state.reason
-        if reason == Reason.DIVERGED_NANORINF and _has_failed(ksp.getPC(), space.comm):
+        if reason == Reason.DIVERGED_NANORINF and space.anywhere(
+            ksp.getPC().getFailedReason() != 0
+        ):
             reason = _REASONS.DIVERGED_PCSETUP_FAILED
             x.set(np.inf)
         if reason == Reason.DIVERGED_INDEFINITE_MAT and capi.accepts_negative_curvature(ksp.handle):
@@ -184,11 +186,6 @@ class Gmres(_Krylov):
     def _method_maker(self, ksp: PETSc.KSP) -> functools.partial[Method]:
         restart = min(self.settings["restart"], max(ksp.getTolerances()[3], 1))
         return functools.partial(super()._method_maker(ksp), restart=restart)
-
-
-def _has_failed(pc: PETSc.PC, comm: Any) -> bool:
-    failed = pc.getFailedReason() != 0
-    return bool(comm.allreduce(failed) if comm else failed)
 
 
 def _stop_and_observer(ksp: PETSc.KSP) -> tuple[Stopping, Observer]:

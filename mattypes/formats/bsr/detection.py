@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from ...ops.blocks import distinct
+from ...ops.blocks import LARGEST_SIDE, distinct
 from ...ops.csr import Pattern
 from ...ops.segments import offsets_of, owners, ramps
 
-LARGEST_SIDE = 12  # A thread holds a block in its registers.
 FULL_ENOUGH = 0.88
 _RUNS, _RUN_ROWS = 8, 840
 _INDEX_BYTES = 2.5

@@ -1,0 +1,140 @@
+"""What a user sees after a slip, on a machine that lacks something, and at Ctrl-C."""
+
+import _thread
+import contextlib
+import ctypes
+import functools
+import os
+import select
+import subprocess
+import sys
+import time
+import types
+from pathlib import Path
+
+import pytest
+
+import mattypes
+from mattypes.backend import driver, nvcc
+from support import python_command, run_python
+
+PETSc = pytest.importorskip("petsc4py.PETSc")
+
+from mattypes.cli.errors import explain  # noqa: E402
+from mattypes.cli.job import STOPPED  # noqa: E402
+from mattypes.petsc import capi  # noqa: E402
+
+SCRIPT = Path(__file__).resolve().parent.parent / "examples" / "plain_petsc4py.py"
+COMMANDS = {"solve": ["solve", "-problem", "poisson"], "run": ["run", SCRIPT]}
+
+
+@pytest.mark.parametrize(
+    ("kind", "given", "meant", "theirs"),
+    [
+        ("Mat", "selcuda", "sellcuda", "baij"),
+        ("KSP", "CGCUDA", "cgcuda", "minres"),
+        ("PC", "amgcda", "amgcuda", "jacobi"),
+    ],
+)
+def test_a_misspelt_type_lists_the_choices(kind, given, meant, theirs):
+    with pytest.raises(PETSc.Error) as caught:
+        getattr(PETSc, kind)().create(PETSc.COMM_SELF).setType(given)
+    guess, choices = explain(caught.value).split("The choices are ")
+    assert guess == f"mattypes: unknown {kind} type '{given}'; is it {meant}? "
+    assert {meant, theirs} <= set(choices.replace(",", "").split())
+    assert "viennacl" not in choices
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("-mat_type selcuda", "The choices are autocuda, bsr"),
+        ("-mat_type sellcuda -mat_sell_kernel tilde", "the choices are auto, row, tiled"),
+        ("-mat_type sellcuda -mattypes_device cuda", ", or use -mattypes_device cpu"),
+    ],
+    ids=["type", "value", "no GPU"],
+)
+def test_a_job_ends_with_one_message(command, options, message):
+    arguments = "-m", "mattypes", *COMMANDS[command], *options.split()
+    if "-mattypes_device" not in options:
+        arguments += "-mattypes_device", "cpu"
+    result = run_python(*arguments, ranks=2, check=False, CUDA_VISIBLE_DEVICES="")
+    assert result.returncode
+    assert result.stderr.count(message) == 1
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("command", COMMANDS)
+def test_a_wrong_device_number(gpu, command):
+    options = "-mat_type", "sellcuda", "-mattypes_device", "cuda:99"
+    result = run_python("-m", "mattypes", *COMMANDS[command], *options, ranks=2, check=False)
+    assert result.returncode
+    assert result.stderr.count("there is no GPU 99: choose from cuda:0") == 1
+
+
+@pytest.mark.parametrize(
+    ("missing", "message"),
+    [
+        ("driver", "no NVIDIA driver was found; install one"),
+        ("pycuda.driver", "PyCUDA cannot be imported .*; pip install pycuda"),
+        ("nvcc", "nvcc was not found; install the CUDA toolkit"),
+        ("cupy", "CuPy cannot be imported .*; pip install cupy-cuda12x"),
+    ],
+)
+def test_what_is_missing_is_named_with_its_remedy(missing, message, monkeypatch):
+    monkeypatch.setattr(driver, "load", driver.load.__wrapped__)
+    monkeypatch.setattr(driver, "LIBRARY", "libabsent.so" if missing == "driver" else None)
+    monkeypatch.setattr(nvcc, "find", lambda: None if missing == "nvcc" else "nvcc")
+    present = types.SimpleNamespace(init=lambda: None)
+    for module in ("pycuda.driver", "cupy"):
+        monkeypatch.setitem(sys.modules, module, None if module == missing else present)
+    with pytest.raises(RuntimeError, match=f"{message}.*, or use -mattypes_device cpu"):
+        mattypes.create("sellcuda", (1, 1), device="cuda")
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("library", ["pycuda", "runtime", "pool"])
+def test_every_librarys_full_gpu_is_a_memory_error(gpu, library):
+    allocate = {
+        "pycuda": driver.load().mem_alloc,
+        "runtime": gpu.xp.cuda.runtime.malloc,
+        "pool": gpu.xp.cuda.alloc,
+    }
+    with pytest.raises(MemoryError, match="free some of its memory"), gpu.active():
+        allocate[library](2**45)
+
+
+def test_an_interrupt_that_arrives_inside_petsc_is_not_lost():
+    called = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_void_p)(capi.callback("object", print))
+    # With no bytecode between the two, the signal is pending as the callback starts.
+    steps = [_thread.interrupt_main, functools.partial(called, None)]
+    _, code = map(functools.partial.__call__, map(functools.partial, steps))
+    assert code
+    assert isinstance(capi._last_failure[0], KeyboardInterrupt)
+
+
+@pytest.mark.parametrize("ranks", [1, 2])
+@pytest.mark.parametrize("command", COMMANDS)
+def test_ctrl_c_ends_the_job_with_one_message(command, ranks, device):
+    endless = "-ksp_type richardson -ksp_richardson_scale 0 -ksp_max_it 1000000000 -ksp_monitor"
+    options = f"-mat_type sellcuda -mattypes_device {device} -pc_type none {endless}".split()
+    arguments, environment = python_command(
+        "-m", "mattypes", *COMMANDS[command], *options, ranks=ranks
+    )
+    keyboard, terminal = os.openpty()
+    streams = dict.fromkeys(("stdin", "stdout", "stderr"), terminal)
+    job = subprocess.Popen(["setsid", "--ctty", *arguments], env=environment, **streams)
+    os.close(terminal)
+    deadline, is_pressed = time.monotonic() + 120, False
+    screen = b""
+    with contextlib.suppress(OSError):  # A terminal ends in an error.
+        while select.select([keyboard], [], [], 120)[0] and time.monotonic() < deadline:
+            screen += os.read(keyboard, 1 << 16)
+            if not is_pressed and b" 3 KSP Residual norm" in screen:
+                is_pressed = os.write(keyboard, b"\x03")
+    os.close(keyboard)
+    assert job.wait(30)
+    assert screen.count(STOPPED.encode()) == 1
+    assert b"Traceback" not in screen
+    assert b"PETSC ERROR" not in screen
