@@ -1,5 +1,6 @@
 """`mattypes solve`, as a user starts it."""
 
+import json
 import re
 
 import numpy as np
@@ -121,6 +122,7 @@ def test_no_convergence_is_status_one_with_the_reason():
         ("-rhs", 1, "-rhs needs a value"),
         ("A.mtx -n 4", 1, "-n is for a built-in problem"),
         ("A.mtx -solution ./A.mtx", 1, "would overwrite an input"),
+        ("missing.mtx -plot absent/out.png", 2, "name a file in a folder that you can write to"),
     ],
 )
 def test_an_error_is_one_line(line, ranks, message, tmp_path):
@@ -152,3 +154,32 @@ def test_a_rectangular_file_gets_qr(name):
 def test_a_rectangular_file_with_another_preconditioner_gets_lsqr():
     result = solve(data_file("matrices/ash219.mtx.gz"), "-pc_type jacobi")
     assert field(result, "solver") == "lsqr with preconditioner jacobi"
+
+
+def document(result):
+    return json.loads(result.stdout, parse_constant=pytest.fail)
+
+
+def test_json_is_alone_on_stdout_beside_a_picture_of_a_device_solver(tmp_path):
+    pytest.importorskip("matplotlib")
+    line = "-options_file cgcuda-jacobi -ksp_monitor -log_view -misspelt -json -plot out.png"
+    result = solve(line, ranks=2, cwd=tmp_path)
+    found = document(result)
+    assert (found["converged"], found["ranks"], found["ksp_type"]) == (True, 2, "cgcuda")
+    monitored = [float(norm) for norm in re.findall(r"KSP Residual norm (\S+)", result.stderr)]
+    assert len(monitored) == found["steps"] + 1
+    assert found["residual_norms"] == pytest.approx(monitored)
+    assert re.findall(r"Option left: name:(\S+)", result.stderr) == ["-misspelt"]
+    assert (tmp_path / "out.png").read_bytes().startswith(b"\x89PNG")
+
+
+def test_json_of_an_overflow_has_nulls_and_status_one():
+    result = solve("-ksp_type richardson -pc_type none -ksp_divtol 1e300 -json", check=False)
+    found = document(result)
+    assert (result.returncode, found["reason"]) == (1, "DIVERGED_NANORINF")
+    assert found["true_residual"] is found["residual_norms"][-1] is None
+
+
+def test_json_of_an_error_comes_once():
+    result = solve("missing.mtx -json", ranks=2, check=False)
+    assert error_message(result) == f"mattypes: {document(result)['error']}"

@@ -1,92 +1,154 @@
 """`mattypes info`: what is installed, found and registered, or what a matrix file holds."""
 
 import platform
-from collections.abc import Iterable, Iterator
+import re
 from importlib import metadata
+from typing import Any
 
 import mattypes
-from mattypes.cli.arguments import option_files
+from mattypes.cli import alone, plots
+from mattypes.cli.arguments import file_and_options, option_files
+from mattypes.cli.output import json_document, print_table
 
 USAGE = """\
-usage: mattypes info [FILE]
+usage: mattypes info [FILE] [-plot PICTURE] [-json]
 
 Without FILE: the versions, PETSc's build, the GPU, the matrix types and the ready option files.
-With FILE: the structure of its matrix, and the type that autocuda picks for it, and why."""
+With FILE: the structure of its matrix, and the type that autocuda picks for it, and why.
 
-_LIBRARIES = ("numpy", "scipy", "numba", "pymetis", "mpi4py", "petsc4py", "pycuda", "cupy")
+  -plot <file>: draw the matrix's pattern and row lengths, as .png, .pdf or .svg
+  -json: print one JSON document in place of the text"""
+
+_LIBRARIES = (
+    "numpy",
+    "scipy",
+    "numba",
+    "pymetis",
+    "mpi4py",
+    "petsc4py",
+    "pycuda",
+    "cupy",
+    "matplotlib",
+)
 
 
 def main(arguments: list[str]) -> int:
-    if len(arguments) > 1 or any(word.startswith("-") for word in arguments):
-        raise ValueError(f"info takes one matrix file or nothing, not {' '.join(arguments)}")
-    if arguments:
-        _describe_file(arguments[0])
-    else:
-        _describe_installation()
+    if alone.is_spare_rank():
+        return 0
+    as_json = "-json" in arguments
+    with json_document(as_json) as document:
+        file, options = file_and_options("info", arguments, "-plot")
+        if file is not None:
+            document.update(_describe_file(file, options.get("-plot"), quiet=as_json))
+        elif "-plot" in options:
+            raise ValueError("-plot draws a matrix: write mattypes info FILE -plot PICTURE")
+        else:
+            document.update(_installation())
+            if not as_json:
+                _print_installation(document)
     return 0
 
 
-def _describe_file(path: str) -> None:
-    from mattypes.cli.structure import structure
+def _describe_file(path: str, picture: str | None, *, quiet: bool) -> dict[str, Any]:
+    from mattypes.cli.structure import in_words, structure
     from mattypes.io import read_matrix
 
+    if picture is not None:
+        plots.check_ready(picture, path)
     matrix = read_matrix(path)
-    _print_table([("file", path), *structure(matrix)])
+    facts = structure(matrix)
+    if not quiet:
+        print_table([("file", path), *in_words(facts)])
+    if picture is not None:
+        from mattypes.cli.plots import pattern
+
+        plots.save(pattern.draw(matrix, path), picture)
     with mattypes.create("autocuda", matrix) as A:
-        _print_table([("layout", A.describe())])
+        layout = A.describe()
+    if not quiet:
+        print_table([("layout", layout)])
+    best_type = re.findall(r"chose (\w+)", layout)[0]
+    return {"file": path, **facts, "best_type": best_type, "layout": layout}
 
 
-def _describe_installation() -> None:
+def _installation() -> dict[str, Any]:
     from mattypes.backend import cache
     from mattypes.registry import solvers, types
 
-    _print_table([("mattypes", mattypes.__version__), ("python", platform.python_version())])
-    _print_table(_library_versions())
-    _print_table([("PETSc", _petsc_build()), ("GPU", _gpu()), ("kernel cache", cache.folder())])
-    for name, kind in types().items():
-        title = (kind.__doc__ or "").strip().partition("\n")[0]
-        print(f"\n-mat_type {name}: {title}")
-        _print_table(((f"  {option.flag}", option.help) for option in kind.options), width=30)
+    return {
+        "versions": _versions(),
+        **_petsc_build(),
+        **_gpu(),
+        "kernel_cache": str(cache.folder()),
+        "types": {
+            name: {
+                "help": _first_line(kind.__doc__ or ""),
+                "options": {option.flag: option.help for option in kind.options},
+            }
+            for name, kind in types().items()
+        },
+        "solvers": [{"kind": s.kind, "name": s.name, "help": s.help} for s in solvers()],
+        "option_files": {
+            name: _first_line(path.read_text()).lstrip("# ")
+            for name, path in option_files().items()
+        },
+    }
+
+
+def _print_installation(found: dict[str, Any]) -> None:
+    print_table((name, version or "not installed") for name, version in found["versions"].items())
+    petsc = f"none: {found['why_no_petsc']}"
+    if build := found["petsc"]:
+        petsc = "{version}, {scalars} scalars, {index_bits}-bit indices, ".format(**build)
+        petsc += "with CUDA" if build["cuda"] else "without CUDA"
+    gpu = found["gpu"] or f"none: {found['why_no_gpu']}"
+    print_table([("PETSc", petsc), ("GPU", gpu), ("kernel cache", found["kernel_cache"])])
+    for name, kind in found["types"].items():
+        print(f"\n-mat_type {name}: {kind['help']}")
+        print_table(((f"  {flag}", text) for flag, text in kind["options"].items()), width=30)
     print()
-    _print_table(((f"-{s.kind}_type {s.name}", s.help) for s in solvers()), width=30)
+    print_table(((f"-{s['kind']}_type {s['name']}", s["help"]) for s in found["solvers"]), width=30)
     print("\n-options_file")
-    for name, path in option_files().items():
-        title = path.read_text().partition("\n")[0].lstrip("# ")
-        _print_table([(f"  {name}", title)], width=30)
+    print_table(((f"  {name}", text) for name, text in found["option_files"].items()), width=30)
 
 
-def _library_versions() -> Iterator[tuple[str, str]]:
+def _versions() -> dict[str, str | None]:
     # CuPy's wheels are named after their CUDA, as in cupy-cuda12x.
     installed = {
         (each.name or "").lower().partition("-cuda")[0]: each
         for each in reversed(list(metadata.distributions()))
     }
-    for name in _LIBRARIES:
-        yield name, installed[name].version if name in installed else "not installed"
+    return {
+        "mattypes": mattypes.__version__,
+        "python": platform.python_version(),
+        **{name: installed[name].version if name in installed else None for name in _LIBRARIES},
+    }
 
 
-def _petsc_build() -> str:
+def _petsc_build() -> dict[str, Any]:
     import numpy as np
 
     try:
-        from petsc4py import PETSc
+        PETSc = alone.start_petsc()
     except (ImportError, RuntimeError) as error:
-        return f"none: {error}"
-    version = ".".join(map(str, PETSc.Sys.getVersion()))
-    cuda = "with" if PETSc.Sys.hasExternalPackage("cuda") else "without"
-    scalar, bits = np.dtype(PETSc.ScalarType), np.iinfo(PETSc.IntType).bits
-    return f"{version}, {scalar} scalars, {bits}-bit indices, {cuda} CUDA"
+        return {"petsc": None, "why_no_petsc": str(error)}
+    build = {
+        "version": ".".join(map(str, PETSc.Sys.getVersion())),
+        "scalars": str(np.dtype(PETSc.ScalarType)),
+        "index_bits": np.iinfo(PETSc.IntType).bits,
+        "cuda": bool(PETSc.Sys.hasExternalPackage("cuda")),
+    }
+    return {"petsc": build, "why_no_petsc": None}
 
 
-def _gpu() -> str:
+def _gpu() -> dict[str, str | None]:
     from mattypes.backend import select
 
     try:
-        return select("cuda").description
+        return {"gpu": select("cuda").description, "why_no_gpu": None}
     except RuntimeError as error:
-        return f"none: {error}"
+        return {"gpu": None, "why_no_gpu": str(error)}
 
 
-def _print_table(rows: Iterable[tuple[str, object]], width: int = 15) -> None:
-    for label, value in rows:
-        print(f"{label:<{width - 1}} {value}", flush=True)
+def _first_line(text: str) -> str:
+    return text.strip().partition("\n")[0]

@@ -7,6 +7,7 @@ from pathlib import Path
 from mattypes.cli.arguments import pair_up, with_option_files_found
 from mattypes.cli.errors import ERROR_STATUS, explain
 from mattypes.cli.job import Job
+from mattypes.cli.output import json_document
 
 USAGE = """\
 usage: mattypes solve [FILE] [options]
@@ -19,6 +20,8 @@ Exits with 0 if the solver converged, 1 if it did not, and 2 on an error.
   -dim <2>: its dimensions, 2 or 3; elasticity has 3
   -rhs <file>: b; by default the vector in FILE if there is one, else A times ones
   -solution <file>: where to write x
+  -plot <file>: draw the convergence, as .png, .pdf or .svg
+  -json: print the summary as one JSON document, and all else to stderr
   -mat_type <sellcuda>: the matrix type
   -options_file <file>: more options, from a file or a ready one that `mattypes info` lists
 
@@ -26,7 +29,7 @@ Any other PETSc option applies too; -help lists those of the chosen matrix and s
 """
 
 _BUILT_IN_FLAGS = {"-problem", "-n", "-dim"}
-_TAKES_FILE = re.compile(r"-(rhs|solution|options_file|options_file_yaml)")
+_TAKES_FILE = re.compile(r"-(rhs|solution|plot|options_file|options_file_yaml)")
 _MATRIX_NAME = re.compile(r"[^:]*\.mtx(\.\w+)?", re.IGNORECASE)
 _WRITES_TO_VALUE = re.compile(r"[-_](monitor|view|converged_reason|converged_rate|info)(_|$)")
 
@@ -34,22 +37,29 @@ _WRITES_TO_VALUE = re.compile(r"[-_](monitor|view|converged_reason|converged_rat
 def main(arguments: list[str]) -> int:
     job = Job()
     database = None
+    as_json = "-json" in arguments
     try:
-        file, options = split_file(with_option_files_found(arguments))
-        import petsc4py
+        with json_document(as_json, job.rank) as document:
+            file, options = split_file(with_option_files_found(arguments))
+            import petsc4py
 
-        petsc4py.init(["mattypes", *options])
-        from petsc4py import PETSc
+            petsc4py.init(["mattypes", *options])
+            from petsc4py import PETSc
 
-        from mattypes.cli.solver import solve
-        from mattypes.cli.system import load_system
+            from mattypes.cli.solver import solve
+            from mattypes.cli.summary import in_words
+            from mattypes.cli.system import load_system
 
-        if job.size == 1:
-            signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # PETSc would call `| head` a crash
-        database = PETSc.Options()
-        if "-help" in options:
-            PETSc.Sys.Print(USAGE)
-        return 0 if solve(load_system(file)) else 1
+            if job.size == 1:
+                signal.signal(signal.SIGPIPE, signal.SIG_DFL)  # PETSc would call `| head` a crash
+            database = PETSc.Options()
+            if "-help" in options:
+                PETSc.Sys.Print(USAGE)
+            summary = solve(load_system(file))
+            document.update(vars(summary))
+            if not as_json:
+                PETSc.Sys.Print(in_words(summary))
+        return 0 if summary.converged else 1
     except Exception as error:
         message = explain(error)
         if database is not None:
@@ -65,7 +75,8 @@ def split_file(arguments: list[str]) -> tuple[str | None, list[str]]:
     default problem. So a Matrix Market name there is FILE, and a doubtful word is refused.
     """
     files, options, doubtful = [], [], []
-    for flag, word in pair_up(arguments):
+    for given, word in pair_up(arguments):
+        flag = None if given == "-json" else given  # It is not PETSc's, and has no value.
         if flag is not None:
             if flag.startswith("--"):
                 raise ValueError(f"options have one dash: write {flag[1:].replace('=', ' ', 1)}")

@@ -1,19 +1,23 @@
-"""The solve of `mattypes solve`, and its summary. Import it after PETSc has started."""
+"""The solve of `mattypes solve`. Import it after PETSc has started."""
 
 import time
 
 from petsc4py import PETSc
 
 import mattypes
-from mattypes.cli.system import System
+from mattypes.cli import plots
+from mattypes.cli.summary import Summary
+from mattypes.cli.system import System, on_first_rank
 from mattypes.petsc import devices, files
 
 _QR = ("qrcuda", "qr")
 _LEAST_SQUARES_SOLVERS = ("lsqr", "cgls")
+_NORMS = ("none", "preconditioned", "unpreconditioned", "natural")  # In the order of KSPNormType.
+_LONGEST_HISTORY = 10**7
 
 
-def solve(system: System) -> bool:
-    """Solve as the options say, print the summary, and return whether it converged. Collective."""
+def solve(system: System) -> Summary:
+    """Solve as the options say, and write the solution and the picture if asked. Collective."""
     A = system.matrix
     start = _clock()
     x, product = A.createVecs()
@@ -22,6 +26,10 @@ def solve(system: System) -> bool:
     x.set(0)
     b = product.copy() if system.rhs is None else system.rhs
     ksp = _solver_for(A)
+    rtol, atol, _, max_steps = ksp.getTolerances()
+    # Unlike a monitor, this does not make a solver on the GPU wait for the host at each step.
+    # Some methods record two norms a step.
+    ksp.setConvergenceHistory(min(2 * max_steps + 2, _LONGEST_HISTORY))
     ksp.setUp()
     ksp.getPC().setUpOnBlocks()
     set_up = _clock()
@@ -30,28 +38,49 @@ def solve(system: System) -> bool:
 
     A.mult(x, product)
     product.aypx(-1, b)
-    residual, scale = product.norm(), b.norm()
     rows, columns = A.getSize()
-    entries = int(A.getInfo(PETSc.Mat.InfoType.GLOBAL_SUM)["nz_used"])
-    ranks = A.getComm().getSize()
-    summary = {
-        "matrix": f"{system.source}: {rows:,} x {columns:,}, {entries:,} entries",
-        "type": f"{A.getType()} on {ranks} rank{'s' * (ranks > 1)}",
-        "right-hand side": system.rhs_source,
-        "solver": f"{ksp.getType()} with preconditioner {ksp.getPC().getType()}",
-        "reason": _reason(ksp),
-        "steps": ksp.getIterationNumber(),
-        "true residual": f"{residual:.3e}" + (f" ({residual / scale:.3e} of |b|)" if scale else ""),
-        "times": f"read {system.read_seconds:.3f} s, set-up {set_up - start:.3f} s, "
-        f"solve {solved - set_up:.3f} s",
-        "device": _devices(A),
-    }
-    if ksp.getPC().getType() == "qrcuda":
-        summary["rank"] = f"{ksp.getPC().getPythonContext().rank:,} of {min(rows, columns):,}"
+    pc = ksp.getPC()
+    summary = Summary(
+        matrix=system.source,
+        rows=rows,
+        columns=columns,
+        entries=int(A.getInfo(PETSc.Mat.InfoType.GLOBAL_SUM)["nz_used"]),
+        type=A.getType(),
+        ranks=A.getComm().getSize(),
+        device=_devices(A),
+        rhs=system.rhs_source,
+        ksp_type=ksp.getType(),
+        pc_type=pc.getType(),
+        rtol=rtol,
+        atol=atol,
+        converged=ksp.getConvergedReason() > 0,
+        reason=_name_in(PETSc.KSP.ConvergedReason, ksp.getConvergedReason()),
+        pc_failure=_pc_failure(pc),
+        steps=ksp.getIterationNumber(),
+        true_residual=product.norm(),
+        rhs_norm=b.norm(),
+        matrix_rank=int(pc.getPythonContext().rank) if pc.getType() == "qrcuda" else None,
+        seconds={"read": system.read_seconds, "set_up": set_up - start, "solve": solved - set_up},
+        norm_type=_NORMS[ksp.getNormType()],
+        residual_norms=_history(ksp),
+    )
     if system.solution_file:
         files.write_vector(system.solution_file, x)
-    PETSc.Sys.Print("\n".join(f"{label:<17}{value}" for label, value in summary.items()))
-    return ksp.getConvergedReason() > 0
+    if picture := system.picture_file:
+        on_first_rank(lambda: _plot(summary, picture))
+    return summary
+
+
+def _history(ksp: PETSc.KSP) -> list[float]:
+    """A solver that takes no norms may record zeros."""
+    has_norms = ksp.getNormType() != PETSc.KSP.NormType.NONE
+    return ksp.getConvergenceHistory().tolist() if has_norms else []
+
+
+def _plot(summary: Summary, path: str) -> None:
+    from mattypes.cli.plots import convergence
+
+    plots.save(convergence.draw(summary), path)
 
 
 def _solver_for(A: PETSc.Mat) -> PETSc.KSP:
@@ -88,10 +117,9 @@ def _solver_for(A: PETSc.Mat) -> PETSc.KSP:
     return ksp
 
 
-def _reason(ksp: PETSc.KSP) -> str:
-    reason = _name_in(PETSc.KSP.ConvergedReason, ksp.getConvergedReason())
-    failure = max(PETSc.COMM_WORLD.tompi4py().allgather(ksp.getPC().getFailedReason()), key=abs)
-    return f"{reason} ({_name_in(PETSc.PC.FailedReason, failure)})" if failure else reason
+def _pc_failure(pc: PETSc.PC) -> str | None:
+    failure = max(PETSc.COMM_WORLD.tompi4py().allgather(pc.getFailedReason()), key=abs)
+    return _name_in(PETSc.PC.FailedReason, failure) if failure else None
 
 
 def _name_in(constants: type, value: object) -> str:

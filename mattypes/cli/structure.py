@@ -1,6 +1,7 @@
 """The facts about a matrix that bear on the choice of a type and a solver."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -8,31 +9,73 @@ from scipy.sparse import csr_array
 _SYMMETRY_TOLERANCE = 1e-14
 
 
-def structure(matrix: csr_array) -> Iterator[tuple[str, str]]:
-    """A label and a text for each fact."""
-    rows, columns = matrix.shape
-    zeros = matrix.nnz - np.count_nonzero(matrix.data)
-    yield "shape", f"{rows:,} x {columns:,}"
-    yield "entries", f"{matrix.nnz:,} {matrix.dtype}, of which {zeros:,} are stored zeros"
-    if matrix.nnz == 0:
-        return
+def size_of(matrix: csr_array) -> dict[str, Any]:
+    rows, columns = map(int, matrix.shape)
+    return {"rows": rows, "columns": columns, "entries": matrix.nnz, "scalars": str(matrix.dtype)}
+
+
+def structure(matrix: csr_array) -> dict[str, Any]:
+    """The facts as `-json` gives them. The columns of each row must be sorted."""
     lengths = np.diff(matrix.indptr)
-    spread = f"{lengths.min():,} to {lengths.max():,}, mean {lengths.mean():.1f}"
-    yield "row lengths", f"{spread}, {np.count_nonzero(lengths == 0):,} empty"
-    yield "symmetry", _symmetry(matrix)
-    diagonal = matrix.diagonal()
-    yield "diagonal", f"{np.count_nonzero(diagonal == 0):,} of {len(diagonal):,} are zero"
-    offsets = matrix.indices - np.repeat(np.arange(rows), lengths)
-    yield "bandwidth", f"{max(0, -offsets.min()):,} below, {max(0, offsets.max()):,} above"
+    filled = np.flatnonzero(lengths)
+    first, last = matrix.indptr[filled], matrix.indptr[filled + 1] - 1
+    return size_of(matrix) | {
+        "stored_zeros": int(matrix.nnz - np.count_nonzero(matrix.data)),
+        "row_lengths": {
+            "min": int(lengths.min(initial=matrix.nnz)),
+            "max": int(lengths.max(initial=0)),
+            "mean": matrix.nnz / max(lengths.size, 1),
+            "empty": lengths.size - filled.size,
+        },
+        "symmetry": _symmetry(matrix),
+        "diagonal_zeros": int(np.count_nonzero(matrix.diagonal() == 0)),
+        "bandwidth": {
+            "below": int((filled - matrix.indices[first]).max(initial=0)),
+            "above": int((matrix.indices[last] - filled).max(initial=0)),
+        },
+    }
+
+
+def in_words(facts: dict[str, Any]) -> Iterator[tuple[str, str]]:
+    """A label and a text for each fact of `structure`."""
+    yield "shape", "{rows:,} x {columns:,}".format(**facts)
+    entries = "{entries:,} {scalars}, of which {stored_zeros:,} are stored zeros"
+    yield "entries", entries.format(**facts)
+    if facts["entries"] == 0:
+        return
+    lengths = "{min:,} to {max:,}, mean {mean:.1f}, {empty:,} empty"
+    yield "row lengths", lengths.format(**facts["row_lengths"])
+    yield "symmetry", facts["symmetry"]
+    diagonal = min(facts["rows"], facts["columns"])
+    yield "diagonal", f"{facts['diagonal_zeros']:,} of {diagonal:,} are zero"
+    yield "bandwidth", "{below:,} below, {above:,} above".format(**facts["bandwidth"])
 
 
 def _symmetry(matrix: csr_array) -> str:
     if matrix.shape[0] != matrix.shape[1]:
         return "not square"
-    mirrors = {"symmetric": matrix.T, "Hermitian": matrix.T.conj(), "skew-symmetric": -matrix.T}
-    for name, mirror in mirrors.items():
-        # Entry by entry, so that a few huge values cannot hide the rest.
-        if (abs(matrix - mirror) - _SYMMETRY_TOLERANCE * abs(matrix)).max() <= 0:
+    mirror = matrix.T.tocsr()
+    if _same_pattern(matrix, mirror):
+        return _symmetry_of_values(matrix.data, mirror.data) or "nonsymmetric, symmetric pattern"
+    if matrix.data.all():
+        return "nonsymmetric"
+    # A stored zero needs no partner.
+    matrix = matrix.copy()
+    matrix.eliminate_zeros()
+    mirror.eliminate_zeros()
+    found = _same_pattern(matrix, mirror) and _symmetry_of_values(matrix.data, mirror.data)
+    return found or "nonsymmetric"
+
+
+def _same_pattern(A: csr_array, B: csr_array) -> bool:
+    return np.array_equal(A.indptr, B.indptr) and np.array_equal(A.indices, B.indices)
+
+
+def _symmetry_of_values(values: np.ndarray, mirrored: np.ndarray) -> str | None:
+    # In pieces, which stay in the cache and let the first difference end the search.
+    pieces = [slice(start, start + 2**16) for start in range(0, values.size, 2**16)]
+    kinds = {"symmetric": np.positive, "Hermitian": np.conj, "skew-symmetric": np.negative}
+    for name, change in kinds.items():
+        if all(np.allclose(change(mirrored[p]), values[p], _SYMMETRY_TOLERANCE, 0) for p in pieces):
             return name
-    pattern = csr_array((np.ones(matrix.nnz, bool), matrix.indices, matrix.indptr), matrix.shape)
-    return "nonsymmetric" if (pattern != pattern.T).nnz else "nonsymmetric, symmetric pattern"
+    return None

@@ -1,6 +1,7 @@
 """The linear system that `mattypes solve` was asked for. Import it after PETSc has started."""
 
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,7 +10,9 @@ import numpy as np
 from petsc4py import PETSc
 
 from mattypes import gallery
+from mattypes.cli import plots
 from mattypes.petsc import files
+from mattypes.petsc.assembly import on_every_rank, to_mpi
 
 # The maker, and the defaults of -n and -dim.
 PROBLEMS = {
@@ -26,12 +29,12 @@ class System:
     rhs: PETSc.Vec | None  # None stands for A times ones
     rhs_source: str
     solution_file: str | None
+    picture_file: str | None
     read_seconds: float
 
 
 def load_system(file: str | None) -> System:
     """Read `file`, or make the built-in problem, as the options say. Collective."""
-    start = time.perf_counter()
     options = PETSc.Options()
     if not options.hasName("mat_type"):
         options.setValue("mat_type", "sellcuda")
@@ -41,7 +44,10 @@ def load_system(file: str | None) -> System:
         if any(name and _same_file(name, solution_file) for name in (file, rhs_file)):
             raise ValueError(f"-solution {solution_file} would overwrite an input file")
         files.check_writable(solution_file)
+    if picture_file := _option("plot"):
+        on_first_rank(lambda: plots.check_ready(picture_file, file, rhs_file, solution_file))
 
+    start = time.perf_counter()
     if file is None:
         problem = _built_in_problem()
         matrix, source = _assemble(problem), problem.description
@@ -57,7 +63,14 @@ def load_system(file: str | None) -> System:
     if rhs_file:
         rhs, rhs_source = matrix.createVecLeft(), f"the vector in {rhs_file}"
         files.read_vector(rhs_file, rhs)
-    return System(matrix, source, rhs, rhs_source, solution_file, time.perf_counter() - start)
+    seconds = time.perf_counter() - start
+    return System(matrix, source, rhs, rhs_source, solution_file, picture_file, seconds)
+
+
+def on_first_rank(work: Callable[[], None]) -> None:
+    """Collective: if the work fails, it does so on every rank."""
+    world = to_mpi(None)
+    on_every_rank(world, lambda: work() if world.rank == 0 else None)
 
 
 def _built_in_problem() -> gallery.Problem:

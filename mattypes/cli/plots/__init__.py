@@ -1,0 +1,41 @@
+"""The pictures of `-plot`. The modules here import matplotlib, so call `check_ready` first.
+
+They draw on a bare Figure, without pyplot, and so need no display.
+"""
+
+import io
+from importlib import import_module
+from pathlib import Path
+from typing import Any
+
+_SUFFIXES = (".png", ".pdf", ".svg")
+_DOTS_PER_INCH = 130
+
+
+def check_ready(path: str, *other_files: str | None) -> None:
+    """Refuse, before the work, a picture that could not be made after it."""
+    from mattypes.io import check_writable
+
+    if Path(path).suffix.lower() not in _SUFFIXES:
+        raise ValueError(f"-plot {path}: end the name with one of {', '.join(_SUFFIXES)}")
+    if any(Path(other).resolve() == Path(path).resolve() for other in other_files if other):
+        raise ValueError(f"-plot {path} would overwrite another file of this command: rename it")
+    try:
+        check_writable(path)
+    except OSError as error:
+        raise OSError(
+            f"-plot {path}: {error.strerror}; name a file in a folder that you can write to"
+        ) from None
+    try:
+        import_module("matplotlib.figure")
+    except ImportError as error:
+        raise ImportError(
+            f"-plot needs matplotlib ({error}); install it with `pip install matplotlib`"
+        ) from None
+
+
+def save(figure: Any, path: str) -> None:
+    # Drawn in memory, so that a failure in drawing leaves an older picture as it was.
+    picture = io.BytesIO()
+    figure.savefig(picture, format=Path(path).suffix[1:].lower(), dpi=_DOTS_PER_INCH)
+    Path(path).write_bytes(picture.getvalue())
