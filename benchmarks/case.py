@@ -11,6 +11,7 @@ import numpy as np
 import scipy.sparse
 from petsc4py import PETSc
 
+from mattypes.cli.bench.through_petsc import aij_of, vector_of
 from mattypes.petsc import named
 
 from . import measure
@@ -37,7 +38,7 @@ class Case:
         self.expected = matrix @ self.x
         arrays = matrix.indptr, matrix.indices, matrix.data
         self.csr_bytes = sum(array.nbytes for array in arrays)
-        self.aij = PETSc.Mat().createAIJ(matrix.shape, csr=arrays)
+        self.aij = aij_of(matrix)
         self.batch = 20 if matrix.nnz > 1e7 else 1000
 
     def made_nonsymmetric(self) -> Case:
@@ -46,13 +47,7 @@ class Case:
         return Case(matrix)
 
     def vectors(self, kind: str) -> tuple[PETSc.Vec, PETSc.Vec]:
-        x, y = (PETSc.Vec().create() for _ in range(2))
-        for vector, content in ((x, self.x), (y, np.full_like(self.expected, np.nan))):
-            vector.setSizes(content.size)
-            vector.setType(kind)
-            vector.setArray(content)
-            vector.norm()  # This moves a CUDA vector to the GPU.
-        return x, y
+        return vector_of(self.x, kind), vector_of(np.full_like(self.expected, np.nan), kind)
 
     def on_host(self, A: PETSc.Mat) -> float:
         x, y = self.vectors("seq")
@@ -89,10 +84,19 @@ class Case:
 
     def direct_peers(self, cupy: Any, block: int = 1) -> dict[str, float]:
         """The time of each of cuSPARSE's products."""
-        from . import cusparse
+        from mattypes.backend import cusparse
 
+        ways = [(name, make, self.matrix) for name, make in cusparse.CSR_PRODUCTS.items()]
+        if block > 1:
+            blocks = self.matrix.tobsr((block, block))
+            ways += [(name, make, blocks) for name, make in cusparse.BSR_PRODUCTS.items()]
         x, y, times = cupy.asarray(self.x), cupy.empty(self.expected.size), {}
-        for name, product in cusparse.products(self.matrix, block, x, y):
+        for name, make, matrix in ways:
+            try:
+                product = make(matrix, x, y)
+            except NotImplementedError as error:
+                print(error)
+                continue
             y.fill(np.nan)
             times[name] = measure.median(
                 product, cupy.cuda.runtime.deviceSynchronize, batch=20, rounds=9

@@ -4,7 +4,7 @@ import pytest
 
 import mattypes
 from mattypes.cli import main
-from mattypes.cli.arguments import option_files, with_option_files_found
+from mattypes.cli.arguments import file_and_options, option_files, with_option_files_found
 from mattypes.cli.run import split_options
 from mattypes.cli.solve import split_file
 
@@ -27,6 +27,8 @@ def in_a_folder_with_one_file(tmp_path, monkeypatch):
         ("-solution x.mtx -ksp_rtol 1.e-8", None, "-solution x.mtx -ksp_rtol 1.e-8"),
         ("system -ksp_monitor log.txt", "system", "-ksp_monitor log.txt"),
         ("-n 4 -ksp_monitor log.txt", None, "-n 4 -ksp_monitor log.txt"),
+        ("-ksp_monitor -json system", "system", "-ksp_monitor"),
+        ("-plot out.png -json", None, "-plot out.png"),
         ("-mat_view :A.mtx -ksp_view draw", None, "-mat_view :A.mtx -ksp_view draw"),
     ],
 )
@@ -95,6 +97,7 @@ def test_an_unknown_option_file_gets_the_list(rest):
         ("solve -n 3 --help", "-solution"),
         ("run --help", "usage: mattypes run"),
         ("info -h", "usage: mattypes info"),
+        ("bench -h", "usage: mattypes bench"),
     ],
 )
 def test_help_and_version(line, text, capsys):
@@ -104,4 +107,28 @@ def test_help_and_version(line, text, capsys):
 
 def test_an_unknown_command_gets_the_list(capsys):
     assert main(["slove"]) == 2
-    assert "'slove': choose from solve, run, info" in capsys.readouterr().err
+    assert "'slove': choose from solve, run, info, bench" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("line", ["A -plot p.png -json", "-json A -plot p.png", "-plot p.png A"])
+def test_the_file_of_info_may_stand_anywhere(line):
+    assert file_and_options("info", line.split(), "-plot") == ("A", {"-plot": "p.png"})
+
+
+@pytest.mark.parametrize(
+    ("line", "message"),
+    [
+        ("info system -polt p.png", "info has no option -polt: choose from -plot, -json"),
+        ("info --json", "choose from -plot, -json"),
+        ("info system -plot", "-plot needs a value"),
+        ("info -plot p.png", "write mattypes info FILE -plot PICTURE"),
+        ("info system other", "one matrix file, but got system and other"),
+        ("bench", "write mattypes bench FILE"),
+        ("bench system -type bsr", "choose from -mat_type, -mattypes_device, -json"),
+        ("bench system -mat_type bsr,pkz", "unknown matrix type 'pkz'; the choices are"),
+        ("bench system -mattypes_device gpu", "the choices are auto, cuda, cuda:N, cpu"),
+    ],
+)
+def test_info_and_bench_say_what_to_write(line, message, capsys):
+    assert main(line.split()) == 2
+    assert message in capsys.readouterr().err

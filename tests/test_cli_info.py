@@ -1,11 +1,13 @@
 """`mattypes info`, and the cost of starting the command."""
 
+import json
+
 import numpy as np
 import pytest
 from scipy.sparse import csr_array
 
 from mattypes.cli import main
-from mattypes.cli.structure import structure
+from mattypes.cli.structure import in_words, structure
 from support import data_file, run_python
 
 
@@ -40,7 +42,7 @@ def test_info_on_a_missing_file_is_one_line(capsys):
 
 def test_structure_of_a_small_matrix():
     matrix = csr_array(([1.0, 0.0, 2.0, 3.0], [0, 3, 1, 2], [0, 2, 2, 4]), shape=(3, 4))
-    assert dict(structure(matrix)) == {
+    assert dict(in_words(structure(matrix))) == {
         "shape": "3 x 4",
         "entries": "4 float64, of which 1 are stored zeros",
         "row lengths": "0 to 2, mean 1.3, 1 empty",
@@ -48,7 +50,7 @@ def test_structure_of_a_small_matrix():
         "diagonal": "1 of 3 are zero",
         "bandwidth": "1 below, 3 above",
     }
-    assert list(dict(structure(csr_array((2, 2))))) == ["shape", "entries"]
+    assert list(dict(in_words(structure(csr_array((2, 2)))))) == ["shape", "entries"]
 
 
 @pytest.mark.parametrize(
@@ -62,13 +64,53 @@ def test_structure_of_a_small_matrix():
     ],
 )
 def test_symmetry(rows, expected):
-    assert dict(structure(csr_array(np.array(rows) * 1.0)))["symmetry"] == expected
+    assert structure(csr_array(np.array(rows) * 1.0))["symmetry"] == expected
+
+
+def test_a_stored_zero_needs_no_partner_for_symmetry():
+    matrix = csr_array(([1.0, 0.0, 2.0], [0, 1, 1], [0, 2, 3]))
+    assert structure(matrix)["symmetry"] == "symmetric"
+    assert matrix.nnz == 3
+
+
+def test_json_of_a_file(capfd):
+    path = str(data_file("matrices/1138_bus.mtx.gz"))
+    assert main(["info", "-json", path]) == 0
+    found = json.loads(capfd.readouterr().out)
+    assert f"chose {found.pop('best_type')}," in found.pop("layout")
+    assert found == {
+        "file": path,
+        "rows": 1138,
+        "columns": 1138,
+        "entries": 4054,
+        "scalars": "float64",
+        "stored_zeros": 0,
+        "row_lengths": {"min": 2, "max": 18, "mean": 4054 / 1138, "empty": 0},
+        "symmetry": "symmetric",
+        "diagonal_zeros": 0,
+        "bandwidth": {"below": 1030, "above": 1030},
+    }
+
+
+def test_json_of_an_error(capfd):
+    assert main(["info", "missing.mtx", "-json"]) == 2
+    assert json.loads(capfd.readouterr().out)["error"].startswith("missing.mtx: ")
+
+
+def test_json_of_the_installation_comes_once_under_mpiexec():
+    pytest.importorskip("petsc4py")
+    found = json.loads(run_python("-m", "mattypes", "info", "-json", ranks=2).stdout)
+    assert found["versions"]["numpy"] == np.__version__
+    assert found["petsc"]["index_bits"] in (32, 64)
+    assert (found["gpu"] is None) != (found["why_no_gpu"] is None)
+    assert "-mat_sell_kernel" in found["types"]["sellcuda"]["options"]
 
 
 def test_help_imports_no_large_library():
     program = (
         "import sys; from mattypes.cli import main\n"
-        "for command in 'solve', 'run', 'info': main([command, '--help'])\n"
-        "print({'scipy', 'numba', 'cupy', 'mpi4py.MPI', 'petsc4py.PETSc'} & set(sys.modules))"
+        "for command in 'solve', 'run', 'info', 'bench': main([command, '--help'])\n"
+        "large = {'scipy', 'numba', 'cupy', 'matplotlib', 'mpi4py.MPI', 'petsc4py.PETSc'}\n"
+        "print(large & set(sys.modules))"
     )
     assert run_python("-c", program).stdout.endswith("set()\n")

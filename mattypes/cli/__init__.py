@@ -1,6 +1,7 @@
 """The `mattypes` command. Each subcommand is a module with `USAGE` and `main(arguments)`."""
 
 import os
+import signal
 import sys
 from collections.abc import Sequence
 from importlib import import_module
@@ -8,12 +9,13 @@ from importlib import import_module
 import mattypes
 from mattypes.cli.errors import ERROR_STATUS, explain
 
-COMMANDS = ("solve", "run", "info")
+COMMANDS = ("solve", "run", "info", "bench")
 
 USAGE = """\
 usage: mattypes solve [FILE] [PETSc options]   solve a file's system or a built-in problem
        mattypes run SCRIPT [arguments]         run a petsc4py script with the types registered
        mattypes info [FILE]                    describe this installation, or a matrix
+       mattypes bench FILE                     time each type and peer on a file's matrix
        mattypes --version
 
 `mattypes COMMAND --help` says more. Start solve and run under mpiexec for several ranks."""
@@ -39,6 +41,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
             print(module.USAGE)
             return 0
         return module.main(rest)
+    except KeyboardInterrupt:
+        print("mattypes: interrupted", file=sys.stderr)
+        return 128 + signal.SIGINT
     except Exception as error:
         print(explain(error), file=sys.stderr)
         return ERROR_STATUS

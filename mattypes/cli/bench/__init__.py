@@ -1,0 +1,93 @@
+"""`mattypes bench`: the product of a file's matrix, by each type and each peer."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from mattypes import registry
+from mattypes.cli import alone
+from mattypes.cli.arguments import file_and_options
+from mattypes.cli.output import json_document, print_table
+
+if TYPE_CHECKING:
+    from .contest import Row
+
+USAGE = """\
+usage: mattypes bench FILE [options]
+
+Times y = A x on the matrix of FILE, with each matrix type and each peer that is installed.
+Exits with 0, with 1 if a product gave a wrong result, and with 2 on an error.
+
+  -mat_type <all>: the types to time, with commas between them
+  -mattypes_device <auto>: where they run: auto, cuda, cuda:N or cpu
+  -json: print one JSON document in place of the tables"""
+
+_LEGEND = """
+A ratio is the best peer's time in that table over the row's: above 1 is faster.
+Set-up is conversion, upload and the first product."""
+
+
+def main(arguments: list[str]) -> int:
+    if alone.is_spare_rank():
+        return 0
+    from mattypes.cli.structure import size_of
+    from mattypes.io import read_matrix
+
+    from .contest import Contest, Machine
+    from .workload import Workload
+
+    as_json = "-json" in arguments
+    with json_document(as_json) as document:
+        file, options = file_and_options("bench", arguments, "-mat_type", "-mattypes_device")
+        if file is None:
+            raise ValueError("bench needs a matrix: write mattypes bench FILE")
+        types = _chosen_types(options.get("-mat_type", "all"))
+        machine = Machine(options.get("-mattypes_device", "auto"))
+        work = Workload(read_matrix(file))
+        facts = {"file": file, **size_of(work.matrix), "device": machine.place.description}
+        contest, rows = Contest(machine, work, types), []
+        if not as_json:
+            matrix = "{file}: {rows:,} x {columns:,}, {entries:,} {scalars} entries".format(**facts)
+            print_table([("matrix", matrix), ("device", facts["device"])], width=8)
+        for vectors in ("gpu", "host"):
+            if not as_json:
+                _print_heading(vectors, has_gpu=machine.place.name == "cuda")
+            for row in contest.rows(vectors):
+                rows.append(row)
+                if not as_json:
+                    _print_row(row)
+        if not as_json:
+            print(_LEGEND)
+        document.update(facts, results=[vars(row) for row in rows])
+    return int(any(row.wrong for row in rows))
+
+
+def _chosen_types(listed: str) -> list[str]:
+    if listed == "all":
+        return list(registry.types())
+    return [registry.lookup(name).name for name in dict.fromkeys(listed.split(","))]
+
+
+def _print_heading(vectors: str, *, has_gpu: bool) -> None:
+    if vectors == "gpu":
+        print("\nWith x and y on the GPU")
+    elif has_gpu:
+        print("\nWith x and y on the host: our types copy both across, the peers use one core")
+    else:
+        print("\nWith x and y on the host, on one core")
+    if has_gpu or vectors == "host":
+        _print_line("", "through", "product, us", "ratio", "set-up, ms")
+
+
+def _print_row(row: Row) -> None:
+    name = f"{row.name} (peer)" if row.peer else row.name
+    if row.product_seconds is None or row.set_up_seconds is None:
+        print(f"  {name:<31}not timed: {row.why_not}", flush=True)
+        return
+    ratio = "" if row.ratio is None else f"{row.ratio:.2f}"
+    product, set_up = f"{1e6 * row.product_seconds:,.1f}", f"{1e3 * row.set_up_seconds:,.2f}"
+    _print_line(name, row.through, product, ratio, set_up)
+
+
+def _print_line(name: str, through: str, product: str, ratio: str, set_up: str) -> None:
+    print(f"  {name:<31}{through:<9}{product:>12}{ratio:>8}{set_up:>13}", flush=True)

@@ -1,0 +1,156 @@
+"""Who is timed beside whom on this machine. Contenders meet only if their vectors lie alike."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from mattypes import backend
+from mattypes.cli import alone
+from mattypes.cli.errors import cause_behind, explain
+
+from . import on_arrays
+from .timing import WrongResultError
+from .workload import Contender, Workload
+
+# The types that an AIJ matrix is converted through.
+_PETSC_GPU_PEERS = {"aijcusparse": ["aijcusparse"], "seqsellcuda": ["seqsell", "seqsellcuda"]}
+
+
+@dataclass
+class Row:
+    """The fields are keys of `mattypes bench -json`, which docs/command-line.md explains."""
+
+    name: str
+    peer: bool
+    vectors: str
+    through: str
+    product_seconds: float | None = None
+    set_up_seconds: float | None = None
+    ratio: float | None = None
+    why_not: str | None = None
+    wrong: bool = False
+
+
+# A row to fill, and its contender or the reason why there is none.
+_Entry = tuple[Row, Contender | str]
+
+
+class Machine:
+    """The device that was asked for, and PETSc if there is one."""
+
+    def __init__(self, request: str) -> None:
+        self.request = request
+        number = backend.parse_request(request)[1]
+        options = ["-mattypes_device", request, "-options_left", "0"]
+        options += [] if number is None else ["-device_select_cuda", str(number)]
+        self._petsc: Any = None
+        try:
+            self._petsc = alone.start_petsc(*options)
+        except (ImportError, RuntimeError) as error:
+            self._petsc_error = f"petsc4py cannot be used ({error})"
+            self.place = backend.select(request)
+        else:
+            from mattypes.petsc import devices
+
+            self.place = devices.select(request)
+
+    def why_no_gpu(self) -> str | None:
+        if self.place.name == "cuda":
+            return None
+        if backend.parse_request(self.request)[0] == "auto":
+            try:
+                backend.select("cuda")
+            except RuntimeError as error:
+                return str(error)
+        return f"-mattypes_device is {self.request}"
+
+    def why_no_petsc(self, dtype: np.dtype, vectors: str) -> str | None:
+        """What keeps PETSc from a product of such scalars, on such vectors."""
+        if vectors == "gpu" and (reason := self.why_no_gpu()):
+            return reason
+        if self._petsc is None:
+            return self._petsc_error
+        from mattypes.petsc import devices
+
+        if (scalars := np.dtype(self._petsc.ScalarType)) != dtype:
+            return f"this PETSc's scalars are {scalars}, and the matrix's {dtype}"
+        if vectors == "gpu" and not devices.shares_vectors(self.place):
+            return "this PETSc has no CUDA"
+        return None
+
+
+class Contest:
+    def __init__(self, machine: Machine, work: Workload, types: Sequence[str]) -> None:
+        self._machine, self._work, self._types = machine, work, types
+        self._aij: Any = None
+
+    def rows(self, vectors: str) -> Iterator[Row]:
+        """The peers and then our types, as they are timed, on "host" or "gpu" vectors."""
+        entries = self._gpu_peers() if vectors == "gpu" else self._host_peers()
+        peers = [self._timed(*entry) for entry in entries]
+        best = min((row.product_seconds for row in peers if row.product_seconds), default=None)
+
+        def with_ratio(row: Row) -> Row:
+            row.ratio = best / row.product_seconds if best and row.product_seconds else None
+            return row
+
+        yield from map(with_ratio, peers)
+        if vectors == "host" or not self._machine.why_no_gpu():
+            yield from (with_ratio(self._timed(*self._ours(name, vectors))) for name in self._types)
+
+    def _host_peers(self) -> Iterator[_Entry]:
+        yield Row("SciPy", True, "host", "NumPy"), partial(on_arrays.scipy, self._work)
+        yield Row("aij", True, "host", "petsc4py"), self._through_petsc([], "host")
+
+    def _gpu_peers(self) -> Iterator[_Entry]:
+        for name, conversions in _PETSC_GPU_PEERS.items():
+            yield Row(name, True, "gpu", "petsc4py"), self._through_petsc(conversions, "gpu")
+        for name, contender in self._cusparse().items():
+            yield Row(name, True, "gpu", "CuPy"), contender
+
+    def _cusparse(self) -> Mapping[str, Contender | str]:
+        if reason := self._machine.why_no_gpu():
+            return {"cuSPARSE": reason}
+        try:
+            return on_arrays.cusparse(self._work, self._machine.place)
+        except (ImportError, OSError, RuntimeError) as error:
+            return {"cuSPARSE": f"it cannot be loaded ({error})"}
+
+    def _ours(self, name: str, vectors: str) -> _Entry:
+        """Through petsc4py wherever PETSc's own types are, so that the calls cost alike."""
+        contender = self._through_petsc([name], vectors)
+        if not isinstance(contender, str):
+            return Row(name, False, vectors, "petsc4py"), contender
+        gpu = self._machine.place if vectors == "gpu" else None
+        contender = partial(on_arrays.stand_alone, self._work, name, self._machine.request, gpu)
+        return Row(name, False, vectors, "CuPy" if gpu else "NumPy"), contender
+
+    def _through_petsc(self, conversions: Sequence[str], vectors: str) -> Contender | str:
+        if reason := self._machine.why_no_petsc(self._work.matrix.dtype, vectors):
+            return reason
+        from . import through_petsc
+
+        if self._aij is None:
+            self._aij = through_petsc.aij_of(self._work.matrix)
+        vector_type = "cuda" if vectors == "gpu" else "seq"
+        return partial(through_petsc.converted, self._work, self._aij, conversions, vector_type)
+
+    def _timed(self, row: Row, contender: Contender | str) -> Row:
+        if isinstance(contender, str):
+            row.why_not = contender
+            return row
+        try:
+            times = self._work.measure(row.name, contender, self._machine.place.synchronize)
+            row.product_seconds, row.set_up_seconds = times
+        except WrongResultError as error:
+            row.why_not, row.wrong = str(error), True
+        except Exception as error:  # One that refuses the matrix must not cost the others' rows.
+            if isinstance(cause := cause_behind(error), KeyboardInterrupt):
+                raise cause from None
+            row.why_not = explain(error).removeprefix("mattypes: ").splitlines()[-1]
+        return row
