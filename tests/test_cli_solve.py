@@ -115,7 +115,7 @@ def test_no_convergence_is_status_one_with_the_reason():
     ("line", "ranks", "message"),
     [
         ("missing.mtx", 3, "missing.mtx"),
-        ("-mat_type selcuda", 2, "Unknown Mat type given: selcuda"),
+        ("-mat_type selcuda", 2, "unknown Mat type 'selcuda'; is it sellcuda"),
         ("-mat_sell_kernel fast", 2, "fast"),
         ("-problem heat", 1, "choose from poisson, convdiff, elasticity"),
         ("-n 1e3", 1, "-n needs an integer"),

@@ -58,6 +58,7 @@ def test_imports_run_one_way(file):
             "petsc/capi.py",
             "backend/cuda.py",
             "backend/driver.py",
+            "backend/cusparse.py",
         ), name
 
 

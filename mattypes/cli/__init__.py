@@ -8,6 +8,7 @@ from importlib import import_module
 
 import mattypes
 from mattypes.cli.errors import ERROR_STATUS, explain
+from mattypes.cli.job import STOPPED
 
 COMMANDS = ("solve", "run", "info", "bench")
 
@@ -42,7 +43,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
             return 0
         return module.main(rest)
     except KeyboardInterrupt:
-        print("mattypes: interrupted", file=sys.stderr)
+        print(STOPPED, file=sys.stderr)
         return 128 + signal.SIGINT
     except Exception as error:
         print(explain(error), file=sys.stderr)

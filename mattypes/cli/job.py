@@ -53,10 +53,10 @@ class Job:
             signal.signal(number, stop)
 
     def _heard_while_stopping(self) -> int:
-        """A file descriptor. After Ctrl-C, Open MPI 5 no longer passes on what ranks print."""
+        """The launcher's own stderr: after Ctrl-C, Open MPI drops what ranks print."""
         if self.size > 1:
             with suppress(OSError):
-                return os.open("/dev/tty", os.O_WRONLY)
+                return os.open(f"/proc/{os.getppid()}/fd/2", os.O_WRONLY | os.O_APPEND)
         return 2
 
     def fail(self, message: str, status: int) -> int:
