@@ -47,7 +47,7 @@ def _compare(name: str, graph: Callable[[Any], problems.Graph], rounds: int) -> 
     factors = solvers.qr(A, order=order)
 
     def factor_again() -> int:
-        factors.matrix_changed()
+        factors._matrix_changed()
         return factors.rank
 
     numeric = measure.median(factor_again, batch=1, rounds=3)

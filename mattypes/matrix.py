@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 
 
 class Watcher(Protocol):
-    def matrix_changed(self) -> None: ...
+    def _matrix_changed(self) -> None: ...
 
 
 @dataclass
@@ -41,7 +41,7 @@ class _Content:
 
     def announce_change(self) -> None:
         for watcher in list(self.watchers):
-            watcher.matrix_changed()
+            watcher._matrix_changed()
 
 
 def from_csr(recipe: Recipe, source: Csr, *, assembled: bool = True) -> Matrix:

@@ -32,7 +32,7 @@ class QR:
         with self._current():
             pass
 
-    def matrix_changed(self) -> None:
+    def _matrix_changed(self) -> None:
         self._is_current = False
 
     @contextlib.contextmanager

@@ -65,7 +65,7 @@ class Preconditioner:
         A._watch(self)
         self._map()
 
-    def matrix_changed(self) -> None:
+    def _matrix_changed(self) -> None:
         self._built = None
 
     def _map(self) -> Map:

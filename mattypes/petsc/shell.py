@@ -100,7 +100,7 @@ class Shell:
         self._handle = 0
         self._split = None
 
-    def matrix_changed(self) -> None:
+    def _matrix_changed(self) -> None:
         self._split_is_stale = True
         if self._handle:
             capi.advance_state(self._handle)
