@@ -6,8 +6,10 @@ dependencies:
   - python 3.12.*
   - numba
   - numpy
+  - pyarrow-core >=16  # parses Matrix Market files
   - pymetis >=2025.2
   - scipy
+  - tqdm
   # Types are registered through PETSc's ABI, so a new release is admitted once it is tested.
   - petsc >=3.21,<3.27 real_*
   - petsc4py

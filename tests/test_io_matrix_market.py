@@ -11,7 +11,8 @@ import pytest
 import scipy.io
 
 from mattypes import io
-from mattypes.io import matrix_market
+from mattypes.io import reading
+from mattypes.io.matrix_market import lines
 from support import data_file, data_files
 
 PLAIN = b"%%MatrixMarket matrix coordinate real general\n2 2 2\n1 1 1.5\n2 1 -3\n"
@@ -28,7 +29,7 @@ def market(tmp_path):
 
 @pytest.fixture(params=[1, 1 << 20], ids=["line by line", "at once"])
 def any_chunk(request, monkeypatch):
-    monkeypatch.setattr(matrix_market, "_CHUNK", request.param)
+    monkeypatch.setattr(lines, "_BLOCK", request.param)
 
 
 @pytest.mark.parametrize("path", data_files("forms/*.mtx*") + data_files("forms/*.tar.gz"))
@@ -92,7 +93,7 @@ def test_fields_and_symmetries(market, content, dense, stored):
         ("coordinate real symmetric|2 3 0", "line 2: .*must be square"),
         ("coordinate real general|2147483648 1 0", "line 2: .*32-bit"),
         ("coordinate real general|2000000000 1 1|1 1 1", "line 2: 2000000000 rows for 1 entries"),
-        ("array real general|2000000000 2000000000|1", "line 2 .*truncated after 1"),
+        ("array real general|2000000000 2000000000|1", "line 3: .*truncated after 1 of"),
         ("coordinate real general|2 2 3|1 1 1||% a|2 2 1x|2 1 1", "line 6: .*'2 2 1x'"),
         ("coordinate real general|2 2 1|1 1 5%", "line 3: expected a row"),
         ("coordinate real general|2 2 1|1.5 1 1", "line 3: expected a row"),
@@ -131,9 +132,9 @@ def test_suitesparse_archive(tmp_path):
 
     path = archive(m_b=b"%%MatrixMarket matrix array real general\n2 2\n1\n2\n3\n4\n", m=PLAIN)
     np.testing.assert_array_equal(io.read_matrix(path).toarray(), [[1.5, 0], [-3, 0]])
-    assert io.has_vector(path)
+    assert reading.has_vector(path)
     assert io.read_vector(path).tolist() == [1, 2]
-    assert not io.has_vector(archive(m=PLAIN))
+    assert not reading.has_vector(archive(m=PLAIN))
     with pytest.raises(ValueError, match=r"no NAME/NAME\.mtx; it holds m/other\.mtx"):
         io.read_matrix(archive(other=PLAIN))
     with pytest.raises(ValueError, match=r"m\.tar\.gz: m/m\.mtx: line 4"):
@@ -146,7 +147,7 @@ def test_suitesparse_archive(tmp_path):
 def test_vectors(market):
     path = market("coordinate real general|3 1 3|3 1 2|1 1 4|3 1 5")
     assert io.read_vector(path).tolist() == [4, 0, 7]
-    assert not io.has_vector(path)
+    assert not reading.has_vector(path)
     with pytest.raises(ValueError, match="one column, and this is a 1 x 2 matrix"):
         io.read_vector(market("array real general|1 2|1|2"))
 

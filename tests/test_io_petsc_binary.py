@@ -8,6 +8,7 @@ import pytest
 from scipy import sparse
 
 from mattypes import io
+from mattypes.io import reading
 from support import data_file, data_files
 
 DENSE = np.array([[1.5, 0, -2], [0, 0, 0], [0, 3, 0], [4, 0, 5]])
@@ -65,7 +66,7 @@ def test_types_are_told_apart(saved, index, scalar, length):
     path = saved(matrix_bytes(dense, index=index, scalar=scalar) + vector)
     assert io.read_matrix(path).dtype == scalar[1:]
     np.testing.assert_array_equal(io.read_matrix(path).toarray(), dense)
-    assert io.has_vector(path) == bool(vector)
+    assert reading.has_vector(path) == bool(vector)
     if vector:
         assert io.read_vector(path).tolist() == list(range(length))
 
@@ -77,19 +78,19 @@ def test_types_are_told_apart(saved, index, scalar, length):
 )
 def test_every_range_of_rows(saved, content):
     path = saved(content)
-    assert io.shape_if_splittable(path) == (4, 3)
+    assert reading.shape_if_splittable(path) == (4, 3)
     for start in range(5):
         for stop in range(start, 5):
-            rows = io.read_rows(path, start, stop)
+            rows = reading.read_rows(path, start, stop)
             np.testing.assert_array_equal(rows.toarray(), DENSE[start:stop])
     with pytest.raises(ValueError, match="rows 2 to 5 are outside"):
-        io.read_rows(path, 2, 5)
+        reading.read_rows(path, 2, 5)
 
 
 def test_a_range_does_not_load_the_rest(saved):
     path = saved(matrix_bytes(np.ones((1000, 1000))))
     tracemalloc.start()
-    rows = io.read_rows(path, 500, 510)
+    rows = reading.read_rows(path, 500, 510)
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert rows.nnz == 10_000

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from mattypes import io
-from mattypes.io import petsc_binary
+from mattypes.io import petsc_binary, writing
 
 AWKWARD = np.array([0.0, -0.0, 1 / 3, 5e-324, -1.7976931348623157e308, np.inf, np.nan, 0.1])
 
@@ -50,14 +50,14 @@ def test_a_link_is_followed(tmp_path):
 
 
 def test_check_writable(tmp_path):
-    io.check_writable(tmp_path / "x")
+    writing.check_writable(tmp_path / "x")
     assert not list(tmp_path.iterdir())
     with pytest.raises(FileNotFoundError, match="absent/x"):
-        io.check_writable(tmp_path / "absent" / "x")
+        writing.check_writable(tmp_path / "absent" / "x")
     os.mkfifo(tmp_path / "pipe")
     for path in (tmp_path, tmp_path / "pipe"):
         with pytest.raises(OSError, match="Not a regular file"):
-            io.check_writable(path)
+            writing.check_writable(path)
 
 
 def test_only_vectors_of_scalars_are_written(tmp_path):

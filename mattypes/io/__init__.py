@@ -4,15 +4,7 @@ The kind of a file is told by its content. One that cannot be read for sure rais
 that names the file, the place and the cause.
 """
 
-from .reading import has_vector, read_matrix, read_rows, read_vector, shape_if_splittable
-from .writing import check_writable, write_vector
+from .reading import read_matrix, read_vector
+from .writing import write_vector
 
-__all__ = [
-    "check_writable",
-    "has_vector",
-    "read_matrix",
-    "read_rows",
-    "read_vector",
-    "shape_if_splittable",
-    "write_vector",
-]
+__all__ = ["read_matrix", "read_vector", "write_vector"]

@@ -6,13 +6,20 @@ import lzma
 import os
 import stat
 import tarfile
+import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path, PurePosixPath
 from typing import IO, Any, NamedTuple
 
+from tqdm import tqdm
+from tqdm.utils import CallbackIOWrapper
+
 FilePath = str | os.PathLike[str]
+
+_DAMAGE = (EOFError, OSError, zlib.error, lzma.LZMAError, tarfile.TarError, zipfile.BadZipFile)
+_PROGRESS_DELAY = 0.5  # seconds, so that a small file shows no bar
 
 
 class Compression(NamedTuple):
@@ -28,20 +35,37 @@ COMPRESSIONS = {
 
 
 @contextmanager
-def unpacked(path: FilePath) -> Iterator[IO[bytes]]:
+def unpacked(path: FilePath, progress: bool = False) -> Iterator[IO[bytes]]:
     """The file's bytes, decompressed. A refusal raised while it is open gains the file's name."""
     with refusals_in(path), ExitStack() as stack:
         if not stat.S_ISREG(Path(path).stat().st_mode):
             raise ValueError("not a regular file: a folder or a pipe cannot be read")
         stream = stack.enter_context(Path(path).open("rb"))
+        if progress:
+            stream = stack.enter_context(_with_progress(stream, Path(path)))
         start = peek(stream, 6)
         for compression in COMPRESSIONS.values():
             if start.startswith(compression.magic):
                 stream = stack.enter_context(compression.open(stream))
         try:
             yield stream
-        except (EOFError, OSError, zlib.error, lzma.LZMAError, tarfile.TarError) as error:
+        except _DAMAGE as error:
             raise ValueError(f"the file is damaged or truncated ({error})") from None
+
+
+@contextmanager
+def _with_progress(file: IO[bytes], path: Path) -> Iterator[Any]:
+    """The file, with a bar that follows its position if standard error is a terminal."""
+    with tqdm(
+        desc=path.name,
+        total=path.stat().st_size,
+        unit="B",
+        unit_scale=True,
+        delay=_PROGRESS_DELAY,
+        leave=False,
+        disable=None,
+    ) as bar:
+        yield CallbackIOWrapper(lambda _: bar.update(file.tell() - bar.n), file)
 
 
 @contextmanager

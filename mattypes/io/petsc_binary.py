@@ -2,21 +2,23 @@
 
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import IO
 
 import numpy as np
 from scipy import sparse
 
 from .containers import peek, refusals_in
-from .limits import MAX_INDEX, check_shape
+from .limits import MAX_INDEX, check_filled, check_shape
+from .precision import check_type
 
 _VECTOR, _MATRIX, _INDEX_SET = 1211214, 1211216, 1211218
 _CLASS_IDS = range(1211211, 1211230)
 _DENSE = -1  # in place of a matrix's number of entries
 _INDEX_TYPES = (np.dtype(">i4"), np.dtype(">i8"))
 _SCALAR_TYPES = (np.dtype(">f4"), np.dtype(">f8"), np.dtype(">c16"))
-_CHUNK = 1 << 20  # row lengths read at a time
+_CHUNK = 1 << 20  # numbers read at a time
+_SAMPLE = 1 << 16  # values whose bits are looked at
 
 
 @dataclass(frozen=True)
@@ -43,7 +45,10 @@ def is_petsc_binary(stream: IO[bytes]) -> bool:
 def write_vector(stream: IO[bytes], values: np.ndarray) -> None:
     """Write as a PETSc with 32-bit indices and the scalar type of `values` does."""
     stream.write(np.array([_VECTOR, len(values)], ">i4").tobytes())
-    stream.write(values.astype(values.dtype.newbyteorder(">")).tobytes())
+    for start in range(0, len(values), _CHUNK):
+        stream.write(
+            values[start : start + _CHUNK].astype(values.dtype.newbyteorder(">")).tobytes()
+        )
 
 
 class PetscBinary:
@@ -58,8 +63,11 @@ class PetscBinary:
         self._size = stream.seek(0, os.SEEK_END)
 
     def shape(self) -> tuple[int, int]:
-        """The shape of the first matrix."""
-        return self._first(_MATRIX, "matrix").shape
+        """The shape of the first matrix, if it is one that can be read."""
+        matrix = self._first(_MATRIX, "matrix")
+        check_filled(matrix.shape, matrix.count)
+        check_type(self._read(matrix.values, matrix.dtype, min(matrix.count, _SAMPLE)))
+        return matrix.shape
 
     def rows(self, start: int, stop: int) -> sparse.csr_array:
         """Rows `start` to `stop` of the first matrix, in the file's scalar type."""
@@ -137,13 +145,35 @@ class PetscBinary:
     def _objects(self) -> Iterator[_Object]:
         """The objects in order, up to the first of a class whose length is not known."""
         offset = 0
-        while (class_id := self._class_id(offset)) in (_VECTOR, _MATRIX, _INDEX_SET):
+        while self._class_id(offset) in (_VECTOR, _MATRIX, _INDEX_SET):
             with refusals_in(f"byte {offset}"):
-                found = self._object(class_id, offset)
+                found = self._object(offset)
             yield found
             offset = found.end
 
-    def _object(self, class_id: int, offset: int) -> _Object:
+    def _object(self, offset: int) -> _Object:
+        """The object, with the scalar type that ends it at the next object or with the file.
+
+        The file does not record the type. Several can fit: real values and the vector after them
+        can be just as long as complex values alone, and part of a value can look like a class id.
+        """
+        found = self._declared(offset, np.dtype(">f8"))
+        typed = found.count and found.class_id != _INDEX_SET
+        candidates = [replace(found, dtype=dtype) for dtype in _SCALAR_TYPES] if typed else [found]
+        fitting = [candidate for candidate in candidates if self._ends_well(candidate)]
+        if not fitting:
+            raise ValueError(
+                "the file is truncated, or has data that is not PETSc's: as float32, float64 or "
+                f"complex128, the {found.count} values end neither with the file nor at another "
+                "object"
+            )
+        if len(fitting) > 1:
+            return next(filter(self._is_borne_out, fitting), fitting[0])
+        return fitting[0]
+
+    def _declared(self, offset: int, scalar: np.dtype) -> _Object:
+        """The object as its header describes it, were its values of the type `scalar`."""
+        class_id = self._class_id(offset)
         header = self._read(offset, self._index, 4 if class_id == _MATRIX else 2).tolist()
         height, width, count = header[1:] if class_id == _MATRIX else (header[1], 1, _DENSE)
         check_shape(height, width)
@@ -155,23 +185,20 @@ class PetscBinary:
             count, values = height * width, body
         else:
             values = body + (height + count) * self._index.itemsize
-        dtype = self._index if class_id == _INDEX_SET else self._scalar_type(values, count)
+        dtype = self._index if class_id == _INDEX_SET else scalar
         return _Object(class_id, (height, width), count, dense, dtype, body, values)
 
-    def _scalar_type(self, offset: int, count: int) -> np.dtype:
-        """The type with which the values end at the next class id or at the end of the file.
+    def _ends_well(self, found: _Object) -> bool:
+        return found.end == self._size or self._class_id(found.end) in _CLASS_IDS
 
-        The file does not record it. Narrow types go first: real values and the vector after them
-        can be just as long as complex values alone.
-        """
-        for dtype in _SCALAR_TYPES if count else [np.dtype(">f8")]:
-            end = offset + count * dtype.itemsize
-            if end == self._size or self._class_id(end) in _CLASS_IDS:
-                return dtype
-        raise ValueError(
-            f"the file is truncated, or has data that is not PETSc's: as float32, float64 or "
-            f"complex128, the {count} values end neither with the file nor at another object"
-        )
+    def _is_borne_out(self, found: _Object) -> bool:
+        """Whether the file ends with the object, or a whole object of the same type follows."""
+        if self._class_id(found.end) not in (_VECTOR, _MATRIX, _INDEX_SET):
+            return found.end == self._size
+        try:
+            return self._ends_well(self._declared(found.end, found.dtype))
+        except ValueError:
+            return False
 
     def _class_id(self, offset: int) -> int:
         if offset + self._index.itemsize > self._size:
@@ -183,8 +210,11 @@ class PetscBinary:
         if offset + count * dtype.itemsize > self._size:
             raise ValueError(f"the file is truncated at byte {self._size}")
         self._stream.seek(offset)
-        content = self._stream.read(count * dtype.itemsize)
-        return np.frombuffer(content, dtype, count).astype(dtype.newbyteorder("="))
+        numbers = np.empty(count, dtype.newbyteorder("="))
+        for start in range(0, count, _CHUNK):
+            chunk = numbers[start : start + _CHUNK]
+            chunk[:] = np.frombuffer(self._stream.read(chunk.nbytes), dtype, len(chunk))
+        return numbers
 
 
 def _index_type(stream: IO[bytes]) -> np.dtype | None:

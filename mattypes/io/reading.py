@@ -1,9 +1,12 @@
 """Read a file of any supported kind."""
 
+import os
+from typing import IO
+
 import numpy as np
 from scipy import sparse
 
-from . import matrix_market
+from . import matrix_market, npz
 from .containers import FilePath, has_member, is_archive, member, unpacked
 from .petsc_binary import PetscBinary, is_petsc_binary
 
@@ -12,14 +15,11 @@ _MATRIX_MEMBER, _VECTOR_MEMBER = ".mtx", "_b.mtx"
 
 def read_matrix(path: FilePath) -> sparse.csr_array:
     """The file's matrix, with sorted columns, duplicates summed and stored zeros kept."""
-    with unpacked(path) as stream:
+    with unpacked(path, progress=True) as stream:
         if is_petsc_binary(stream):
             binary = PetscBinary(stream)
             return binary.rows(0, binary.shape()[0])
-        if is_archive(stream):
-            with member(stream, _MATRIX_MEMBER) as content:
-                return matrix_market.read(content)
-        return matrix_market.read(stream)
+        return _read_whole(stream, path, _MATRIX_MEMBER)
 
 
 def shape_if_splittable(path: FilePath) -> tuple[int, int] | None:
@@ -28,9 +28,9 @@ def shape_if_splittable(path: FilePath) -> tuple[int, int] | None:
         return PetscBinary(stream).shape() if is_petsc_binary(stream) else None
 
 
-def read_rows(path: FilePath, start: int, stop: int) -> sparse.csr_array:
+def read_rows(path: FilePath, start: int, stop: int, progress: bool = False) -> sparse.csr_array:
     """Rows `start` to `stop` of a PETSc binary matrix, without loading the others."""
-    with unpacked(path) as stream:
+    with unpacked(path, progress) as stream:
         return PetscBinary(stream).rows(start, stop)
 
 
@@ -44,13 +44,21 @@ def has_vector(path: FilePath) -> bool:
 
 def read_vector(path: FilePath) -> np.ndarray:
     """The vector of a vector file, or the first right-hand side of a matrix file."""
-    with unpacked(path) as stream:
+    with unpacked(path, progress=True) as stream:
         if is_petsc_binary(stream):
             return PetscBinary(stream).vector()
-        if is_archive(stream):
-            with member(stream, _VECTOR_MEMBER) as content:
-                return _to_vector(matrix_market.read(content)[:, :1])
-        return _to_vector(matrix_market.read(stream))
+        may_have_several = is_archive(stream)
+        columns = _read_whole(stream, path, _VECTOR_MEMBER)
+        return _to_vector(columns[:, :1] if may_have_several else columns)
+
+
+def _read_whole(stream: IO[bytes], path: FilePath, member_ending: str) -> sparse.csr_array:
+    if npz.is_npz(stream):
+        return npz.read(stream)
+    if is_archive(stream):
+        with member(stream, member_ending) as content:
+            return matrix_market.read(content, os.fspath(path))
+    return matrix_market.read(stream, os.fspath(path))
 
 
 def _to_vector(column: sparse.csr_array) -> np.ndarray:

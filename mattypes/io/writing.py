@@ -2,6 +2,7 @@
 
 import errno
 import os
+import shutil
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
@@ -30,11 +31,13 @@ def write_vector(path: FilePath, values: np.ndarray) -> None:
                 write(stream, values)
             file.flush()
             os.fsync(file.fileno())
+        if target.exists():
+            shutil.copymode(target, draft)
         draft.replace(target)
 
 
 def check_writable(path: FilePath) -> None:
-    """Raise now the OSError that `write_vector` would. Leaves nothing behind."""
+    """Raise now the error that `write_vector` would. Leaves nothing behind."""
     with _draft_of(path):
         pass
 
@@ -42,6 +45,11 @@ def check_writable(path: FilePath) -> None:
 @contextmanager
 def _draft_of(path: FilePath) -> Iterator[tuple[Path, Path]]:
     """A scratch path, and the file that it is to replace. Errors name `path`."""
+    if Path(path).suffix.lower() in (".npy", ".npz"):
+        raise ValueError(
+            f"{os.fspath(path)}: NumPy's formats are not written; "
+            "end the name in .mtx for Matrix Market, or in .bin for PETSc binary"
+        )
     target = Path(os.path.realpath(path))
     try:
         if target.exists():

@@ -12,7 +12,7 @@ from mpi4py import MPI
 from petsc4py import PETSc
 from scipy import sparse
 
-from mattypes import io
+from mattypes.io import reading, writing
 from mattypes.io.containers import FilePath
 
 from .assembly import Comm, as_scalars, from_rows, on_every_rank, to_mpi
@@ -25,28 +25,29 @@ T = TypeVar("T")
 def read(path: FilePath, comm: Comm = None) -> PETSc.Mat:
     """An assembled matrix from a file, split over the ranks and typed by the options."""
     mpi = to_mpi(comm)
-    shape = mpi.bcast(_on_root(mpi, lambda: io.shape_if_splittable(path)))
+    shape = mpi.bcast(_on_root(mpi, lambda: reading.shape_if_splittable(path)))
     if shape is not None:
-        return from_rows(shape, lambda start, stop: _own_rows(path, start, stop), mpi)
+        return from_rows(shape, lambda start, stop: _own_rows(mpi, path, start, stop), mpi)
 
-    whole = _on_root(mpi, lambda: _with_scalars(io.read_matrix(path), path))
-    shape = mpi.bcast(None if whole is None else whole.shape)
+    # In a list, so that rank 0 lets go of the whole matrix before PETSc allocates its rows.
+    whole = [_on_root(mpi, lambda: _with_scalars(reading.read_matrix(path), path))]
+    shape = mpi.bcast(None if whole[0] is None else whole[0].shape)
     return from_rows(
-        shape, lambda start, stop: _scatter_rows(mpi, whole, (stop - start, shape[1])), mpi
+        shape, lambda start, stop: _scatter_rows(mpi, whole.pop(), (stop - start, shape[1])), mpi
     )
 
 
 def has_vector(path: FilePath, comm: Comm = None) -> bool:
     """Whether a matrix file also carries a right-hand side."""
     mpi = to_mpi(comm)
-    return mpi.bcast(_on_root(mpi, lambda: io.has_vector(path)))
+    return mpi.bcast(_on_root(mpi, lambda: reading.has_vector(path)))
 
 
 def read_vector(path: FilePath, vec: PETSc.Vec) -> None:
     """Fill `vec` from a vector file, or with the first right-hand side of a matrix file."""
 
     def load() -> np.ndarray:
-        values = io.read_vector(path)
+        values = reading.read_vector(path)
         if len(values) != vec.getSize():
             raise ValueError(
                 f"{os.fspath(path)}: the vector has {len(values)} entries "
@@ -65,20 +66,20 @@ def write_vector(path: FilePath, vec: PETSc.Vec) -> None:
     counts = mpi.gather(len(own))
     whole = np.empty(vec.getSize() if mpi.rank == 0 else 0, own.dtype)
     mpi.Gatherv(own, [whole, counts] if mpi.rank == 0 else None)
-    _on_root(mpi, lambda: io.write_vector(path, whole))
+    _on_root(mpi, lambda: writing.write_vector(path, whole))
 
 
 def check_writable(path: FilePath, comm: Comm = None) -> None:
-    """Raise now the OSError that `write_vector` would raise after a long solve."""
-    _on_root(to_mpi(comm), lambda: io.check_writable(path))
+    """Raise now the error that `write_vector` would raise after a long solve."""
+    _on_root(to_mpi(comm), lambda: writing.check_writable(path))
 
 
 def _on_root(comm: MPI.Intracomm, work: Callable[[], T]) -> T | None:
     return on_every_rank(comm, lambda: work() if comm.rank == 0 else None)
 
 
-def _own_rows(path: FilePath, start: int, stop: int) -> sparse.csr_array:
-    return _with_scalars(io.read_rows(path, start, stop), path)
+def _own_rows(comm: MPI.Intracomm, path: FilePath, start: int, stop: int) -> sparse.csr_array:
+    return _with_scalars(reading.read_rows(path, start, stop, progress=comm.rank == 0), path)
 
 
 def _with_scalars(matrix: sparse.csr_array, path: FilePath) -> sparse.csr_array:

@@ -1,0 +1,43 @@
+"""A text file as blocks of whole lines, which can be parsed independently."""
+
+from collections.abc import Iterator
+from typing import IO
+
+_BLOCK = 1 << 22  # bytes
+_MAX_LINE = 1 << 20  # a file of another kind may have no line ends at all
+
+
+def blocks(stream: IO[bytes]) -> Iterator[bytes]:
+    """Only the last block can lack a line end: at the end of the file, or in an endless line."""
+    carried = b""
+    while body := stream.read(_BLOCK):
+        tail = stream.readline(_MAX_LINE)
+        cut = len(tail)
+        if cut == _MAX_LINE and not tail.endswith(b"\n"):
+            cut = tail.rfind(b"\r", 0, -1) + 1  # old Mac line ends
+            if not cut:
+                yield carried + body + tail
+                raise ValueError(f"a line is longer than {_MAX_LINE} bytes")
+        yield b"".join([carried, body, tail[:cut]])
+        carried = tail[cut:]
+    if carried:
+        yield carried
+
+
+def is_content(line: bytes) -> bool:
+    """Whether a line is neither blank nor a comment."""
+    return line.lstrip(b" \t")[:1] not in (b"", b"%")
+
+
+def content_lines(block: bytes) -> list[tuple[int, bytes]]:
+    """The lines with content, each with the number of lines before it."""
+    return [(index, line) for index, line in enumerate(block.splitlines()) if is_content(line)]
+
+
+def quote(line: bytes) -> str:
+    text = line.decode(errors="replace").strip(" \t")
+    return repr(text[:80]) + ("..." if len(text) > 80 else "")
+
+
+def listed(items: list[str]) -> str:
+    return " and ".join(filter(None, [", ".join(items[:-1]), items[-1]]))

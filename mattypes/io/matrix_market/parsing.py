@@ -1,0 +1,97 @@
+"""Lines of numbers to arrays, with Arrow's parser, which takes a whole word or refuses it."""
+
+import re
+
+import numpy as np
+
+from .lines import content_lines
+
+_COMMENT = re.compile(rb"(?:^|(?<=[\r\n]))[ \t]*%[^\r\n]*")
+_SPACE, _TAB, _LF, _CR = b" \t\n\r"
+_LOWER_CASE = 0x20  # the bit
+
+
+def parse(block: bytes, types: dict[str, str]) -> tuple[list[np.ndarray], int] | None:
+    """An array for each of `types`, and the number of lines. None if a line is not of them."""
+    text = np.frombuffer(block, np.uint8)
+    if (columns := _parse(text, types, has_blank_lines=False)) is not None:
+        return columns, len(columns[0])
+    if (columns := _parse(_normalised(block), types, has_blank_lines=True)) is not None:
+        return columns, _count_lines(text)
+    return None
+
+
+def first_unparsable(block: bytes, types: dict[str, str]) -> int:
+    """The entry that makes `parse` fail."""
+    lines = [line for _, line in content_lines(block)]
+    first, last = 0, len(lines) - 1
+    while first < last:
+        middle = (first + last) // 2
+        if parse(b"\n".join(lines[first : middle + 1]), types):
+            first = middle + 1
+        else:
+            last = middle
+    return first
+
+
+def _parse(
+    text: np.ndarray, types: dict[str, str], has_blank_lines: bool
+) -> list[np.ndarray] | None:
+    import pyarrow as pa  # slow to load, and most runs read no text
+    from pyarrow import csv
+
+    if not len(text):
+        return [np.empty(0, dtype) for dtype in types.values()]
+    # Arrow would take a hexadecimal integer, and skip a byte order mark.
+    if text[0] > 127 or ((text | _LOWER_CASE) == ord("x")).any():
+        return None
+    try:
+        table = csv.read_csv(
+            pa.BufferReader(pa.py_buffer(text)),
+            csv.ReadOptions(use_threads=False, block_size=len(text) + 1, column_names=list(types)),
+            csv.ParseOptions(delimiter=" ", quote_char=False, ignore_empty_lines=has_blank_lines),
+            csv.ConvertOptions(column_types=types, null_values=[]),
+        )
+    except pa.ArrowInvalid:
+        return None
+    # Arrow's to_numpy would import pandas.
+    return [np.from_dlpack(column.combine_chunks()) for column in table.columns]
+
+
+def _normalised(block: bytes) -> np.ndarray:
+    """The lines without comments, with one space between numbers, and those in C's spelling."""
+    text = np.frombuffer(_COMMENT.sub(b"", block) if b"%" in block else block, np.uint8)
+    text = np.concatenate([[_LF], text, [_LF]], dtype=np.uint8, casting="unsafe")
+    text += (text | _LOWER_CASE) == ord("d")  # Fortran's exponent letter becomes e
+    if (tabs := text == _TAB).any():
+        text += tabs * np.uint8(_SPACE - _TAB)
+    # Arrow takes no plus sign before an integer.
+    signs = np.flatnonzero((text[1:] == ord("+")) & (text[:-1] <= _SPACE)) + 1
+    text[signs[text[signs + 1] - np.uint8(ord("0")) < 10]] = _SPACE
+
+    keep = text != _SPACE
+    keep[1:] |= text[:-1] > _SPACE
+    text = _selected(text, keep)
+    keep = text != _SPACE
+    keep[:-1] |= text[1:] > _SPACE
+    return _selected(text, keep)
+
+
+def _selected(text: np.ndarray, keep: np.ndarray) -> np.ndarray:
+    """`text[keep]`, three times as fast."""
+    import pyarrow as pa
+
+    if keep.all():
+        return text
+    bits = np.packbits(keep, bitorder="little")
+    values, mask = (
+        pa.Array.from_buffers(kind, len(text), [None, pa.py_buffer(content)])
+        for kind, content in ((pa.uint8(), text), (pa.bool_(), bits))
+    )
+    return np.from_dlpack(values.filter(mask))
+
+
+def _count_lines(text: np.ndarray) -> int:
+    feeds, returns = text == _LF, text == _CR
+    ends = np.count_nonzero(feeds | returns) - np.count_nonzero(returns[:-1] & feeds[1:])
+    return int(ends) + (text[-1] not in (_LF, _CR))
