@@ -4,14 +4,22 @@ import bz2
 import gzip
 import json
 import lzma
+import os
+import pty
+import sys
 import tarfile
+import termios
+import tracemalloc
 
 import numpy as np
 import pytest
 import scipy.io
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import sparse
 
 from mattypes import io
-from mattypes.io import reading
+from mattypes.io import bands, containers, reading
 from mattypes.io.matrix_market import lines
 from support import data_file, data_files
 
@@ -32,6 +40,7 @@ def any_chunk(request, monkeypatch):
     monkeypatch.setattr(lines, "_BLOCK", request.param)
 
 
+@pytest.mark.filterwarnings("ignore:.*no final line end")
 @pytest.mark.parametrize("path", data_files("forms/*.mtx*") + data_files("forms/*.tar.gz"))
 def test_forms_give_their_expected_result(path):
     expected = json.loads(data_file("forms/expected.json").read_text())[path.name]
@@ -73,6 +82,8 @@ def test_public_matrices_equal_scipy(path):
         ("array real symmetric|3 3|1|2|3|4|5|6", [[1, 2, 3], [2, 4, 5], [3, 5, 6]], 9),
         ("array real skew-symmetric|3 3|1|2|3", [[0, -1, -2], [1, 0, -3], [2, 3, 0]], 6),
         ("array complex hermitian|2 2|1 0|2 3|4 0", [[1, 2 - 3j], [2 + 3j, 4]], 4),
+        ("coordinate integer general|+1 2 1|+1 +2 +3", [[0, 3]], 1),
+        ("coordinate real general|1 2 2|1 1 -Infinity|1 2 1e-999", [[-np.inf, 0]], 2),
         ("array real general|0 3", np.zeros((0, 3)), 0),
     ],
 )
@@ -97,6 +108,20 @@ def test_fields_and_symmetries(market, content, dense, stored):
         ("coordinate real general|2 2 3|1 1 1||% a|2 2 1x|2 1 1", "line 6: .*'2 2 1x'"),
         ("coordinate real general|2 2 1|1 1 5%", "line 3: expected a row"),
         ("coordinate real general|2 2 1|1.5 1 1", "line 3: expected a row"),
+        ("coordinate real general|1 2000000000 1|1 1 1", "line 2: 2000000000 columns for 1"),
+        ("coordinate real general|20 20 1|0x10 1 1", "line 3: expected a row"),
+        ("coordinate integer general|2 2 1|1 1 0X10", "line 3: expected a row"),
+        ("coordinate real general|2 2 2|1 1 1|\ufeff2 2 1", "line 4: expected a row"),
+        ("coordinate real general|2 2 1|1 1e+00 1", "line 3: .*indices as integers"),
+        ("coordinate real general|2 2 1|1 1 1,5", "line 3: .*decimals with a point"),
+        ("coordinate real general|2 2 1|1 1 + 5", "line 3: expected a row"),
+        ("coordinate real general|2 2 1|1 1 1.5+300", "line 3: expected a row"),
+        ("coordinate real general|2 2 1|1 1 NA", "line 3: expected a row"),
+        ("coordinate real general|2 2 1|1 1 ", "line 3: expected a row"),
+        ('coordinate real general|2 2 1|1 1 "5"', "line 3: expected a row"),
+        ("coordinate real general|2 2 2|1 1 inf|2 2 1e999", "line 4: .*range of float64"),
+        ("coordinate real general|2 2 2|1 3 1|0 1 1", "line 3: outside"),
+        ("array complex hermitian|1 1|1 0|2 3", "line 4: more than the 1 entries"),
         ("coordinate real general|2 2 1|1 1 1 2", "line 3: expected a row"),
         ("coordinate real general|2 2 2|1 1 1||1 4294967297 1", "line 5: outside the 2 x 2"),
         ("coordinate real general|2 2 1|1 1 1|2 2 1", "line 4: more than the 1 entries"),
@@ -109,6 +134,128 @@ def test_fields_and_symmetries(market, content, dense, stored):
 def test_refusals_name_file_line_and_cause(market, content, message):
     with pytest.raises(ValueError, match=f"a.mtx: {message}"):
         io.read_matrix(market(content))
+
+
+@st.composite
+def typed_files(draw):
+    """Entries, the lines that hold them in an untidy file, and the file's line end."""
+    value = st.floats(-1e300, 1e300)
+    entries = draw(st.lists(st.tuples(st.integers(1, 9), st.integers(1, 7), value), max_size=12))
+    gap, margin = (st.text(" \t", min_size=least, max_size=3) for least in (1, 0))
+    text = ["%%MatrixMarket matrix coordinate real general", f"9 7 {len(entries)}"]
+    numbers = []
+    for row, column, x in entries:
+        text += draw(st.lists(st.sampled_from(["", " ", "% 1 1 x", "\t%"]), max_size=2))
+        spelt = draw(st.sampled_from([repr(x), f"{x:+.17e}", f"{x:.17E}".replace("E", "D")]))
+        words = [draw(margin), str(row), draw(gap), str(column), draw(gap), spelt, draw(margin)]
+        text.append("".join(words))
+        numbers.append(len(text))
+    return entries, text, numbers, draw(st.sampled_from(["\n", "\r\n", "\r"]))
+
+
+@settings(max_examples=60, deadline=None, derandomize=True, database=None)
+@given(typed_files(), st.sampled_from([1, 30, 1000]), st.data())
+def test_spelling_changes_neither_values_nor_line_numbers(tmp_path_factory, file, block, data):
+    entries, text, numbers, end = file
+    path = tmp_path_factory.getbasetemp() / "typed.mtx"
+    expected = np.zeros((9, 7))
+    for row, column, value in entries:
+        expected[row - 1, column - 1] += value
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(lines, "_BLOCK", block)
+        patch.setattr(lines, "_MAX_LINE", 60)
+        patch.setattr(bands, "_MIN_ENTRIES", 2)
+        path.write_bytes((end.join(text) + end).encode())
+        np.testing.assert_array_equal(io.read_matrix(path).toarray(), expected)
+        if numbers:
+            number = data.draw(st.sampled_from(numbers))
+            text[number - 1] = data.draw(st.sampled_from(["1 1", "1 1 1 1", "1 8 1", "1 1 1e"]))
+            path.write_bytes((end.join(text) + end).encode())
+            with pytest.raises(ValueError, match=f"line {number}: .*'{text[number - 1]}'$"):
+                io.read_matrix(path)
+
+
+@pytest.mark.parametrize("layout", ["coordinate", "array"])
+@pytest.mark.parametrize("symmetry", ["general", "symmetric", "skew-symmetric", "hermitian"])
+def test_many_blocks_and_bands(tmp_path, monkeypatch, layout, symmetry):
+    monkeypatch.setattr(lines, "_BLOCK", 5000)
+    monkeypatch.setattr(bands, "_MIN_ENTRIES", 10)
+    random = np.random.default_rng(0)
+    dense = random.standard_normal((101, 202)).view(complex) * (random.random((101, 101)) < 0.2)
+    dense[30:50] = dense[:, 30:50] = 0
+    mirrors = {"symmetric": dense.T, "skew-symmetric": -dense.T, "hermitian": dense.T.conj()}
+    dense = dense + mirrors.get(symmetry, 0)
+    source = dense
+    if layout == "coordinate":
+        places = tuple(random.permutation(np.argwhere(dense)).T)
+        source = sparse.coo_array((dense[places], places), dense.shape)
+    scipy.io.mmwrite(tmp_path / "a.mtx", source, symmetry=symmetry, precision=17)
+    matrix = io.read_matrix(tmp_path / "a.mtx")
+    np.testing.assert_array_equal(matrix.toarray(), dense)
+    arrays = matrix.data, matrix.indices, matrix.indptr
+    assert sparse.csr_array(arrays, matrix.shape).has_canonical_format
+
+
+def test_memory_follows_the_entries_and_not_the_text(market, monkeypatch):
+    monkeypatch.setattr(lines, "_BLOCK", 1 << 14)
+    io.read_matrix(market("coordinate real general|1 1 1| 1 1 1"))  # loads the parser
+    count = 100_000
+    entries = "|".join(f"{n:30} {n:30} {n:60}" for n in range(1, count + 1))
+    path = market(f"coordinate real general|{count} {count} {count}|{entries}")
+    tracemalloc.start()
+    matrix = io.read_matrix(path)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    np.testing.assert_array_equal(matrix.diagonal(), np.arange(1, count + 1))
+    assert peak < 80 * count < path.stat().st_size
+
+
+@pytest.mark.parametrize("cut", range(1, len("1.250e-07") + 1))
+def test_a_file_cut_inside_its_last_number(tmp_path, cut):
+    path, start = tmp_path / "a.mtx", "%%MatrixMarket matrix array real general\n4 1\n"
+    path.write_text((start + "1.000e+00\n-2.500e+01\n3.000e-02\n1.250e-07")[:-cut])
+    with pytest.raises(ValueError, match=r"a\.mtx: line [56]: (the file is truncated|expected)"):
+        io.read_vector(path)
+
+
+def test_a_last_number_that_may_be_whole_is_read_with_a_warning(tmp_path):
+    path = tmp_path / "a.mtx"
+    path.write_bytes(PLAIN.rstrip())
+    with pytest.warns(UserWarning, match=r"a\.mtx: line 4: .*may have been cut.*'2 1 -3'"):
+        assert io.read_matrix(path)[1, 0] == -3
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("ending", [b"\n", b" ", b"\r", b"\n% the end"])
+def test_a_last_number_that_is_whole_gives_no_warning(tmp_path, ending):
+    (tmp_path / "a.mtx").write_bytes(PLAIN.rstrip() + ending)
+    assert io.read_matrix(tmp_path / "a.mtx")[1, 0] == -3
+
+
+@pytest.mark.parametrize(
+    ("start", "message"),
+    [(b"", "line 1: not PETSc"), (PLAIN, "line 5: expected"), (PLAIN + b"%", "a line is longer")],
+)
+def test_a_file_that_runs_into_zeros(tmp_path, start, message):
+    (tmp_path / "a.mtx").write_bytes(start + bytes(6 << 20))
+    with pytest.raises(ValueError, match=f"a.mtx: {message}"):
+        io.read_matrix(tmp_path / "a.mtx")
+
+
+def test_progress_is_shown_on_a_terminal_only(tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr(containers, "_PROGRESS_DELAY", 0)
+    path = tmp_path / "a.mtx.gz"
+    path.write_bytes(gzip.compress(PLAIN))
+    io.read_matrix(path)
+    assert capsys.readouterr() == ("", "")
+
+    screen, device = pty.openpty()
+    termios.tcsetwinsize(device, (24, 80))
+    with os.fdopen(screen, "rb", 0) as shown, os.fdopen(device, "w") as terminal:
+        monkeypatch.setattr(sys, "stderr", terminal)
+        io.read_matrix(path)
+        print("done", file=terminal, flush=True)
+        assert b"a.mtx.gz:   0%" in shown.readline()
 
 
 @pytest.mark.parametrize("module", [gzip, bz2, lzma])

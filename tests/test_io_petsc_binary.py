@@ -97,6 +97,63 @@ def test_a_range_does_not_load_the_rest(saved):
     assert peak < path.stat().st_size / 10
 
 
+RANDOM = np.random.default_rng(0).standard_normal((2, 10, 10))
+
+
+def as_float128(values):
+    """IEEE binary128 of normal doubles: a wider exponent, and the same digits."""
+    content = b""
+    for bits in values.ravel().view(np.uint64).tolist():
+        sign, exponent, digits = bits >> 63, bits >> 52 & 0x7FF, bits & (1 << 52) - 1
+        content += (sign << 127 | exponent + 15360 << 112 | digits << 60).to_bytes(16, "big")
+    return content
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (matrix_bytes(RANDOM[0] + 1j * RANDOM[1], scalar=">c8"), "single-precision complex"),
+        (matrix_bytes(RANDOM[0], scalar=">c8"), "single-precision complex"),
+        (matrix_bytes(RANDOM[0])[:-800] + as_float128(RANDOM[0]), "quadruple precision"),
+        (matrix_bytes(RANDOM[0])[:-400], "truncated halfway"),
+        (matrix_bytes(np.ones((10, 10)))[:-400], "truncated halfway"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_values_of_another_type_than_their_size_suggests(saved, content, message):
+    with pytest.raises(ValueError, match=f"a.bin: .*{message}"):
+        io.read_matrix(saved(content))
+
+
+@pytest.mark.parametrize("scalar", [">f4", ">f8", ">c16"])
+@pytest.mark.parametrize(
+    "dense",
+    [
+        RANDOM[0],
+        RANDOM[0].astype(np.float32),
+        RANDOM[0].astype(np.float16),
+        RANDOM[0].round(1),
+        0.7 + 1e-9 * RANDOM[0],
+        np.round(10 ** (3 * RANDOM[0] + 5)),
+        10 ** (10 * RANDOM[0]),
+        RANDOM[0] + 1e30 * np.eye(10),
+        np.arange(2**20 - 50, 2**20 + 50).reshape(10, 10),
+    ],
+)
+def test_values_of_the_suggested_type_are_not_doubted(saved, dense, scalar):
+    dense = dense.astype(scalar[1:])
+    matrix = io.read_matrix(saved(matrix_bytes(dense, scalar=scalar)))
+    np.testing.assert_array_equal(matrix.toarray(), dense)
+
+
+@pytest.mark.parametrize("path", data_files("matrices/*.gz"))
+def test_public_matrices_are_not_doubted(saved, path):
+    matrix = io.read_matrix(path)
+    for scalar in [">c16"] if matrix.dtype == complex else [">f4", ">f8", ">c16"]:
+        read = io.read_matrix(saved(matrix_bytes(matrix, scalar=scalar)))
+        np.testing.assert_array_equal(read.data, matrix.data.astype(scalar))
+
+
 def test_unsorted_and_repeated_columns(saved):
     matrix = io.read_matrix(saved(pack([1211216, 1, 3, 3, 3, 2, 0, 2], [1, 0, 4])))
     assert (matrix.indices.tolist(), matrix.data.tolist()) == ([0, 2], [0, 5])
@@ -122,6 +179,8 @@ def test_the_right_hand_side_is_the_first_vector_after_the_matrix(saved):
         (pack([1211216, 2**31 - 1, 5, 2**31 - 1]), "truncated"),
         (pack([1211216, 2**31 - 1, 5, 0]), "truncated"),
         (pack([1211216, 2**31, 5, 0], index=">i8"), "32-bit"),
+        (pack([1211216, 2**31 - 1, 0, -1]), "2147483647 rows for 0 entries"),
+        (pack([1211216, 1, 2**31 - 1, 0, 0]), "2147483647 columns for 0 entries"),
         (pack([1211216, -1, 5, 0]), "negative"),
         (pack([1211216, 2, 2, 1, 2, -1, 0], [1]), "row 0 has the impossible length 2"),
         (pack([1211216, 2, 2, 1, 1, 1, 0], [1]), "2 entries, but the header says 1"),

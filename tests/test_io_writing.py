@@ -6,11 +6,14 @@ import os
 
 import numpy as np
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
 
 from mattypes import io
 from mattypes.io import petsc_binary, writing
 
-AWKWARD = np.array([0.0, -0.0, 1 / 3, 5e-324, -1.7976931348623157e308, np.inf, np.nan, 0.1])
+AWKWARD = np.array([0.0, -0.0, 1 / 3, 5e-324, -1.7976931348623157e308, np.inf, np.nan, -np.nan])
 
 
 @pytest.mark.parametrize("name", ["x.mtx", "x.mtx.gz", "x.mtx.xz", "x", "x.bin.bz2"])
@@ -19,6 +22,37 @@ def test_vectors_read_back_to_the_bit(tmp_path, name, values):
     io.write_vector(tmp_path / name, values)
     assert io.read_vector(tmp_path / name).tobytes() == values.tobytes()
     assert list(tmp_path.iterdir()) == [tmp_path / name]
+
+
+@settings(max_examples=60, deadline=None, derandomize=True, database=None)
+@given(
+    arrays(float, st.integers(0, 20).map(lambda n: 2 * n), elements=st.floats(allow_nan=False)),
+    st.sampled_from([float, complex]),
+    st.sampled_from(["x.mtx", "x.bin"]),
+)
+def test_any_values_read_back_to_the_bit(tmp_path_factory, values, dtype, name):
+    path = tmp_path_factory.getbasetemp() / name
+    io.write_vector(path, values.view(dtype))
+    assert io.read_vector(path).tobytes() == values.tobytes()
+
+
+def test_a_value_that_looks_like_the_next_object(tmp_path):
+    """Read as float32, the values would end at these digits, which are a vector's class id."""
+    values = np.ones(3)
+    values.view(np.uint64)[1] += np.uint64(1211214)
+    io.write_vector(tmp_path / "x", values)
+    assert io.read_vector(tmp_path / "x").tobytes() == values.tobytes()
+
+
+def test_a_replaced_file_keeps_its_permissions(tmp_path):
+    (tmp_path / "x").touch(mode=0o600)
+    io.write_vector(tmp_path / "x", np.ones(1))
+    assert (tmp_path / "x").stat().st_mode & 0o777 == 0o600
+
+
+def test_a_name_that_promises_another_format(tmp_path):
+    with pytest.raises(ValueError, match=r"x\.npy: NumPy's formats are not written"):
+        writing.check_writable(tmp_path / "x.npy")
 
 
 def test_the_name_picks_the_format(tmp_path):

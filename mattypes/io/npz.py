@@ -1,7 +1,10 @@
 """SciPy's .npz: a zip archive of arrays. SciPy's own loader trusts their sizes and indices."""
 
 import math
+import tokenize
 import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import IO
 
 import numpy as np
@@ -22,7 +25,7 @@ def is_npz(stream: IO[bytes]) -> bool:
 
 def read(stream: IO[bytes]) -> sparse.csr_array:
     """The matrix in float64 or complex128, with duplicates summed and stored zeros kept."""
-    with zipfile.ZipFile(stream) as archive:
+    with _unsupported_refused(), zipfile.ZipFile(stream) as archive:
         name = str(_array(archive, "format", "text", 0).astype(str))
         if name not in _FORMATS:
             raise ValueError(f"format.npy: {name[:20]!r} is none of {', '.join(_FORMATS)}")
@@ -116,10 +119,8 @@ def _array(archive: zipfile.ZipFile, name: str, kind: str, dimensions: int) -> n
             f"not a sparse matrix from scipy.sparse.save_npz: the zip archive has no {name}; "
             f"it holds {', '.join(archive.namelist()[:8]) or 'nothing'}"
         )
-    with refusals_in(name), _opened(archive, name) as stream:
-        is_first_version = npy.read_magic(stream) == (1, 0)
-        read_header = npy.read_array_header_1_0 if is_first_version else npy.read_array_header_2_0
-        shape, is_fortran, dtype = read_header(stream)
+    with refusals_in(name), archive.open(name) as stream:
+        shape, is_fortran, dtype = _header(stream)
         if dtype.kind not in _KINDS[kind] or not dtype.itemsize:
             found = "pickled objects, which are never loaded" if dtype.hasobject else dtype
             raise ValueError(f"expected {kind}; found {found}")
@@ -134,8 +135,18 @@ def _array(archive: zipfile.ZipFile, name: str, kind: str, dimensions: int) -> n
         return np.frombuffer(content, dtype).reshape(shape, order="F" if is_fortran else "C")
 
 
-def _opened(archive: zipfile.ZipFile, name: str) -> IO[bytes]:
+def _header(stream: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
+    if npy.read_magic(stream) != (1, 0):  # later versions are for records
+        raise ValueError("not a plain array in version 1.0 of the .npy format")
     try:
-        return archive.open(name)
-    except RuntimeError as error:  # a password, or an unknown compression
-        raise ValueError(str(error)) from None
+        return npy.read_array_header_1_0(stream)
+    except (SyntaxError, TypeError, tokenize.TokenError):
+        raise ValueError("its header is damaged") from None
+
+
+@contextmanager
+def _unsupported_refused() -> Iterator[None]:
+    try:
+        yield
+    except RuntimeError as error:  # a password, or an unknown compression or version
+        raise ValueError(f"the zip archive cannot be unpacked ({error})") from None

@@ -17,7 +17,7 @@ _CLASS_IDS = range(1211211, 1211230)
 _DENSE = -1  # in place of a matrix's number of entries
 _INDEX_TYPES = (np.dtype(">i4"), np.dtype(">i8"))
 _SCALAR_TYPES = (np.dtype(">f4"), np.dtype(">f8"), np.dtype(">c16"))
-_CHUNK = 1 << 20  # numbers read at a time
+_CHUNK = 1 << 18  # numbers read at a time
 _SAMPLE = 1 << 16  # values whose bits are looked at
 
 

@@ -10,6 +10,7 @@ _EVIDENCE = 24  # distinct values, each of which has a chance of a quarter to mi
 _REMEDY = "save the matrix from a double-precision PETSc, or as Matrix Market"
 
 
+@np.errstate(invalid="ignore")  # the bits may spell a signalling NaN
 def check_type(sample: np.ndarray) -> None:
     """Refuse the first values of a matrix if they are evidently of another type."""
     if sample.dtype == np.float32 and _is_half_of_float64(sample):

@@ -2,9 +2,12 @@
 
 import os
 from collections import deque
-from collections.abc import Callable, Generator, Iterable
+from collections.abc import Callable, Generator, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from functools import cache
 from typing import TypeVar
+
+import numpy as np
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -15,14 +18,37 @@ _MAX_THREADS = 16  # more would only wait for the one thread that reads the file
 def in_parallel(work: Callable[[T], R], items: Iterable[T]) -> Generator[R, None, None]:
     """Like `map`. Unlike a pool's own, it takes few items ahead, so a file streams through."""
     threads = min(len(os.sched_getaffinity(0)), _MAX_THREADS)
+    _let_malloc_reuse_blocks()
     pending: deque[Future[R]] = deque()
     pool = ThreadPoolExecutor(threads)
     try:
-        for item in items:
-            pending.append(pool.submit(work, item))
+        for future in _submitted(pool, work, items):
+            pending.append(future)
             if len(pending) > 2 * threads:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+@cache
+def _let_malloc_reuse_blocks() -> None:
+    """Once glibc has freed a block of this size, it keeps smaller ones for reuse.
+
+    Until then, page faults on temporary arrays cost as much as the work on them.
+    """
+    np.empty(30 << 20, np.uint8)
+
+
+def _submitted(
+    pool: ThreadPoolExecutor, work: Callable[[T], R], items: Iterable[T]
+) -> Iterator[Future[R]]:
+    """A failure to get an item waits its turn, behind the results of the items before it."""
+    try:
+        for item in items:
+            yield pool.submit(work, item)
+    except Exception as error:
+        failure: Future[R] = Future()
+        failure.set_exception(error)
+        yield failure

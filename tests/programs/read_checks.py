@@ -1,8 +1,10 @@
 """Check mattypes.petsc.files on every rank. Takes a scratch folder; prints what passed."""
 
 import sys
+import tracemalloc
 from contextlib import contextmanager
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import petsc4py
@@ -15,6 +17,7 @@ petsc4py.init(sys.argv[:1])
 from petsc4py import PETSc  # noqa: E402
 
 from mattypes import io  # noqa: E402
+from mattypes.io import containers  # noqa: E402
 from mattypes.petsc import files  # noqa: E402
 
 FOLDER = Path(sys.argv[1])
@@ -58,6 +61,11 @@ def text_file(content, name="text.mtx"):
 def market_file(dense):
     on_root(lambda: scipy.io.mmwrite(FOLDER / "a.mtx", sparse.coo_array(dense)))
     return FOLDER / "a.mtx"
+
+
+def npz_file(dense):
+    on_root(lambda: sparse.save_npz(FOLDER / "a.npz", sparse.csc_array(dense)))
+    return FOLDER / "a.npz"
 
 
 def binary_file(dense, *vectors):
@@ -122,6 +130,35 @@ def check_stored_zeros_and_later_edits():
     matrix.setValue(2, 0, 7)
     matrix.assemble()
     assert_holds(matrix, np.array([[0, 0, 0, 0], [5, 0, 0, 0], [7, 0, 0, 0], [0, 0, 0, 3]]))
+
+
+def check_npz():
+    for dense in SHAPES:
+        assert_holds(files.read(npz_file(dense)), dense)
+
+
+def check_who_holds_the_whole_matrix():
+    if COMM.size == 1:
+        return
+    dense = np.ones((1000, 1000))
+    whole = dense.size * (np.dtype(PETSc.ScalarType).itemsize + 4)
+    for write, holders in ((binary_file, []), (market_file, [0]), (npz_file, [0])):
+        path = write(dense)
+        tracemalloc.start()
+        matrix = files.read(path)
+        _, peak = tracemalloc.get_traced_memory()
+        tracemalloc.stop()
+        assert matrix.getInfo()["nz_used"] == dense.size
+        matrix.destroy()
+        peaks = COMM.allgather(peak)
+        assert [rank for rank, peak in enumerate(peaks) if peak >= whole] == holders, peaks
+
+
+def check_only_the_first_rank_shows_progress():
+    with mock.patch.object(containers, "tqdm", wraps=containers.tqdm) as bar:
+        for path in (market_file(SQUARE), binary_file(SQUARE), npz_file(SQUARE)):
+            assert_holds(files.read(path), SQUARE)
+    assert bar.call_count == (3 if COMM.rank == 0 else 0)
 
 
 def check_communicators():

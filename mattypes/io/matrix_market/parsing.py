@@ -7,6 +7,7 @@ import numpy as np
 from .lines import content_lines
 
 _COMMENT = re.compile(rb"(?:^|(?<=[\r\n]))[ \t]*%[^\r\n]*")
+_UNUSUAL = re.compile(rb"^ | \s|[\tDd]")
 _SPACE, _TAB, _LF, _CR = b" \t\n\r"
 _LOWER_CASE = 0x20  # the bit
 
@@ -14,7 +15,9 @@ _LOWER_CASE = 0x20  # the bit
 def parse(block: bytes, types: dict[str, str]) -> tuple[list[np.ndarray], int] | None:
     """An array for each of `types`, and the number of lines. None if a line is not of them."""
     text = np.frombuffer(block, np.uint8)
-    if (columns := _parse(text, types, has_blank_lines=False)) is not None:
+    # A look at the first lines spares most blocks of an unusual form a whole parse in vain.
+    is_plain = not _UNUSUAL.search(block, 0, 200)
+    if is_plain and (columns := _parse(text, types, has_blank_lines=False)) is not None:
         return columns, len(columns[0])
     if (columns := _parse(_normalised(block), types, has_blank_lines=True)) is not None:
         return columns, _count_lines(text)
@@ -51,6 +54,7 @@ def _parse(
             csv.ReadOptions(use_threads=False, block_size=len(text) + 1, column_names=list(types)),
             csv.ParseOptions(delimiter=" ", quote_char=False, ignore_empty_lines=has_blank_lines),
             csv.ConvertOptions(column_types=types, null_values=[]),
+            memory_pool=pa.system_memory_pool(),
         )
     except pa.ArrowInvalid:
         return None
@@ -61,25 +65,29 @@ def _parse(
 def _normalised(block: bytes) -> np.ndarray:
     """The lines without comments, with one space between numbers, and those in C's spelling."""
     text = np.frombuffer(_COMMENT.sub(b"", block) if b"%" in block else block, np.uint8)
-    text = np.concatenate([[_LF], text, [_LF]], dtype=np.uint8, casting="unsafe")
-    text += (text | _LOWER_CASE) == ord("d")  # Fortran's exponent letter becomes e
     if (tabs := text == _TAB).any():
-        text += tabs * np.uint8(_SPACE - _TAB)
-    # Arrow takes no plus sign before an integer.
-    signs = np.flatnonzero((text[1:] == ord("+")) & (text[:-1] <= _SPACE)) + 1
-    text[signs[text[signs + 1] - np.uint8(ord("0")) < 10]] = _SPACE
-
+        text = text + tabs * np.uint8(_SPACE - _TAB)
     keep = text != _SPACE
     keep[1:] |= text[:-1] > _SPACE
     text = _selected(text, keep)
+
+    is_word = text > _SPACE
     keep = text != _SPACE
-    keep[:-1] |= text[1:] > _SPACE
-    return _selected(text, keep)
+    keep[:-1] |= is_word[1:]
+    signs = text[:-1] == ord("+")  # Arrow takes none before an integer
+    signs[1:] &= ~is_word[:-2]
+    places = np.flatnonzero(signs)
+    keep[places[text[places + 1] - np.uint8(ord("0")) < 10]] = False
+    text = _selected(text, keep)
+
+    exponents = (text | _LOWER_CASE) == ord("d")  # Fortran's letter, one before e
+    return text + exponents if exponents.any() else text
 
 
 def _selected(text: np.ndarray, keep: np.ndarray) -> np.ndarray:
     """`text[keep]`, three times as fast."""
     import pyarrow as pa
+    from pyarrow import compute
 
     if keep.all():
         return text
@@ -88,10 +96,11 @@ def _selected(text: np.ndarray, keep: np.ndarray) -> np.ndarray:
         pa.Array.from_buffers(kind, len(text), [None, pa.py_buffer(content)])
         for kind, content in ((pa.uint8(), text), (pa.bool_(), bits))
     )
-    return np.from_dlpack(values.filter(mask))
+    return np.from_dlpack(compute.filter(values, mask, memory_pool=pa.system_memory_pool()))
 
 
 def _count_lines(text: np.ndarray) -> int:
-    feeds, returns = text == _LF, text == _CR
-    ends = np.count_nonzero(feeds | returns) - np.count_nonzero(returns[:-1] & feeds[1:])
-    return int(ends) + (text[-1] not in (_LF, _CR))
+    ends = text == _LF
+    if (returns := text[:-1] == _CR).any():
+        ends[:-1] |= returns & ~ends[1:]
+    return int(np.count_nonzero(ends[:-1])) + 1
