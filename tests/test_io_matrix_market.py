@@ -21,7 +21,7 @@ from scipy import sparse
 from mattypes import io
 from mattypes.io import bands, containers, reading
 from mattypes.io.matrix_market import lines
-from support import data_file, data_files
+from support import data_file, data_files, run_python
 
 PLAIN = b"%%MatrixMarket matrix coordinate real general\n2 2 2\n1 1 1.5\n2 1 -3\n"
 
@@ -240,6 +240,19 @@ def test_a_file_that_runs_into_zeros(tmp_path, start, message):
     (tmp_path / "a.mtx").write_bytes(start + bytes(6 << 20))
     with pytest.raises(ValueError, match=f"a.mtx: {message}"):
         io.read_matrix(tmp_path / "a.mtx")
+
+
+def test_reading_on_threads_that_come_and_go(market):
+    program = """
+import sys
+from concurrent.futures import ThreadPoolExecutor
+from mattypes.io import read_matrix
+for _ in range(20):
+    with ThreadPoolExecutor(1) as pool:
+        print(pool.submit(read_matrix, sys.argv[1]).result()[0, 0])
+"""
+    path = market("coordinate real general|1 1 1|1  1  2.5")
+    assert run_python("-c", program, path).stdout.split() == ["2.5"] * 20
 
 
 def test_progress_is_shown_on_a_terminal_only(tmp_path, monkeypatch, capsys):

@@ -6,7 +6,7 @@ from typing import IO
 import numpy as np
 from scipy import sparse
 
-from . import matrix_market, npz
+from . import npz
 from .containers import FilePath, has_member, is_archive, member, unpacked
 from .petsc_binary import PetscBinary, is_petsc_binary
 
@@ -55,10 +55,12 @@ def read_vector(path: FilePath) -> np.ndarray:
 def _read_whole(stream: IO[bytes], path: FilePath, member_ending: str) -> sparse.csr_array:
     if npz.is_npz(stream):
         return npz.read(stream)
+    from .matrix_market import entries  # Arrow is slow to load, and only text needs it
+
     if is_archive(stream):
         with member(stream, member_ending) as content:
-            return matrix_market.read(content, os.fspath(path))
-    return matrix_market.read(stream, os.fspath(path))
+            return entries.read(content, os.fspath(path))
+    return entries.read(stream, os.fspath(path))
 
 
 def _to_vector(column: sparse.csr_array) -> np.ndarray:

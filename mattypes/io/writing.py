@@ -10,8 +10,9 @@ from pathlib import Path
 
 import numpy as np
 
-from . import matrix_market, petsc_binary
+from . import petsc_binary
 from .containers import COMPRESSIONS, FilePath
+from .matrix_market import writing as matrix_market
 
 
 def write_vector(path: FilePath, values: np.ndarray) -> None:

@@ -3,6 +3,8 @@
 import re
 
 import numpy as np
+import pyarrow as pa
+from pyarrow import compute, csv
 
 from .lines import content_lines
 
@@ -10,6 +12,8 @@ _COMMENT = re.compile(rb"(?:^|(?<=[\r\n]))[ \t]*%[^\r\n]*")
 _UNUSUAL = re.compile(rb"^ | \s|[\tDd]")
 _SPACE, _TAB, _LF, _CR = b" \t\n\r"
 _LOWER_CASE = 0x20  # the bit
+# Arrow 25's own pool crashes once the thread that loaded the library has ended.
+_POOL = pa.system_memory_pool()
 
 
 def parse(block: bytes, types: dict[str, str]) -> tuple[list[np.ndarray], int] | None:
@@ -40,9 +44,6 @@ def first_unparsable(block: bytes, types: dict[str, str]) -> int:
 def _parse(
     text: np.ndarray, types: dict[str, str], has_blank_lines: bool
 ) -> list[np.ndarray] | None:
-    import pyarrow as pa  # slow to load, and most runs read no text
-    from pyarrow import csv
-
     if not len(text):
         return [np.empty(0, dtype) for dtype in types.values()]
     # Arrow would take a hexadecimal integer, and skip a byte order mark.
@@ -54,12 +55,12 @@ def _parse(
             csv.ReadOptions(use_threads=False, block_size=len(text) + 1, column_names=list(types)),
             csv.ParseOptions(delimiter=" ", quote_char=False, ignore_empty_lines=has_blank_lines),
             csv.ConvertOptions(column_types=types, null_values=[]),
-            memory_pool=pa.system_memory_pool(),
+            memory_pool=_POOL,
         )
     except pa.ArrowInvalid:
         return None
     # Arrow's to_numpy would import pandas.
-    return [np.from_dlpack(column.combine_chunks()) for column in table.columns]
+    return [np.from_dlpack(column.combine_chunks(_POOL)) for column in table.columns]
 
 
 def _normalised(block: bytes) -> np.ndarray:
@@ -86,9 +87,6 @@ def _normalised(block: bytes) -> np.ndarray:
 
 def _selected(text: np.ndarray, keep: np.ndarray) -> np.ndarray:
     """`text[keep]`, three times as fast."""
-    import pyarrow as pa
-    from pyarrow import compute
-
     if keep.all():
         return text
     bits = np.packbits(keep, bitorder="little")
@@ -96,7 +94,7 @@ def _selected(text: np.ndarray, keep: np.ndarray) -> np.ndarray:
         pa.Array.from_buffers(kind, len(text), [None, pa.py_buffer(content)])
         for kind, content in ((pa.uint8(), text), (pa.bool_(), bits))
     )
-    return np.from_dlpack(compute.filter(values, mask, memory_pool=pa.system_memory_pool()))
+    return np.from_dlpack(compute.filter(values, mask, memory_pool=_POOL))
 
 
 def _count_lines(text: np.ndarray) -> int:
