@@ -2,6 +2,7 @@
 
 import gzip
 import tracemalloc
+from io import BytesIO
 
 import numpy as np
 import pytest
@@ -9,6 +10,7 @@ from scipy import sparse
 
 from mattypes import io
 from mattypes.io import reading
+from mattypes.io.petsc_binary import PetscBinary
 from support import data_file, data_files
 
 DENSE = np.array([[1.5, 0, -2], [0, 0, 0], [0, 3, 0], [4, 0, 5]])
@@ -152,6 +154,19 @@ def test_public_matrices_are_not_doubted(saved, path):
     for scalar in [">c16"] if matrix.dtype == complex else [">f4", ">f8", ">c16"]:
         read = io.read_matrix(saved(matrix_bytes(matrix, scalar=scalar)))
         np.testing.assert_array_equal(read.data, matrix.data.astype(scalar))
+
+
+def test_a_compressed_series_of_vectors_is_not_unpacked_once_for_each():
+    class Rewound(BytesIO):
+        count = 0
+
+        def seek(self, *place):
+            self.count += 1
+            return super().seek(*place)
+
+    file = Rewound(gzip.compress(vector_bytes(np.ones(40_000)) * 40, 1))
+    assert PetscBinary(gzip.GzipFile(fileobj=file)).vector().tolist() == [1] * 40_000
+    assert file.count < 15
 
 
 def test_unsorted_and_repeated_columns(saved):

@@ -34,6 +34,11 @@ class _Object:
     values: int
 
     @property
+    def is_typed(self) -> bool:
+        """Whether it has scalars, whose type the file's layout shows."""
+        return self.count > 0 and self.class_id != _INDEX_SET
+
+    @property
     def end(self) -> int:
         return self.values + self.count * self.dtype.itemsize
 
@@ -144,23 +149,27 @@ class PetscBinary:
 
     def _objects(self) -> Iterator[_Object]:
         """The objects in order, up to the first of a class whose length is not known."""
-        offset = 0
+        offset, scalar = 0, None
         while self._class_id(offset) in (_VECTOR, _MATRIX, _INDEX_SET):
             with refusals_in(f"byte {offset}"):
-                found = self._object(offset)
+                found = self._object(offset, scalar)
             yield found
+            if found.is_typed:
+                scalar = found.dtype
             offset = found.end
 
-    def _object(self, offset: int) -> _Object:
+    def _object(self, offset: int, earlier: np.dtype | None) -> _Object:
         """The object, with the scalar type that ends it at the next object or with the file.
 
         The file does not record the type. Several can fit: real values and the vector after them
         can be just as long as complex values alone, and part of a value can look like a class id.
         """
-        found = self._declared(offset, np.dtype(">f8"))
-        typed = found.count and found.class_id != _INDEX_SET
-        candidates = [replace(found, dtype=dtype) for dtype in _SCALAR_TYPES] if typed else [found]
-        fitting = [candidate for candidate in candidates if self._ends_well(candidate)]
+        found = self._declared(offset, np.dtype(">f8") if earlier is None else earlier)
+        # Trying the other types means seeking back, which decompresses a file from its start.
+        if earlier is not None and self._ends_well(found):
+            return found
+        types = _SCALAR_TYPES if found.is_typed else [found.dtype]
+        fitting = list(filter(self._ends_well, (replace(found, dtype=dtype) for dtype in types)))
         if not fitting:
             raise ValueError(
                 "the file is truncated, or has data that is not PETSc's: as float32, float64 or "

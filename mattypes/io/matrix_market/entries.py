@@ -135,7 +135,7 @@ def _values(header: Header, numbers: list[np.ndarray]) -> np.ndarray:
         return np.ones(len(numbers[0]))
     if header.field == "complex":
         return np.column_stack(numbers[-2:]).view(np.complex128).ravel()
-    return numbers[-1].astype(np.float64)
+    return numbers[-1].astype(np.float64, copy=False)
 
 
 def _check_range(block: _Block) -> None:

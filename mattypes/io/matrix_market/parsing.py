@@ -49,9 +49,12 @@ def _parse(
     # Arrow would take a hexadecimal integer, and skip a byte order mark.
     if text[0] > 127 or ((text | _LOWER_CASE) == ord("x")).any():
         return None
+    # A thread of Arrow's may drop its input late, which for Python's memory is unsafe at exit.
+    own = pa.allocate_buffer(len(text), _POOL)
+    np.frombuffer(own, np.uint8)[:] = text
     try:
         table = csv.read_csv(
-            pa.BufferReader(pa.py_buffer(text)),
+            pa.BufferReader(own),
             csv.ReadOptions(use_threads=False, block_size=len(text) + 1, column_names=list(types)),
             csv.ParseOptions(delimiter=" ", quote_char=False, ignore_empty_lines=has_blank_lines),
             csv.ConvertOptions(column_types=types, null_values=[]),
@@ -59,8 +62,11 @@ def _parse(
         )
     except pa.ArrowInvalid:
         return None
-    # Arrow's to_numpy would import pandas.
-    return [np.from_dlpack(column.combine_chunks(_POOL)) for column in table.columns]
+    # Arrow's to_numpy would import pandas, and its combine_chunks ignores the pool.
+    return [
+        np.concatenate([np.empty(0, dtype), *map(np.from_dlpack, table[name].chunks)])
+        for name, dtype in types.items()
+    ]
 
 
 def _normalised(block: bytes) -> np.ndarray:
