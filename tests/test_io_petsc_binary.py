@@ -2,12 +2,15 @@
 
 import gzip
 import tracemalloc
+from io import BytesIO
 
 import numpy as np
 import pytest
 from scipy import sparse
 
 from mattypes import io
+from mattypes.io import reading
+from mattypes.io.petsc_binary import PetscBinary
 from support import data_file, data_files
 
 DENSE = np.array([[1.5, 0, -2], [0, 0, 0], [0, 3, 0], [4, 0, 5]])
@@ -65,7 +68,7 @@ def test_types_are_told_apart(saved, index, scalar, length):
     path = saved(matrix_bytes(dense, index=index, scalar=scalar) + vector)
     assert io.read_matrix(path).dtype == scalar[1:]
     np.testing.assert_array_equal(io.read_matrix(path).toarray(), dense)
-    assert io.has_vector(path) == bool(vector)
+    assert reading.has_vector(path) == bool(vector)
     if vector:
         assert io.read_vector(path).tolist() == list(range(length))
 
@@ -77,23 +80,93 @@ def test_types_are_told_apart(saved, index, scalar, length):
 )
 def test_every_range_of_rows(saved, content):
     path = saved(content)
-    assert io.shape_if_splittable(path) == (4, 3)
+    assert reading.shape_if_splittable(path) == (4, 3)
     for start in range(5):
         for stop in range(start, 5):
-            rows = io.read_rows(path, start, stop)
+            rows = reading.read_rows(path, start, stop)
             np.testing.assert_array_equal(rows.toarray(), DENSE[start:stop])
     with pytest.raises(ValueError, match="rows 2 to 5 are outside"):
-        io.read_rows(path, 2, 5)
+        reading.read_rows(path, 2, 5)
 
 
 def test_a_range_does_not_load_the_rest(saved):
     path = saved(matrix_bytes(np.ones((1000, 1000))))
     tracemalloc.start()
-    rows = io.read_rows(path, 500, 510)
+    rows = reading.read_rows(path, 500, 510)
     _, peak = tracemalloc.get_traced_memory()
     tracemalloc.stop()
     assert rows.nnz == 10_000
     assert peak < path.stat().st_size / 10
+
+
+RANDOM = np.random.default_rng(0).standard_normal((2, 10, 10))
+
+
+def as_float128(values):
+    """IEEE binary128 of normal doubles: a wider exponent, and the same digits."""
+    content = b""
+    for bits in values.ravel().view(np.uint64).tolist():
+        sign, exponent, digits = bits >> 63, bits >> 52 & 0x7FF, bits & (1 << 52) - 1
+        content += (sign << 127 | exponent + 15360 << 112 | digits << 60).to_bytes(16, "big")
+    return content
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (matrix_bytes(RANDOM[0] + 1j * RANDOM[1], scalar=">c8"), "single-precision complex"),
+        (matrix_bytes(RANDOM[0], scalar=">c8"), "single-precision complex"),
+        (matrix_bytes(RANDOM[0])[:-800] + as_float128(RANDOM[0]), "quadruple precision"),
+        (matrix_bytes(RANDOM[0])[:-400], "truncated halfway"),
+        (matrix_bytes(np.ones((10, 10)))[:-400], "truncated halfway"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_values_of_another_type_than_their_size_suggests(saved, content, message):
+    with pytest.raises(ValueError, match=f"a.bin: .*{message}"):
+        io.read_matrix(saved(content))
+
+
+@pytest.mark.parametrize("scalar", [">f4", ">f8", ">c16"])
+@pytest.mark.parametrize(
+    "dense",
+    [
+        RANDOM[0],
+        RANDOM[0].astype(np.float32),
+        RANDOM[0].astype(np.float16),
+        RANDOM[0].round(1),
+        0.7 + 1e-9 * RANDOM[0],
+        np.round(10 ** (3 * RANDOM[0] + 5)),
+        10 ** (10 * RANDOM[0]),
+        RANDOM[0] + 1e30 * np.eye(10),
+        np.arange(2**20 - 50, 2**20 + 50).reshape(10, 10),
+    ],
+)
+def test_values_of_the_suggested_type_are_not_doubted(saved, dense, scalar):
+    dense = dense.astype(scalar[1:])
+    matrix = io.read_matrix(saved(matrix_bytes(dense, scalar=scalar)))
+    np.testing.assert_array_equal(matrix.toarray(), dense)
+
+
+@pytest.mark.parametrize("path", data_files("matrices/*.gz"))
+def test_public_matrices_are_not_doubted(saved, path):
+    matrix = io.read_matrix(path)
+    for scalar in [">c16"] if matrix.dtype == complex else [">f4", ">f8", ">c16"]:
+        read = io.read_matrix(saved(matrix_bytes(matrix, scalar=scalar)))
+        np.testing.assert_array_equal(read.data, matrix.data.astype(scalar))
+
+
+def test_a_compressed_series_of_vectors_is_not_unpacked_once_for_each():
+    class Rewound(BytesIO):
+        count = 0
+
+        def seek(self, *place):
+            self.count += 1
+            return super().seek(*place)
+
+    file = Rewound(gzip.compress(vector_bytes(np.ones(40_000)) * 40, 1))
+    assert PetscBinary(gzip.GzipFile(fileobj=file)).vector().tolist() == [1] * 40_000
+    assert file.count < 15
 
 
 def test_unsorted_and_repeated_columns(saved):
@@ -121,6 +194,8 @@ def test_the_right_hand_side_is_the_first_vector_after_the_matrix(saved):
         (pack([1211216, 2**31 - 1, 5, 2**31 - 1]), "truncated"),
         (pack([1211216, 2**31 - 1, 5, 0]), "truncated"),
         (pack([1211216, 2**31, 5, 0], index=">i8"), "32-bit"),
+        (pack([1211216, 2**31 - 1, 0, -1]), "2147483647 rows for 0 entries"),
+        (pack([1211216, 1, 2**31 - 1, 0, 0]), "2147483647 columns for 0 entries"),
         (pack([1211216, -1, 5, 0]), "negative"),
         (pack([1211216, 2, 2, 1, 2, -1, 0], [1]), "row 0 has the impossible length 2"),
         (pack([1211216, 2, 2, 1, 1, 1, 0], [1]), "2 entries, but the header says 1"),
