@@ -3,6 +3,7 @@
 import inspect
 
 import mattypes
+import mattypes.io
 
 PUBLIC = {
     "create": "type source dtype device options",
@@ -23,6 +24,9 @@ PUBLIC = {
     "Proposal": "cost reason",
     "SolverType": "kind name context help",
     "Source": "backend pattern dtype settings block mirror counters",
+    "io.read_matrix": "path",
+    "io.read_vector": "path",
+    "io.write_vector": "path values",
     "solvers.cg": "A b x0 settings",
     "solvers.bicgstab": "A b x0 settings",
     "solvers.gmres": "A b x0 restart flexible reorthogonalize settings",
@@ -51,7 +55,7 @@ def exported(module, prefix=""):
 
 
 def test_the_names_members_and_parameters():
-    found = dict(exported(mattypes))
+    found = dict([*exported(mattypes), *exported(mattypes.io, "io.")])
     assert set(found) == set(PUBLIC)
     for name, value in found.items():
         if inspect.isclass(value):

@@ -3,6 +3,7 @@
 import os
 import signal
 import sys
+import warnings
 from collections.abc import Sequence
 from importlib import import_module
 
@@ -41,6 +42,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if {"--help", "-h"} & set(rest[:1] if command == "run" else rest):
             print(module.USAGE)
             return 0
+        if command != "run":  # A script's warnings are its own.
+            warnings.formatwarning = lambda message, *place, **more: f"mattypes: {message}\n"
         return module.main(rest)
     except KeyboardInterrupt:
         print(STOPPED, file=sys.stderr)

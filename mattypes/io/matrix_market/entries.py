@@ -46,10 +46,10 @@ class _Block:
 def read(stream: IO[bytes], name: str) -> sparse.csr_array:
     """The matrix in float64 or complex128, with duplicates summed and stored zeros kept."""
     texts = blocks(stream)
-    header, rest = read_header(texts)
+    header, rest = read_header(map(b"".join, texts))
     bands = Bands(header.shape, complex if header.field == "complex" else float, header.count)
     array_values = []
-    with closing(in_parallel(partial(_parse, header, bands), chain([rest], texts))) as parsed:
+    with closing(in_parallel(partial(_parse, header, bands), chain([[rest]], texts))) as parsed:
         for first, block in _in_sequence(header, parsed, name):
             bands.add(block.by_band)
             if header.layout == "array":
@@ -63,8 +63,9 @@ def read(stream: IO[bytes], name: str) -> sparse.csr_array:
     return bands.to_csr()
 
 
-def _parse(header: Header, bands: Bands, text: bytes) -> _Block:
+def _parse(header: Header, bands: Bands, pieces: list[bytes]) -> _Block:
     """Everything that can be done without knowing the blocks before."""
+    text = b"".join(pieces)
     parsed = parsing.parse(text, header.numbers)
     if parsed is None:
         entry = parsing.first_unparsable(text, header.numbers)

@@ -7,8 +7,11 @@ _BLOCK = 1 << 22  # bytes
 _MAX_LINE = 1 << 20  # a file of another kind may have no line ends at all
 
 
-def blocks(stream: IO[bytes]) -> Iterator[bytes]:
-    """Only the last block can lack a line end: at the end of the file, or in an endless line."""
+def blocks(stream: IO[bytes]) -> Iterator[list[bytes]]:
+    """Each in pieces, which are left to its thread to join.
+
+    Only the last block can lack a line end: at the end of the file, or in an endless line.
+    """
     carried = b""
     while body := stream.read(_BLOCK):
         tail = stream.readline(_MAX_LINE)
@@ -16,12 +19,12 @@ def blocks(stream: IO[bytes]) -> Iterator[bytes]:
         if cut == _MAX_LINE and not tail.endswith(b"\n"):
             cut = tail.rfind(b"\r", 0, -1) + 1  # old Mac line ends
             if not cut:
-                yield carried + body + tail
+                yield [carried, body, tail]
                 raise ValueError(f"a line is longer than {_MAX_LINE} bytes")
-        yield b"".join([carried, body, tail[:cut]])
+        yield [carried, body, tail[:cut]]
         carried = tail[cut:]
     if carried:
-        yield carried
+        yield [carried]
 
 
 def is_content(line: bytes) -> bool:
