@@ -33,6 +33,17 @@ def test_a_cache_that_cannot_be_written(device, tmp_path):
     assert result.stderr.count("set MATTYPES_CACHE_DIR") == 1
 
 
+def test_a_read_only_cache_serves_what_it_holds(tmp_path, monkeypatch, capsys):
+    def refuse(**where):
+        raise PermissionError  # As for any user but root.
+
+    monkeypatch.setenv("MATTYPES_CACHE_DIR", str(tmp_path))
+    cache.fetch("old", lambda: b"stored")
+    monkeypatch.setattr(cache.tempfile, "TemporaryDirectory", refuse)
+    assert [cache.fetch(name, lambda: b"made") for name in ("old", "new")] == [b"stored", b"made"]
+    assert "set MATTYPES_CACHE_DIR" in capsys.readouterr().err
+
+
 @pytest.mark.parametrize("damage", [lambda b: b[:-1], lambda b: b[:5], lambda b: b"", bytes.upper])
 def test_a_damaged_file_is_made_again(tmp_path, monkeypatch, damage):
     monkeypatch.setenv("MATTYPES_CACHE_DIR", str(tmp_path))

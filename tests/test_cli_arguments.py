@@ -118,8 +118,11 @@ def test_the_file_of_info_may_stand_anywhere(line):
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("info system -polt p.png", "info has no option -polt: choose from -plot, -json"),
-        ("info --json", "choose from -plot, -json"),
+        (
+            "info system -polt p.png",
+            "info has no option -polt: choose from -plot, -mattypes_device",
+        ),
+        ("info --json", "choose from -plot, -mattypes_device"),
         ("info system -plot", "-plot needs a value"),
         ("info -plot p.png", "write mattypes info FILE -plot PICTURE"),
         ("info system other", "one matrix file, but got system and other"),

@@ -2,6 +2,7 @@
 
 import importlib.util
 import json
+import re
 from contextlib import contextmanager
 
 import numpy as np
@@ -108,6 +109,20 @@ def test_the_tables_say_why_a_row_has_no_time(bench):
     assert "not timed: idle differs from SciPy in 120 of 120 entries" in lines["idle"]
     assert lines["SciPy"].split()[-2] == "1.00"
     assert lines["csrcuda"].split()[1] == "NumPy"
+
+
+def test_timing_none_of_our_types_is_an_error(bench):
+    result = bench("-mat_type picky -mattypes_device cpu", before=FAULTY_TYPES, check=False)
+    assert result.returncode == 2
+    assert "none of the types could be timed: picky takes only square" in result.stderr
+
+
+@pytest.mark.gpu
+def test_a_small_matrix_is_not_left_to_aij(gpu, bench):
+    spy = "import mattypes.counters as c; c.Counters.add_product = lambda _, on: print('on', on)"
+    assert set(re.findall("^on (.*)", bench("-mat_type csrcuda", before=spy).stdout, re.M)) == {
+        "cuda"
+    }
 
 
 def test_an_error_in_a_small_row_is_not_hidden_by_a_large_one():

@@ -13,6 +13,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import mattypes
 import mattypes.io
 from mattypes import backend, registry
+from mattypes.ops import csr
 from reference import (
     PATTERNS,
     arrow,
@@ -141,8 +142,14 @@ def test_conversion(create, other, rng):
 
 def test_one_long_row_costs_its_entries(create):
     matrix = arrow(10**6)
-    A = create(matrix)
-    assert_array_equal(A @ np.ones(10**6), matrix @ np.ones(10**6))
+    create(arrow(3000)) @ np.ones(3000)  # The kernels are compiled before memory is traced.
+    tracemalloc.start()
+    try:
+        A = create(matrix)
+        assert_array_equal(A @ np.ones(10**6), matrix @ np.ones(10**6))
+        assert tracemalloc.get_traced_memory()[1] < 200 * matrix.nnz
+    finally:
+        tracemalloc.stop()
     assert A._content.offload.read_device().values.size < 1.1 * matrix.nnz
 
 
@@ -232,6 +239,23 @@ def test_products_from_other_threads(create, rng):
         thread.join()
     for k, x in enumerate(vectors):
         assert_product(results[k], matrix, x)
+
+
+def test_padding_beyond_the_indices_reach_is_refused(create, monkeypatch):
+    A = create(sp.eye(1000, 1, format="csr"))
+    monkeypatch.setattr(csr, "INDEX_LIMIT", csr._OVERRUN)
+    with pytest.raises(ValueError, match="more than 32-bit indices reach"):
+        A @ np.ones(1)
+
+
+def test_destroying_twice_and_use_afterwards(create):
+    A = create(np.eye(2))
+    A @ [1, 1]
+    A.destroy()
+    A.destroy()
+    assert mattypes.stats(A)["offload_mask"] == "UNALLOCATED"
+    with pytest.raises(RuntimeError, match="has been destroyed"):
+        A @ [1, 1]
 
 
 def test_dropped_matrices_leave_nothing(create, device, request):

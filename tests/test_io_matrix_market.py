@@ -295,8 +295,8 @@ def test_suitesparse_archive(tmp_path):
     assert reading.has_vector(path)
     assert io.read_vector(path).tolist() == [1, 2]
     assert not reading.has_vector(archive(m=PLAIN))
-    with pytest.raises(ValueError, match=r"no NAME/NAME\.mtx; it holds m/other\.mtx"):
-        io.read_matrix(archive(other=PLAIN))
+    with pytest.raises(ValueError, match=r"no NAME/NAME\.mtx; it holds m/one\.mtx, m/other"):
+        io.read_matrix(archive(one=PLAIN, other=PLAIN))
     with pytest.raises(ValueError, match=r"m\.tar\.gz: m/m\.mtx: line 4"):
         io.read_matrix(archive(m=PLAIN.replace(b"-3", b"?")))
     path.write_bytes(archive(m=PLAIN).read_bytes()[:-8] + bytes(8))
@@ -308,8 +308,9 @@ def test_vectors(market):
     path = market("coordinate real general|3 1 3|3 1 2|1 1 4|3 1 5")
     assert io.read_vector(path).tolist() == [4, 0, 7]
     assert not reading.has_vector(path)
-    with pytest.raises(ValueError, match="one column, and this is a 1 x 2 matrix"):
-        io.read_vector(market("array real general|1 2|1|2"))
+    assert io.read_vector(market("array real general|1 2|5|6")).tolist() == [5, 6]
+    with pytest.raises(ValueError, match="one column or one row, and this is a 2 x 2 matrix"):
+        io.read_vector(market("coordinate real general|2 2 0"))
 
 
 def test_what_is_not_a_file(tmp_path):
@@ -317,3 +318,30 @@ def test_what_is_not_a_file(tmp_path):
         io.read_matrix(tmp_path / "absent")
     with pytest.raises(ValueError, match="not a regular file"):
         io.read_matrix(tmp_path)
+
+
+def test_scipys_unsigned_integers(tmp_path):
+    scipy.io.mmwrite(tmp_path / "a.mtx", sparse.coo_array(np.array([[2**63, 0, 7]], np.uint64)))
+    assert io.read_matrix(tmp_path / "a.mtx").toarray().tolist() == [[2.0**63, 0, 7]]
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [("real general|1 1|1.0-100", "with its letter"), ("complex general|1 1|inf 1e999", "beyond")],
+)
+def test_exponents_that_cannot_be_read(market, content, message):
+    with pytest.raises(ValueError, match=f"line 3: .*{message}"):
+        io.read_matrix(market(f"array {content}"))
+
+
+def test_archives_that_users_make(tmp_path):
+    def packed(*names):
+        (tmp_path / "a.mtx").write_bytes(PLAIN)
+        with tarfile.open(tmp_path / "a.tar.gz", "w:gz") as archive:
+            for name in names:
+                archive.add(tmp_path / "a.mtx", name)
+        return tmp_path / "a.tar.gz"
+
+    assert io.read_matrix(packed("._mine.mtx", "mine.mtx", "notes.txt"))[1, 0] == -3
+    with pytest.raises(ValueError, match=r"holds a/a\.mtx and b/b\.mtx: unpack it"):
+        io.read_matrix(packed("a/a.mtx", "b/b.mtx"))

@@ -207,3 +207,30 @@ def test_the_right_hand_side_is_the_first_vector_after_the_matrix(saved):
 def test_refusals(saved, content, message):
     with pytest.raises(ValueError, match=f"a.bin: .*{message}"):
         io.read_matrix(saved(content))
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        (matrix_bytes(DENSE) + vector_bytes([1, 2, 3, 4])[:-16], "truncated, or mixes"),
+        (matrix_bytes(DENSE, scalar=">c16") + vector_bytes([1, 2, 3, 4]), "truncated, or mixes"),
+        (vector_bytes(RANDOM[0].ravel())[:-400], "truncated halfway"),
+        (vector_bytes(np.ones(100))[:-400], "truncated halfway"),
+        (vector_bytes((RANDOM[0] + 1j * RANDOM[1]).ravel(), scalar=">c8"), "single-precision"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_vector_is_not_taken_for_one_of_another_type(saved, content, message):
+    with pytest.raises(ValueError, match=f"a.bin: .*{message}"):
+        io.read_vector(saved(content))
+
+
+@pytest.mark.parametrize(
+    "values",
+    [np.tile(np.float32([1, 0]), 50), np.array([1 + 1e80j, 2])],
+    ids=["float32", "complex"],
+)
+def test_a_written_vector_that_looks_like_another_type_reads_back(tmp_path, values):
+    io.write_vector(tmp_path / "x.bin", values)
+    read = io.read_vector(tmp_path / "x.bin")
+    assert (read.dtype, read.tobytes()) == (values.dtype, values.tobytes())

@@ -32,6 +32,7 @@ COMMANDS = {"solve": ["solve", "-problem", "poisson"], "run": ["run", SCRIPT]}
     ("kind", "given", "meant", "theirs"),
     [
         ("Mat", "selcuda", "sellcuda", "baij"),
+        ("Mat", "seqaijselcuda", "seqaijsellcuda", "seqaij"),
         ("KSP", "CGCUDA", "cgcuda", "minres"),
         ("PC", "amgcda", "amgcuda", "jacobi"),
     ],
@@ -103,6 +104,27 @@ def test_every_librarys_full_gpu_is_a_memory_error(gpu, library):
     }
     with pytest.raises(MemoryError, match="free some of its memory"), gpu.active():
         allocate[library](2**45)
+
+
+def test_a_matrix_that_ilu_cannot_take_gets_a_way_out():
+    A = PETSc.Mat().createAIJ(2, csr=([0, 1, 2], [1, 0], [1, 1]), comm=PETSc.COMM_SELF)
+    pc = PETSc.PC().create(PETSc.COMM_SELF)
+    pc.setOperators(A)
+    pc.setType("ilu")
+    with pytest.raises(PETSc.Error) as caught:
+        pc.setUp()
+    assert "try -options_file preonly-qrcuda" in explain(caught.value)
+
+
+def test_an_interrupt_while_writing_leaves_nothing(tmp_path):
+    program = """
+import os, signal, sys, mattypes.cli
+os.fsync = lambda _: signal.raise_signal(signal.SIGINT)
+sys.exit(mattypes.cli.main("solve -n 4 -mattypes_device cpu -solution x.mtx".split()))
+"""
+    result = run_python("-c", program, cwd=tmp_path, check=False)
+    assert (result.returncode, result.stderr.strip()) == (130, STOPPED)
+    assert not list(tmp_path.iterdir())
 
 
 def test_an_interrupt_that_arrives_inside_petsc_is_not_lost():

@@ -394,8 +394,13 @@ def test_dropped_matrices_are_freed(petsc_type):
         if step % 2:
             A.destroy()
             A.destroy()
+        elif step % 10 == 8:
+            cycle = [A]
+            cycle.append(cycle)  # Only the collector frees this matrix.
+            del cycle
         if step == 50 and WORLD.rank == 0:
             gc.collect()
+    gc.collect()
     PETSc.garbage_cleanup()
     assert len(attachments._ATTACHED) == living
     with pytest.raises(TypeError, match="a destroyed one"):

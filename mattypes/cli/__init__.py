@@ -39,7 +39,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
             raise ValueError(f"unknown command {command!r}: choose from {', '.join(COMMANDS)}")
         module = import_module(f"mattypes.cli.{command}")
         # After `run SCRIPT`, a plea for help is the script's to answer.
-        if {"--help", "-h"} & set(rest[:1] if command == "run" else rest):
+        pleas = {"--help", "-h"} | ({"-help"} if command != "solve" else set())
+        if pleas & set(rest[:1] if command == "run" else rest):
             print(module.USAGE)
             return 0
         if command != "run":  # A script's warnings are its own.

@@ -46,6 +46,11 @@ def advice_on(error: BaseException) -> str | None:
         return _type_choices(*found.groups())
     if _PETSC_OUT_OF_MEMORY.search(str(error)):
         return f"PETSc is out of memory on the GPU: {WHEN_FULL}"
+    if "missing diagonal entr" in str(error):
+        return (
+            "PETSc's incomplete factorisation needs every diagonal entry, and this matrix lacks "
+            "some; try -options_file preonly-qrcuda, or -pc_type none"
+        )
     return None
 
 
@@ -56,6 +61,8 @@ def _type_choices(kind: str, given: str) -> str:
 
     solvers = [solver.name for solver in registry.solvers() if solver.kind == kind.lower()]
     ours = list(registry.types()) if kind == "Mat" else solvers
+    if kind == "Mat" and given.startswith("seqaij"):  # As -mat_seqaij_type needs them.
+        ours = [f"seqaij{name}" for name in ours]
     # petsc4py also has the names of packages that this PETSc was built without.
     is_built = capi.has_mat_type if kind == "Mat" else lambda name: capi.constructor(kind, name)
     named = {name for key, name in vars(getattr(PETSc, kind).Type).items() if key.isupper()}

@@ -11,18 +11,20 @@ from mattypes.cli.arguments import file_and_options, option_files
 from mattypes.cli.output import json_document, print_table
 
 USAGE = """\
-usage: mattypes info [FILE] [-plot PICTURE] [-json]
+usage: mattypes info [FILE] [options]
 
 Without FILE: the versions, PETSc's build, the GPU, the matrix types and the ready option files.
 With FILE: the structure of its matrix, and the type that autocuda picks for it, and why.
 
   -plot <file>: draw the matrix's pattern and row lengths, as .png, .pdf or .svg
+  -mattypes_device <auto>: the device to pick the type for
   -json: print one JSON document in place of the text"""
 
 _LIBRARIES = (
     "numpy",
     "scipy",
     "numba",
+    "pyarrow",
     "pymetis",
     "mpi4py",
     "petsc4py",
@@ -37,9 +39,9 @@ def main(arguments: list[str]) -> int:
         return 0
     as_json = "-json" in arguments
     with json_document(as_json) as document:
-        file, options = file_and_options("info", arguments, "-plot")
+        file, options = file_and_options("info", arguments, "-plot", "-mattypes_device")
         if file is not None:
-            document.update(_describe_file(file, options.get("-plot"), quiet=as_json))
+            document.update(_describe_file(file, options, quiet=as_json))
         elif "-plot" in options:
             raise ValueError("-plot draws a matrix: write mattypes info FILE -plot PICTURE")
         else:
@@ -49,10 +51,11 @@ def main(arguments: list[str]) -> int:
     return 0
 
 
-def _describe_file(path: str, picture: str | None, *, quiet: bool) -> dict[str, Any]:
+def _describe_file(path: str, options: dict[str, str], *, quiet: bool) -> dict[str, Any]:
     from mattypes.cli.structure import in_words, structure
     from mattypes.io import read_matrix
 
+    picture, device = options.get("-plot"), options.get("-mattypes_device")
     if picture is not None:
         plots.check_ready(picture, path)
     matrix = read_matrix(path)
@@ -63,7 +66,7 @@ def _describe_file(path: str, picture: str | None, *, quiet: bool) -> dict[str, 
         from mattypes.cli.plots import pattern
 
         plots.save(pattern.draw(matrix, path), picture)
-    with mattypes.create("autocuda", matrix) as A:
+    with mattypes.create("autocuda", matrix, device=device) as A:
         layout = A.describe()
     if not quiet:
         print_table([("layout", layout)])

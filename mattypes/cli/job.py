@@ -35,15 +35,18 @@ class Job:
         self._comm = MPI.COMM_WORLD.Dup()
         self._sends: list[Any] = []
         self.rank, self.size = self._comm.rank, self._comm.size
+        self.stop_on(signal.SIGTERM)  # What Open MPI makes of Ctrl-C.
 
     def stop_on(self, *signals: signal.Signals) -> None:
-        """End the job at these signals, with one message. Call it after PETSc has started, which
-        would report a termination as a crash, on every rank."""
+        """End the job at these signals, with one message. Call it again after PETSc has started,
+        which would report a termination as a crash, on every rank."""
 
         def stop(number: int, frame: object) -> None:
             if self.rank == 0:
                 _flush()
                 os.write(self._heard_while_stopping(), f"{STOPPED}\n".encode())
+                if writing := sys.modules.get("mattypes.io.writing"):
+                    writing.discard_drafts()
                 time.sleep(_WAIT_FOR_OUTPUT_S)
                 os._exit(128 + number)  # Cleaning up would wait for the other ranks.
             # Work on for a moment: rank 0 cannot answer a signal while it waits for this one.

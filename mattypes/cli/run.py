@@ -85,7 +85,7 @@ def _add_at_petsc_start(options: list[str], job: Job) -> None:
 
         def start_with_options(args: list[str] | None = None, comm: Any = None) -> None:
             start([*(args or sys.argv[:1]), *options], comm)
-            job.stop_on(signal.SIGTERM)  # What Open MPI makes of Ctrl-C.
+            job.stop_on(signal.SIGTERM)
 
         PETSc._initialize = start_with_options
         petsc4py.lib.ImportPETSc = load

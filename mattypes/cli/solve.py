@@ -12,7 +12,7 @@ from mattypes.cli.output import json_document
 USAGE = """\
 usage: mattypes solve [FILE] [options]
 
-Solves A x = b, with A from FILE (Matrix Market or PETSc binary) or from a built-in problem.
+Solves A x = b, with A from FILE (.mtx, .tar.gz, .npz or PETSc binary) or a built-in problem.
 Exits with 0 if the solver converged, 1 if it did not, and 2 on an error.
 
   -problem <poisson>: in place of FILE, one of poisson, convdiff, elasticity

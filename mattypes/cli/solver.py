@@ -7,7 +7,7 @@ from petsc4py import PETSc
 import mattypes
 from mattypes.cli import plots
 from mattypes.cli.summary import Summary
-from mattypes.cli.system import System, on_first_rank
+from mattypes.cli.system import System
 from mattypes.petsc import devices, files
 
 _QR = ("qrcuda", "qr")
@@ -67,7 +67,7 @@ def solve(system: System) -> Summary:
     if system.solution_file:
         files.write_vector(system.solution_file, x)
     if picture := system.picture_file:
-        on_first_rank(lambda: _plot(summary, picture))
+        files.on_root(A.getComm().tompi4py(), lambda: _plot(summary, picture))
     return summary
 
 

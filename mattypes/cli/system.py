@@ -1,7 +1,6 @@
 """The linear system that `mattypes solve` was asked for. Import it after PETSc has started."""
 
 import time
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,10 +11,10 @@ from petsc4py import PETSc
 from mattypes import gallery
 from mattypes.cli import plots
 from mattypes.petsc import files
-from mattypes.petsc.assembly import on_every_rank, to_mpi
+from mattypes.petsc.assembly import from_rows, to_mpi
 
 # The maker, and the defaults of -n and -dim.
-PROBLEMS = {
+_PROBLEMS = {
     "poisson": (gallery.poisson, 32, 2),
     "convdiff": (gallery.convection_diffusion, 32, 2),
     "elasticity": (gallery.elasticity, 8, 3),
@@ -38,14 +37,17 @@ def load_system(file: str | None) -> System:
     options = PETSc.Options()
     if not options.hasName("mat_type"):
         options.setValue("mat_type", "sellcuda")
-    _option("mat_type")
+    for name in ("mat_type", "ksp_type", "pc_type"):
+        _option(name)
     rhs_file, solution_file = _option("rhs"), _option("solution")
     if solution_file:
         if any(name and _same_file(name, solution_file) for name in (file, rhs_file)):
             raise ValueError(f"-solution {solution_file} would overwrite an input file")
         files.check_writable(solution_file)
     if picture_file := _option("plot"):
-        on_first_rank(lambda: plots.check_ready(picture_file, file, rhs_file, solution_file))
+        files.on_root(
+            to_mpi(None), lambda: plots.check_ready(picture_file, file, rhs_file, solution_file)
+        )
 
     start = time.perf_counter()
     if file is None:
@@ -67,17 +69,11 @@ def load_system(file: str | None) -> System:
     return System(matrix, source, rhs, rhs_source, solution_file, picture_file, seconds)
 
 
-def on_first_rank(work: Callable[[], None]) -> None:
-    """Collective: if the work fails, it does so on every rank."""
-    world = to_mpi(None)
-    on_every_rank(world, lambda: work() if world.rank == 0 else None)
-
-
 def _built_in_problem() -> gallery.Problem:
     name = _option("problem") or "poisson"
-    if name not in PROBLEMS:
-        raise ValueError(f"unknown -problem {name!r}: choose from {', '.join(PROBLEMS)}")
-    make, n, dim = PROBLEMS[name]
+    if name not in _PROBLEMS:
+        raise ValueError(f"unknown -problem {name!r}: choose from {', '.join(_PROBLEMS)}")
+    make, n, dim = _PROBLEMS[name]
     problem = make(_integer_option("n", n), _integer_option("dim", dim))
     limits = np.iinfo(PETSc.IntType)
     if problem.order > limits.max:
@@ -89,7 +85,7 @@ def _built_in_problem() -> gallery.Problem:
 
 
 def _assemble(problem: gallery.Problem) -> PETSc.Mat:
-    matrix = files.from_rows(problem.shape, problem.rows, block_size=problem.block_size)
+    matrix = from_rows(problem.shape, problem.rows, block_size=problem.block_size)
     if problem.coordinates is not None:
         start, stop = (row // problem.block_size for row in matrix.getOwnershipRange())
         points: Any = problem.coordinates(np.arange(start, stop)).astype(PETSc.ScalarType)

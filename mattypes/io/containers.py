@@ -94,7 +94,7 @@ def has_member(stream: IO[bytes], ending: str) -> bool:
 
 @contextmanager
 def member(stream: IO[bytes], ending: str) -> Iterator[IO[bytes]]:
-    """The archive's file NAME/NAME`ending`."""
+    """The archive's file NAME/NAME`ending`, or for .mtx, failing that, its only one."""
     with tarfile.open(fileobj=stream, mode="r:") as archive:
         found = _find_member(archive, ending)
         content = archive.extractfile(found) if found else None
@@ -107,8 +107,11 @@ def member(stream: IO[bytes], ending: str) -> Iterator[IO[bytes]]:
 
 
 def _find_member(archive: tarfile.TarFile, ending: str) -> tarfile.TarInfo | None:
-    for entry in archive:
-        path = PurePosixPath(entry.name)
-        if entry.isfile() and path.name == path.parent.name + ending:
-            return entry
-    return None
+    """Hidden files, such as the ._ twins that macOS adds, do not count."""
+    paths = {PurePosixPath(entry.name): entry for entry in archive if entry.isfile()}
+    visible = [path for path in paths if path.name.endswith(ending) and path.name[0] != "."]
+    found = [path for path in visible if path.name == path.parent.name + ending]
+    if len(found) > 1:
+        raise ValueError(f"the archive holds {found[0]} and {found[1]}: unpack it and name one")
+    found = found or (visible if len(visible) == 1 and ending == ".mtx" else [])
+    return paths[found[0]] if found else None

@@ -3,7 +3,7 @@
 MAX_INDEX = 2**31 - 1
 
 # Rows and columns cost memory even when empty, and only a header vouches for those.
-MAX_EMPTY = 10**8
+_MAX_EMPTY = 10**8
 
 
 def check_shape(rows: int, columns: int) -> None:
@@ -17,10 +17,10 @@ def check_shape(rows: int, columns: int) -> None:
 
 def check_filled(shape: tuple[int, int], entries: int) -> None:
     for size, name in zip(shape, ("rows", "columns"), strict=True):
-        if size - entries > MAX_EMPTY:
+        if size - entries > _MAX_EMPTY:
             raise ValueError(
                 f"{size} {name} for {entries} entries: "
-                f"at most {MAX_EMPTY} more {name} than entries are read"
+                f"at most {_MAX_EMPTY} more {name} than entries are read"
             )
 
 

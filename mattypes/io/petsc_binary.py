@@ -54,6 +54,11 @@ def write_vector(stream: IO[bytes], values: np.ndarray) -> None:
         stream.write(
             values[start : start + _CHUNK].astype(values.dtype.newbyteorder(">")).tobytes()
         )
+    try:
+        check_type(values[:_SAMPLE])
+    except ValueError:
+        # These bits look like another type's. An empty vector after them shows where they end.
+        stream.write(np.array([_VECTOR, 0], ">i4").tobytes())
 
 
 class PetscBinary:
@@ -99,7 +104,10 @@ class PetscBinary:
     def vector(self) -> np.ndarray:
         """The first vector after the first matrix, or else the first in the file."""
         vector = self._vector_after_matrix() or self._first(_VECTOR, "vector")
-        return self._read(vector.values, vector.dtype, vector.count)
+        values = self._read(vector.values, vector.dtype, vector.count)
+        if vector.body == 2 * self._index.itemsize and vector.end == self._size:
+            check_type(values[:_SAMPLE])  # Alone in its file, nothing else bears its type out.
+        return values
 
     def _pattern(
         self, matrix: _Object, start: int, stop: int
@@ -165,8 +173,12 @@ class PetscBinary:
         can be just as long as complex values alone, and part of a value can look like a class id.
         """
         found = self._declared(offset, np.dtype(">f8") if earlier is None else earlier)
-        # Trying the other types means seeking back, which decompresses a file from its start.
-        if earlier is not None and self._ends_well(found):
+        if earlier is not None and found.is_typed:
+            if not self._ends_well(found):
+                raise ValueError(
+                    f"the file is truncated, or mixes scalar types: as {earlier.name}, like those "
+                    f"before, the {found.count} values end neither with the file nor at an object"
+                )
             return found
         types = _SCALAR_TYPES if found.is_typed else [found.dtype]
         fitting = list(filter(self._ends_well, (replace(found, dtype=dtype) for dtype in types)))

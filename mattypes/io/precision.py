@@ -1,4 +1,4 @@
-"""Signs that the values of a PETSc binary matrix are not of the type that their size suggests.
+"""Signs that the values of a PETSc binary file are not of the type that their size suggests.
 
 The format records no type. Each test looks for bits that a matrix of the suggested type does not
 have in practice, so a few short values, such as a stencil's 4 and -1, pass as anything.
@@ -7,12 +7,12 @@ have in practice, so a few short values, such as a stencil's 4 and -1, pass as a
 import numpy as np
 
 _EVIDENCE = 24  # distinct values, each of which has a chance of a quarter to mislead
-_REMEDY = "save the matrix from a double-precision PETSc, or as Matrix Market"
+_REMEDY = "save it from a double-precision PETSc, or as Matrix Market"
 
 
 @np.errstate(invalid="ignore")  # the bits may spell a signalling NaN
 def check_type(sample: np.ndarray) -> None:
-    """Refuse the first values of a matrix if they are evidently of another type."""
+    """Refuse the first values of a matrix or a vector if they are evidently of another type."""
     if sample.dtype == np.float32 and _is_half_of_float64(sample):
         raise ValueError("the file is truncated halfway through its float64 values")
     if sample.dtype == np.float64 and _is_complex64(sample):

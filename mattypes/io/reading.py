@@ -64,9 +64,12 @@ def _read_whole(stream: IO[bytes], path: FilePath, member_ending: str) -> sparse
 
 
 def _to_vector(column: sparse.csr_array) -> np.ndarray:
+    column = column.T.tocsr() if column.shape[0] == 1 else column
     height, width = column.shape
     if width != 1:
-        raise ValueError(f"a vector has one column, and this is a {height} x {width} matrix")
+        raise ValueError(
+            f"a vector has one column or one row, and this is a {height} x {width} matrix"
+        )
     vector = np.zeros(height, column.dtype)
     vector[np.diff(column.indptr) > 0] = column.data  # toarray would turn -0.0 into 0.0
     return vector

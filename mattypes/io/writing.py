@@ -14,9 +14,12 @@ from . import petsc_binary
 from .containers import COMPRESSIONS, FilePath
 from .matrix_market import writing as matrix_market
 
+_DRAFT_FOLDERS: set[str] = set()
+
 
 def write_vector(path: FilePath, values: np.ndarray) -> None:
     """Write Matrix Market for .mtx, else PETSc binary. A final .gz, .bz2 or .xz compresses."""
+    values = np.asarray(values)
     if values.ndim != 1 or values.dtype not in (np.float32, np.float64, np.complex128):
         raise ValueError(
             f"{os.fspath(path)}: only a vector of float32, float64 or complex128 can be written, "
@@ -43,6 +46,12 @@ def check_writable(path: FilePath) -> None:
         pass
 
 
+def discard_drafts() -> None:
+    """For a process that is about to end with no clean-up."""
+    for folder in _DRAFT_FOLDERS:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
 @contextmanager
 def _draft_of(path: FilePath) -> Iterator[tuple[Path, Path]]:
     """A scratch path, and the file that it is to replace. Errors name `path`."""
@@ -60,6 +69,8 @@ def _draft_of(path: FilePath) -> Iterator[tuple[Path, Path]]:
                 raise OSError(errno.EACCES, os.strerror(errno.EACCES))
         # In a folder of its own the draft gets the final name and the usual permissions.
         with tempfile.TemporaryDirectory(prefix=".mattypes-", dir=target.parent) as folder:
+            _DRAFT_FOLDERS.add(folder)
             yield Path(folder, target.name), target
+            _DRAFT_FOLDERS.discard(folder)
     except OSError as error:
         raise OSError(error.errno, error.strerror, os.fspath(path)) from None

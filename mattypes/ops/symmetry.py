@@ -10,7 +10,7 @@ from .csr import Csr, Pattern
 from .transpose import transpose
 
 
-def first_difference(xp: Any, a: Array, b: Array) -> int | None:
+def _first_difference(xp: Any, a: Array, b: Array) -> int | None:
     """The first element whose bits differ, so NaN equals itself and -0 does not equal 0."""
     word = xp.dtype(xp.int32 if a.itemsize == 4 else xp.int64)
     differing = xp.flatnonzero(a.view(word) != b.view(word))
@@ -23,7 +23,7 @@ def mirror_entries(xp: Any, pattern: Pattern) -> Array | None:
         return None
     transposed, origin = transpose(xp, pattern)
     pairs = (transposed.offsets, pattern.offsets), (transposed.columns, pattern.columns)
-    if any(first_difference(xp, *pair) is not None for pair in pairs):
+    if any(_first_difference(xp, *pair) is not None for pair in pairs):
         return None
     return origin.astype(xp.int32)
 
@@ -61,7 +61,7 @@ class Symmetry:
         xp = self._backend.xp
         if not self._relied_on:
             pair = [values[entry : entry + 1] for entry in self._unequal]
-            if not pair or first_difference(xp, *pair) is not None:
+            if not pair or _first_difference(xp, *pair) is not None:
                 return False
         if self._map is None:
             self._map = self._backend.keep(mirror_entries(xp, pattern()))
@@ -69,7 +69,7 @@ class Symmetry:
 
     def _compare(self, values: Array) -> bool:
         assert self._map is not None
-        entry = first_difference(self._backend.xp, values[self._map], values)
+        entry = _first_difference(self._backend.xp, values[self._map], values)
         if entry is not None:
             self._unequal = [entry, int(self._map[entry])]
         return entry is None

@@ -79,7 +79,7 @@ class Context:
         unchanged = name == "mult" and (handle, capi.state(handle)) == self._shortcut_holds_for
         if unchanged and self._shortcut and self._shortcut(x, y):
             return
-        resident = self.shares_vectors and (_is_cuda(y) or _is_cuda(x))
+        resident = self.shares_vectors and (vectors.is_cuda(y) or vectors.is_cuda(x))
         handles = self._notice(handle)
         on_host = self._last_on_host = self._stays_on_host(resident)
         if self.base == operations.PARALLEL:
@@ -132,7 +132,7 @@ class Context:
             try:
                 x, *z, y = block_operands
                 halo = y if transposed else x
-                if index == 1 and not _is_cuda(halo):
+                if index == 1 and not vectors.is_cuda(halo):
                     capi.as_vec(halo).setType("seqcuda")
                 offload = self._blocks[index].up_to_date(block_handle)
                 addend = z[0] if z else None
@@ -175,10 +175,6 @@ class Context:
             return self._blocks[0].offload.stats() | {"offload_mask": mask.name}
         self._notice(matrix.handle)
         return self._blocks[0].offload.stats()
-
-
-def _is_cuda(vector: int) -> bool:
-    return capi.type_name(vector) in (b"seqcuda", b"mpicuda")
 
 
 @functools.cache

@@ -17,20 +17,18 @@ from mattypes.io.containers import FilePath
 
 from .assembly import Comm, as_scalars, from_rows, on_every_rank, to_mpi
 
-__all__ = ["check_writable", "from_rows", "has_vector", "read", "read_vector", "write_vector"]
-
 T = TypeVar("T")
 
 
 def read(path: FilePath, comm: Comm = None) -> PETSc.Mat:
     """An assembled matrix from a file, split over the ranks and typed by the options."""
     mpi = to_mpi(comm)
-    shape = mpi.bcast(_on_root(mpi, lambda: reading.shape_if_splittable(path)))
+    shape = mpi.bcast(on_root(mpi, lambda: reading.shape_if_splittable(path)))
     if shape is not None:
         return from_rows(shape, lambda start, stop: _own_rows(mpi, path, start, stop), mpi)
 
     # In a list, so that rank 0 lets go of the whole matrix before PETSc allocates its rows.
-    whole = [_on_root(mpi, lambda: _with_scalars(reading.read_matrix(path), path))]
+    whole = [on_root(mpi, lambda: _with_scalars(reading.read_matrix(path), path))]
     shape = mpi.bcast(None if whole[0] is None else whole[0].shape)
     return from_rows(
         shape, lambda start, stop: _scatter_rows(mpi, whole.pop(), (stop - start, shape[1])), mpi
@@ -40,7 +38,7 @@ def read(path: FilePath, comm: Comm = None) -> PETSc.Mat:
 def has_vector(path: FilePath, comm: Comm = None) -> bool:
     """Whether a matrix file also carries a right-hand side."""
     mpi = to_mpi(comm)
-    return mpi.bcast(_on_root(mpi, lambda: reading.has_vector(path)))
+    return mpi.bcast(on_root(mpi, lambda: reading.has_vector(path)))
 
 
 def read_vector(path: FilePath, vec: PETSc.Vec) -> None:
@@ -56,7 +54,7 @@ def read_vector(path: FilePath, vec: PETSc.Vec) -> None:
         return as_scalars(values, os.fspath(path))
 
     mpi = to_mpi(vec.getComm())
-    vec.array = _scatter(mpi, _on_root(mpi, load), vec.getLocalSize())
+    vec.array = _scatter(mpi, on_root(mpi, load), vec.getLocalSize())
 
 
 def write_vector(path: FilePath, vec: PETSc.Vec) -> None:
@@ -66,15 +64,15 @@ def write_vector(path: FilePath, vec: PETSc.Vec) -> None:
     counts = mpi.gather(len(own))
     whole = np.empty(vec.getSize() if mpi.rank == 0 else 0, own.dtype)
     mpi.Gatherv(own, [whole, counts] if mpi.rank == 0 else None)
-    _on_root(mpi, lambda: writing.write_vector(path, whole))
+    on_root(mpi, lambda: writing.write_vector(path, whole))
 
 
 def check_writable(path: FilePath, comm: Comm = None) -> None:
     """Raise now the error that `write_vector` would raise after a long solve."""
-    _on_root(to_mpi(comm), lambda: writing.check_writable(path))
+    on_root(to_mpi(comm), lambda: writing.check_writable(path))
 
 
-def _on_root(comm: MPI.Intracomm, work: Callable[[], T]) -> T | None:
+def on_root(comm: MPI.Intracomm, work: Callable[[], T]) -> T | None:
     return on_every_rank(comm, lambda: work() if comm.rank == 0 else None)
 
 

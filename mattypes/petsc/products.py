@@ -39,19 +39,19 @@ def pays(product: int, contexts: list[aij.Context | None]) -> bool:
     for factor, context in zip(capi.product_operands(product), contexts, strict=True):
         if context or factor.getType() == operations.SEQUENTIAL:
             entries += capi.entry_count(factor.handle)
-        elif not (contexts[0] and is_with_dense(product)):
+        elif not (contexts[0] and _is_with_dense(product)):
             return False
     return entries >= _WORTH_THE_DEVICE or not ours.spares_small
 
 
-def is_with_dense(product: int) -> bool:
+def _is_with_dense(product: int) -> bool:
     second = capi.product_operands(product)[1].getType()
     return capi.product_type(product) == "AB" and second.startswith("seqdense")
 
 
 def take(product: int, context: aij.Context) -> None:
     """A product with a dense matrix needs nothing: left with no other way, PETSc calls `mult`."""
-    if not is_with_dense(product):
+    if not _is_with_dense(product):
         attachments.attach(product, _KEY, _Product(context))
         capi.set_operation(product, operations.numbers()["choose_product"] + 1, _phase("symbolic"))
 

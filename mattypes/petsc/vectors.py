@@ -13,6 +13,10 @@ from . import capi, devices, log
 _PETSC_STREAM = capi.variable("PetscDefaultCudaStream", "address")
 
 
+def is_cuda(vector: int) -> bool:
+    return capi.type_name(vector) in (b"seqcuda", b"mpicuda")
+
+
 def multiply(
     offload: Offload, x: int, z: int | None, y: int, transposed: bool, shares_vectors: bool
 ) -> None:

@@ -19,7 +19,7 @@ from .frame import Frame, inner
 from .method import Method, System
 from .state import Norm, Reason, wide
 
-BREAKDOWN_TOLERANCE = 0.1
+_BREAKDOWN_TOLERANCE = 0.1
 
 
 class Gmres(Method):
@@ -43,7 +43,7 @@ class Gmres(Method):
         *,
         flexible: bool = False,
         reorthogonalize: bool = False,
-        breakdown_tolerance: float = BREAKDOWN_TOLERANCE,
+        breakdown_tolerance: float = _BREAKDOWN_TOLERANCE,
     ) -> None:
         super().__init__(system, most_sums=restart + 1)
         space = self.space

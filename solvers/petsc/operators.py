@@ -130,7 +130,9 @@ class ThroughPetsc(Map):
         self.space, self._action = space, action
         self._x, self._y = work()
         self.description = f"{name}, through PETSc on {self._x.getType()} vectors"
-        if space.on_gpu and not (devices.shares_vectors(space.backend) and _is_cuda(self._x)):
+        if space.on_gpu and not (
+            devices.shares_vectors(space.backend) and vectors.is_cuda(self._x.handle)
+        ):
             self.description += ", which cross the bus each time"
 
     def apply(self, x: Array, y: Array) -> None:
@@ -140,7 +142,3 @@ class ThroughPetsc(Map):
         self._action(self._x, self._y)
         with lent(space, self._y, "Read") as source:
             space.backend.copy_in(source, y, space.counters)
-
-
-def _is_cuda(vector: PETSc.Vec) -> bool:
-    return vector.getType().endswith("cuda")

@@ -19,6 +19,7 @@ from petsc4py import PETSc  # noqa: E402
 from mattypes import io  # noqa: E402
 from mattypes.io import containers  # noqa: E402
 from mattypes.petsc import files  # noqa: E402
+from mattypes.petsc.assembly import from_rows  # noqa: E402
 
 FOLDER = Path(sys.argv[1])
 COMM = PETSc.COMM_WORLD.tompi4py()
@@ -175,11 +176,11 @@ def check_from_rows():
         asked.append((start, stop))
         return sparse.csr_array(SQUARE[start:stop].astype(int))
 
-    matrix = files.from_rows((12, 12), rows, block_size=3)
+    matrix = from_rows((12, 12), rows, block_size=3)
     assert (matrix.getBlockSize(), asked) == (3, [matrix.getOwnershipRange()])
     assert_holds(matrix, SQUARE)
     with options(mat_block_size=4):
-        assert files.from_rows((12, 12), rows, block_size=3).getBlockSize() == 4
+        assert from_rows((12, 12), rows, block_size=3).getBlockSize() == 4
 
     def repeated(start, stop):
         count = stop - start
@@ -190,7 +191,7 @@ def check_from_rows():
         )
         return sparse.csr_array(arrays, shape=(count, 2))
 
-    assert_holds(files.from_rows((3, 2), repeated), np.array([[2, 5]] * 3))
+    assert_holds(from_rows((3, 2), repeated), np.array([[2, 5]] * 3))
 
     def failing(start, stop):
         if stop == 12:
@@ -198,9 +199,9 @@ def check_from_rows():
         return rows(start, stop)
 
     with same_error(KeyError, "the last rank"):
-        files.from_rows((12, 12), failing)
+        from_rows((12, 12), failing)
     with same_error(ValueError, "shape"):
-        files.from_rows((12, 13), rows)
+        from_rows((12, 13), rows)
 
 
 def check_refusals():

@@ -56,6 +56,9 @@ def main(arguments: list[str]) -> int:
                 rows.append(row)
                 if not as_json:
                     _print_row(row)
+        ours = [row for row in rows if not row.peer]
+        if not any(row.product_seconds or row.wrong for row in ours):
+            raise RuntimeError(f"none of the types could be timed: {ours[0].why_not}")
         if not as_json:
             print(_LEGEND)
         document.update(facts, results=[vars(row) for row in rows])

@@ -58,6 +58,8 @@ class Machine:
             from mattypes.petsc import devices
 
             self.place = devices.select(request)
+            if self.place.name == "cuda":  # Under auto, AIJ would multiply a small matrix for us.
+                self._petsc.Options()["mattypes_device"] = "cuda"
 
     def why_no_gpu(self) -> str | None:
         if self.place.name == "cuda":

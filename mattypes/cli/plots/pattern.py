@@ -54,7 +54,7 @@ def _draw_pattern(axes: Axes, matrix: csr_array) -> None:
     image = axes.imshow(
         np.ma.masked_equal(counts, 0),
         cmap=ListedColormap([_INK]) if is_exact else _SHADES,
-        norm=LogNorm(fewest, max(counts.max(), 10 * fewest)),
+        norm=LogNorm(fewest, max(counts.max(), min(10 * fewest, max(tall * wide, 2 * fewest)))),
         extent=(-0.5, counts.shape[1] * wide - 0.5, counts.shape[0] * tall - 0.5, -0.5),
         interpolation="none",
         aspect="auto",

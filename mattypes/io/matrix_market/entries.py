@@ -128,6 +128,10 @@ def _expectation(header: Header, line: bytes) -> str:
         return f"expected {expected} (separate with spaces, and write decimals with a point)"
     if header.layout == "coordinate" and re.match(rb"\s*(\d+\s+)?\d+[.eE]", line):
         return f"expected {expected} (write indices as integers, with %d)"
+    if re.search(rb"[\d.][-+]\d{3}\b", line):
+        return (
+            f"expected {expected} (write an exponent with its letter, as Fortran's ES25.16E3 does)"
+        )
     return f"expected {expected}"
 
 
@@ -144,7 +148,8 @@ def _check_range(block: _Block) -> None:
     infinite = np.flatnonzero(np.isinf(block.values))
     lines = content_lines(block.text) if len(infinite) else []
     for entry in infinite.tolist():
-        if b"inf" not in lines[entry][1].lower():
+        value = block.values[entry]
+        if lines[entry][1].lower().count(b"inf") < np.isinf([value.real, value.imag]).sum():
             block.faults.append((entry, "the value is beyond the range of float64"))
             return
 

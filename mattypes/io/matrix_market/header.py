@@ -18,6 +18,7 @@ _FIELDS = {
     "real": {"a real value": "float64"},
     "double": {"a real value": "float64"},
     "integer": {"an integer value": "int64"},
+    "unsigned-integer": {"an integer value": "uint64"},  # as SciPy writes it
     "complex": {"a real part": "float64", "an imaginary part": "float64"},
     "pattern": {},
 }
