@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import dataclasses
 import enum
+import functools
+import os
 import threading
 import weakref
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Any
 
 import numpy as np
@@ -19,6 +21,13 @@ from .ops.block_csr import kept
 from .ops.csr import Csr, Pattern
 
 _WORTH_A_THREAD = 1 << 20  # entries
+_SCRATCH_BYTES_AN_ENTRY = 16  # Besides its value, while a layout is built.
+
+
+@functools.cache
+def _spare_thread(process: int) -> ThreadPoolExecutor:
+    """One for each `process`, as a forked child has none of its parent's threads."""
+    return ThreadPoolExecutor(1, "mattypes-pattern")
 
 
 class Mask(enum.Enum):
@@ -187,18 +196,22 @@ class Offload:
                 self.recipe, self._device = recipe, None
             self._take_pattern(matrix.pattern)
             # A copy of the pattern is what the next change is compared with.
-            with ThreadPoolExecutor(1) as beside, self.recipe.backend.set_up():
-                copying = None
-                if self._pattern is None and matrix.pattern.entries >= _WORTH_A_THREAD:
-                    copying = beside.submit(matrix.pattern.copy)
-                self._lay_out(self._uploaded(matrix))
-                if self._pattern is None:
-                    self._pattern = copying.result() if copying else matrix.pattern.copy()
+            is_large = self._pattern is None and matrix.pattern.entries >= _WORTH_A_THREAD
+            copying = [_spare_thread(os.getpid()).submit(matrix.pattern.copy)] if is_large else []
+            try:
+                with self.recipe.backend.set_up():
+                    self._lay_out(self._uploaded(matrix))
+            finally:
+                wait(copying)
+            if self._pattern is None:
+                self._pattern = copying[0].result() if copying else matrix.pattern.copy()
             self._mask = Mask.BOTH
 
     def _uploaded(self, matrix: Csr) -> Csr:
         """On the device; but the pattern stays behind if a layout already holds it."""
         backend, counters, pattern = self.recipe.backend, self.counters, matrix.pattern
+        if self._device is None:
+            backend.expect(matrix.values.nbytes + _SCRATCH_BYTES_AN_ENTRY * pattern.entries)
         values = backend.upload(matrix.values, counters)
         if self._device is None:
             indices = (backend.upload(a, counters) for a in (pattern.offsets, pattern.columns))

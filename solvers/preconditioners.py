@@ -112,7 +112,7 @@ def chebyshev(A: Any, sweeps: int = 3) -> Preconditioner:
 
     def build(own: MatrixMap) -> Map:
         M = _inverse_diagonal(matrix, own.space, 1)
-        estimate = spectrum.largest_eigenvalue(own, M) if own.space.size else 1
+        estimate = spectrum.largest_eigenvalue(own, M, spectrum.Starts()) if own.space.size else 1
         if estimate is None:
             raise ValueError("chebyshev needs a Hermitian definite matrix, and this one is not")
         highest = spectrum.SAFETY * estimate

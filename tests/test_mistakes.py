@@ -139,7 +139,7 @@ def test_an_interrupt_that_arrives_inside_petsc_is_not_lost():
 @pytest.mark.parametrize("ranks", [1, 2])
 @pytest.mark.parametrize("command", COMMANDS)
 def test_ctrl_c_ends_the_job_with_one_message(command, ranks, device):
-    endless = "-ksp_type richardson -ksp_richardson_scale 0 -ksp_max_it 1000000000 -ksp_monitor"
+    endless = "-ksp_type richardson -ksp_richardson_scale 0 -ksp_max_it 1000000000 -ksp_view_pre"
     options = f"-mat_type sellcuda -mattypes_device {device} -pc_type none {endless}".split()
     arguments, environment = python_command(
         "-m", "mattypes", *COMMANDS[command], *options, ranks=ranks
@@ -153,7 +153,8 @@ def test_ctrl_c_ends_the_job_with_one_message(command, ranks, device):
     with contextlib.suppress(OSError):  # A terminal ends in an error.
         while select.select([keyboard], [], [], 120)[0] and time.monotonic() < deadline:
             screen += os.read(keyboard, 1 << 16)
-            if not is_pressed and b" 3 KSP Residual norm" in screen:
+            if not is_pressed and b"mattypes" in screen:  # The view's last lines.
+                time.sleep(0.5)
                 is_pressed = os.write(keyboard, b"\x03")
     os.close(keyboard)
     assert job.wait(30)

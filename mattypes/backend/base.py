@@ -55,6 +55,9 @@ class Backend(ABC):
     def empty(self, shape: tuple[int, ...], dtype: Any) -> Array:
         """A new array that is already kept, and holds anything."""
 
+    def expect(self, size: int) -> None:  # noqa: B027
+        """At the start of a set-up: about so many bytes of scratch arrays will follow."""
+
     def shed(self) -> None:  # noqa: B027
         """Between the phases of a set-up: return scratch memory, if much of it lies idle."""
 

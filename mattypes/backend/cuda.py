@@ -29,7 +29,7 @@ from .staging import Staging
 WARP = 32
 # Allocating and freeing wait for the GPU, and would be most of a small matrix's set-up.
 _SMALL_BYTES, _CACHED_BYTES = 1 << 18, 1 << 23
-_SHED_BYTES = 1 << 29
+_ONE_BLOCK_BYTES, _SHED_BYTES = 1 << 27, 1 << 29
 _LEGACY_STREAMS = (None, 0, 1)
 _NON_BLOCKING = 1  # CU_STREAM_NON_BLOCKING
 
@@ -136,6 +136,10 @@ class CudaBackend(Backend):
             array = self.xp.empty(shape, dtype)
         self._kept[id(array)] = array
         return array
+
+    def expect(self, size: int) -> None:
+        if _CACHED_BYTES < size <= _ONE_BLOCK_BYTES:
+            self._scratch.malloc(size)  # It goes back to the pool, which cuts the arrays from it.
 
     def shed(self) -> None:
         _empty_if_large(self._scratch, _SHED_BYTES)

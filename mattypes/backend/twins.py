@@ -28,8 +28,11 @@ def launch_twin(
     **defines: int,
 ) -> None:
     """Arguments are ints, doubles, arrays on the GPU, mailboxes, or None for a null pointer."""
-    signature = "".join([_LETTERS.get(type(each), "P") for each in arguments])
-    _twin(backend, function, signature, dtype, **defines)(*grid, *map(_as_word, arguments))
+    launch, arrays = _twin(backend, function, tuple(map(type, arguments)), dtype, **defines)
+    words = list(arguments)
+    for k in arrays:
+        words[k] = _address(words[k])
+    launch(*grid, *words)
 
 
 def run_twin(
@@ -48,21 +51,22 @@ def run_twin(
         backend.kernel(function)(*arguments)
 
 
-def _as_word(argument: Any) -> float:
-    if type(argument) in _LETTERS:
-        return argument
-    if argument is None:
+def _address(array: Any) -> int:
+    if array is None:
         return 0
-    return argument.ctypes.data if isinstance(argument, np.ndarray) else argument.data.ptr
+    return array.ctypes.data if isinstance(array, np.ndarray) else array.data.ptr
 
 
 @functools.cache
 def _twin(
     backend: CudaBackend,
     function: Callable[..., Any],
-    signature: str,
+    kinds: tuple[type, ...],
     dtype: np.dtype,
     **defines: int,
-) -> Callable[..., None]:
+) -> tuple[Callable[..., None], list[int]]:
+    """The launch, and which of its arguments are addresses."""
+    signature = "".join(_LETTERS.get(kind, "P") for kind in kinds)
     source = Path(inspect.getfile(function)).with_suffix(".cu")
-    return backend.kernel(source, function.__name__, signature, dtype, **defines)
+    launch = backend.kernel(source, function.__name__, signature, dtype, **defines)
+    return launch, [k for k, letter in enumerate(signature) if letter == "P"]

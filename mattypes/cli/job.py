@@ -56,10 +56,10 @@ class Job:
             signal.signal(number, stop)
 
     def _heard_while_stopping(self) -> int:
-        """The launcher's own stderr: after Ctrl-C, Open MPI drops what ranks print."""
-        if self.size > 1:
+        """The launcher's stderr or terminal: after Ctrl-C, Open MPI drops what ranks print."""
+        for place in (f"/proc/{os.getppid()}/fd/2", "/dev/tty") if self.size > 1 else ():
             with suppress(OSError):
-                return os.open(f"/proc/{os.getppid()}/fd/2", os.O_WRONLY | os.O_APPEND)
+                return os.open(place, os.O_WRONLY | os.O_APPEND)
         return 2
 
     def fail(self, message: str, status: int) -> int:

@@ -11,7 +11,7 @@ from scipy import sparse
 
 from .threads import in_parallel
 
-_MAX_BANDS = 64
+_MAX_BANDS = 32
 _MIN_ENTRIES = 1 << 16  # of a band
 
 
@@ -41,8 +41,10 @@ class Bands:
             return {int(bands[0]): triplets}
         order = np.argsort(bands, kind="stable")
         edges = np.searchsorted(bands[order], np.arange(len(self._bands) + 1, dtype=np.uint8))
+        # Views of three arrays: each call that lets go of the interpreter's lock must win it back.
+        in_order = [part.take(order) for part in triplets]
         return {
-            band: Triplets(*(part.take(order[start:stop]) for part in triplets))
+            band: Triplets(*(part[start:stop] for part in in_order))
             for band, (start, stop) in enumerate(pairwise(edges.tolist()))
             if start < stop
         }

@@ -62,9 +62,9 @@ class LongRows:
     def over(cls, limit: int, backend: Backend, pattern: Pattern) -> tuple[LongRows | None, Array]:
         """The rows longer than `limit`, if any, and every row's length with theirs as 0."""
         lengths = pattern.lengths()
-        rows = backend.xp.flatnonzero(lengths > limit).astype(np.int32)
-        if not rows.size:
+        if pattern.entries <= limit or int(lengths.max()) <= limit:
             return None, lengths
+        rows = backend.xp.flatnonzero(lengths > limit).astype(np.int32)
         lengths[rows] = 0
         return cls(backend, pattern, rows), lengths
 

@@ -38,7 +38,8 @@ class Slices:
         height = self.tuning.height
 
         self.long, lengths = long_rows.LongRows.over(self.tuning.long_row, backend, pattern)
-        cut = slicing.cut(xp, lengths, self.tuning)
+        in_slices = pattern.entries - (self.long.size if self.long else 0)
+        cut = slicing.cut(xp, lengths, in_slices, self.tuning)
         self._listed = self.size = cut.size
         if self.long:
             self.long.start = cut.size

@@ -24,13 +24,15 @@ class Slicing:
     """Entries and padding."""
 
 
-def cut(xp: Any, lengths: Array, tuning: Tuning) -> Slicing:
-    """Slice rows of these `lengths`, sorted in the narrowest window that leaves little padding."""
+def cut(xp: Any, lengths: Array, entries: int, tuning: Tuning) -> Slicing:
+    """Slice rows of these `lengths`, which add up to `entries`.
+
+    They are sorted in the narrowest window that leaves little padding.
+    """
     slot_lengths = xp.zeros(-(-lengths.size // tuning.height) * tuning.height, xp.int32)
     slot_lengths[: lengths.size] = lengths
     if not lengths.size:
         return Slicing(1, None, slot_lengths, 0)
-    entries = int(lengths.sum())
     best = _sorted_in(xp, slot_lengths, tuning.windows[0], tuning.height)
     for window in tuning.windows[1:]:
         if best.size <= _TOLERATED_PADDING * entries:

@@ -10,6 +10,7 @@ from mattypes.backend import Array
 from mattypes.ops.block_csr import BlockCsr
 
 from ..maps import Map
+from ..smoothers.spectrum import Starts
 from ..store import Store
 from . import modes as near_null
 from .coarsening import Coarsening
@@ -57,7 +58,7 @@ class Multigrid:
             f"threshold {settings.threshold}, aggregates {origin}",
         )
         if not self._coarsenings:
-            self._store = Store(space.backend)
+            self._store, self._starts = Store(space.backend), Starts()
         with self._store.round():
             A = dataclasses.replace(A, space=dataclasses.replace(space, allocate=self._store))
             facts = row_facts(A, None)
@@ -90,7 +91,7 @@ class Multigrid:
 
         own = own or as_map(A, self._dtype, may_lay_out=True)
         self.report.add_level(A, own)
-        smoother, largest_eigenvalue = smoother_for(of_level, own, facts, settings)
+        smoother, largest_eigenvalue = smoother_for(of_level, own, facts, settings, self._starts)
         if depth + 1 == settings.levels:
             return smoother
         if strength:

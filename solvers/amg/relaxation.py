@@ -14,7 +14,7 @@ _SMOOTHED_RANGE = 10  # The largest eigenvalue over the smallest that Chebyshev 
 
 
 def smoother_for(
-    space: Space, A: Map, facts: RowFacts, settings: Settings
+    space: Space, A: Map, facts: RowFacts, settings: Settings, starts: spectrum.Starts
 ) -> tuple[chebyshev.Polynomial, float]:
     """Also an estimate of the largest eigenvalue of D^-1 A. Collective, and inside `set_up()`."""
 
@@ -25,7 +25,7 @@ def smoother_for(
 
     jacobi, dominance = dividing_by(facts.diagonal), 1 + facts.others / abs(facts.diagonal)
     ceiling = space.largest(dominance)  # Gershgorin's
-    estimate = min(spectrum.largest_eigenvalue(A, jacobi) or ceiling, ceiling)
+    estimate = min(spectrum.largest_eigenvalue(A, jacobi, starts) or ceiling, ceiling)
     if settings.smoother == "l1jacobi":
         l1_jacobi = dividing_by(facts.diagonal * dominance)
         return chebyshev.Polynomial(A, l1_jacobi, [(0.0, 1.0)] * settings.sweeps), estimate

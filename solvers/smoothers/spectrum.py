@@ -6,26 +6,39 @@ import dataclasses
 
 import numpy as np
 
+from mattypes.backend import Array
+
 from ..krylov.cg import ConjugateGradients
 from ..krylov.method import System
 from ..krylov.state import Norm, State
 from ..maps import Map
 from ..noise import LIMIT, scrambled
+from ..space import Space
 
 _STEPS = 10
 SAFETY = 1.1
 """The estimate is from below. This times it is taken for a bound."""
 
 
-def largest_eigenvalue(A: Map, M: Map) -> float | None:
+class Starts(dict[tuple[int, int], Array]):
+    """The noise that an estimate starts from, made once for each range of rows."""
+
+    def of(self, space: Space) -> Array:
+        """Collective."""
+        rows = space.size, (space.comm.scan(space.size) - space.size if space.comm else 0)
+        if rows not in self:
+            self[rows] = space.backend.keep(scrambled(space.backend.xp, *rows) / LIMIT - 0.5)
+        return self[rows]
+
+
+def largest_eigenvalue(A: Map, M: Map, starts: Starts) -> float | None:
     """From the Lanczos matrix of a few steps of CG; None if they break down.
 
     Collective, and inside `set_up()`.
     """
     space = dataclasses.replace(A.space, allocate=A.space.backend.xp.empty)
     method = ConjugateGradients(System(space, A, M, Norm.NONE, left=True), fuse_dot=False)
-    first = space.comm.scan(space.size) - space.size if space.comm else 0
-    method.b[...] = scrambled(space.backend.xp, space.size, first) / LIMIT - 0.5
+    method.b[...] = starts.of(space)
     method.frame.write(State())
     with np.errstate(all="ignore"):
         method.start(from_zero=True)

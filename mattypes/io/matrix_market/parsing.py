@@ -19,12 +19,15 @@ _POOL = pa.system_memory_pool()
 def parse(block: bytes, types: dict[str, str]) -> tuple[list[np.ndarray], int] | None:
     """An array for each of `types`, and the number of lines. None if a line is not of them."""
     text = np.frombuffer(block, np.uint8)
+    bare = _COMMENT.sub(b"", block) if b"%" in block else block
+    if b"x" in bare or b"X" in bare:  # Arrow would take a hexadecimal integer.
+        return None
     # A look at the first lines spares most blocks of an unusual form a whole parse in vain.
-    is_plain = not _UNUSUAL.search(block, 0, 200)
+    is_plain = bare is block and not _UNUSUAL.search(block, 0, 200)
     if is_plain and (columns := _parse(text, types, has_blank_lines=False)) is not None:
         return columns, len(columns[0])
-    if (columns := _parse(_normalised(block), types, has_blank_lines=True)) is not None:
-        return columns, _count_lines(text)
+    if (columns := _parse(_normalised(bare), types, has_blank_lines=True)) is not None:
+        return columns, _count_lines(block)
     return None
 
 
@@ -46,8 +49,7 @@ def _parse(
 ) -> list[np.ndarray] | None:
     if not len(text):
         return [np.empty(0, dtype) for dtype in types.values()]
-    # Arrow would take a hexadecimal integer, and skip a byte order mark.
-    if text[0] > 127 or ((text | _LOWER_CASE) == ord("x")).any():
+    if text[0] > 127:  # Arrow would skip a byte order mark.
         return None
     # A thread of Arrow's may drop its input late, which for Python's memory is unsafe at exit.
     own = pa.allocate_buffer(len(text), _POOL)
@@ -70,10 +72,10 @@ def _parse(
 
 
 def _normalised(block: bytes) -> np.ndarray:
-    """The lines without comments, with one space between numbers, and those in C's spelling."""
-    text = np.frombuffer(_COMMENT.sub(b"", block) if b"%" in block else block, np.uint8)
-    if (tabs := text == _TAB).any():
-        text = text + tabs * np.uint8(_SPACE - _TAB)
+    """The lines with one space between numbers, and those in C's spelling."""
+    text = np.frombuffer(block, np.uint8)
+    if b"\t" in block:
+        text = text + (text == _TAB) * np.uint8(_SPACE - _TAB)
     keep = text != _SPACE
     keep[1:] |= text[:-1] > _SPACE
     text = _selected(text, keep)
@@ -81,14 +83,16 @@ def _normalised(block: bytes) -> np.ndarray:
     is_word = text > _SPACE
     keep = text != _SPACE
     keep[:-1] |= is_word[1:]
-    signs = text[:-1] == ord("+")  # Arrow takes none before an integer
-    signs[1:] &= ~is_word[:-2]
-    places = np.flatnonzero(signs)
-    keep[places[text[places + 1] - np.uint8(ord("0")) < 10]] = False
+    if b"+" in block:  # Arrow takes none before an integer
+        signs = text[:-1] == ord("+")
+        signs[1:] &= ~is_word[:-2]
+        places = np.flatnonzero(signs)
+        keep[places[text[places + 1] - np.uint8(ord("0")) < 10]] = False
     text = _selected(text, keep)
 
-    exponents = (text | _LOWER_CASE) == ord("d")  # Fortran's letter, one before e
-    return text + exponents if exponents.any() else text
+    if b"d" in block or b"D" in block:  # Fortran's letter, one before e
+        return text + ((text | _LOWER_CASE) == ord("d"))
+    return text
 
 
 def _selected(text: np.ndarray, keep: np.ndarray) -> np.ndarray:
@@ -103,8 +107,9 @@ def _selected(text: np.ndarray, keep: np.ndarray) -> np.ndarray:
     return np.from_dlpack(compute.filter(values, mask, memory_pool=_POOL))
 
 
-def _count_lines(text: np.ndarray) -> int:
+def _count_lines(block: bytes) -> int:
+    text = np.frombuffer(block, np.uint8)
     ends = text == _LF
-    if (returns := text[:-1] == _CR).any():
-        ends[:-1] |= returns & ~ends[1:]
+    if b"\r" in block:
+        ends[:-1] |= (text[:-1] == _CR) & ~ends[1:]
     return int(np.count_nonzero(ends[:-1])) + 1
