@@ -64,6 +64,24 @@ def test_a_script_that_ignores_the_type_is_told_the_fix_once(tmp_path):
     assert UNUSED not in fixed.stderr
 
 
+@pytest.mark.parametrize(
+    ("prefix", "then", "ignored"),
+    [
+        ("flow_", "", None),
+        ("", "", "-ksp_type cgcuda -pc_type amgcuda."),
+        ("flow_", "del PETSc.Options()['flow_pc_type']", "-flow_pc_type amgcuda."),
+    ],
+)
+def test_a_solver_that_was_not_taken_is_named_once(tmp_path, prefix, then, ignored):
+    script = tmp_path / "prefixed.py"
+    script.write_text(
+        f"from petsc4py import PETSc\n{then}\n"
+        "ksp = PETSc.KSP().create(); ksp.setOptionsPrefix('flow_'); ksp.setFromOptions()\n"
+    )
+    result = run(script, f"-{prefix}ksp_type", "cgcuda", f"-{prefix}pc_type", "amgcuda", ranks=2)
+    assert result.stderr.count(f"no solver took {ignored or ''}") == bool(ignored)
+
+
 def test_a_script_may_end_mpi_on_some_ranks_only(tmp_path):
     script = tmp_path / "ends.py"
     script.write_text("from mpi4py import MPI\nif MPI.COMM_WORLD.rank == 0: MPI.Finalize()\n")

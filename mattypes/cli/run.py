@@ -47,7 +47,7 @@ def main(arguments: list[str]) -> int:
             return job.fail(hint * bool(choked and options and "--" not in arguments), request.code)
     except BaseException as error:
         return job.fail(_script_traceback(error), 130 if type(error) is KeyboardInterrupt else 1)
-    _warn_if_type_unused(job)
+    _warn_if_type_unused(job, options)
     return 0
 
 
@@ -127,19 +127,49 @@ def _script_traceback(error: BaseException) -> str:
     return text.getvalue().rstrip()
 
 
-def _warn_if_type_unused(job: Job) -> None:
+def _warn_if_type_unused(job: Job, command_line: list[str]) -> None:
     from mattypes.registry import types
 
     running = mattypes.petsc.is_initialised()
     options = sys.modules["petsc4py.PETSc"].Options().getAll() if running else {}
     asked = [(name, kind) for name, kind in options.items() if name.endswith("mat_type")]
     ours = [(name, kind) for name, kind in asked if kind in types()]
-    made = job.collect(mattypes.stats()["device"] is not None)
-    if ours and made is not None and not any(made):
+    results = job.collect((mattypes.stats()["device"] is not None, _solvers_taken()))
+    if results is None:
+        return
+    made, taken = zip(*results, strict=True)
+    # DOLFINx deletes options from the database, so it alone does not show what was asked.
+    given = {flag[1:]: value for flag, value in pair_up(command_line) if flag}
+    _warn_if_solver_unused(options | given, set().union(*taken))
+    if ours and not any(made):
         name, kind = ours[0]
         print(
             f"mattypes: -{name} {kind} was given, but no matrix took that type. Call "
             "setFromOptions() on the matrix before filling it, or, if the script fixes the type "
             f"as AIJ, pass -mat_seqaij_type seqaij{kind}",
+            file=sys.stderr,
+        )
+
+
+def _solvers_taken() -> set[tuple[str, str]]:
+    module = sys.modules.get("mattypes.petsc.solver_types")  # Importing it would start PETSc.
+    return module.taken if module else set()
+
+
+def _warn_if_solver_unused(options: dict[str, Any], taken: set[tuple[str, str]]) -> None:
+    from mattypes.registry import solvers
+
+    idle = {(solver.kind, solver.name) for solver in solvers()} - taken
+    ignored = [
+        f"-{flag} {name}"
+        for flag, value in options.items()
+        for kind, name in idle
+        if flag.endswith(f"{kind}_type") and value == name
+    ]
+    if ignored:
+        print(
+            f"mattypes: no solver took {' '.join(ignored)}. The script must call setFromOptions() "
+            "on its solver, and not set the type itself after that or in its own options. If the "
+            "solver has a prefix, as DOLFINx's do, the options need it: -PREFIX_ksp_type",
             file=sys.stderr,
         )

@@ -5,6 +5,9 @@ from __future__ import annotations
 from ..registry import SolverType
 from . import capi
 
+taken: set[tuple[str, str]] = set()
+"""The kind and the name of each type that a KSP or a PC of this process has been given."""
+
 
 def register(solver: SolverType) -> None:
     kind = solver.kind.upper()
@@ -17,5 +20,6 @@ def register(solver: SolverType) -> None:
         construct_python(handle)
         capi.set_type_name(handle, solver.name)
         wrap(handle).setPythonContext(solver.context())
+        taken.add((solver.kind, solver.name))
 
     capi.register(kind, solver.name, capi.callback("object", construct))
