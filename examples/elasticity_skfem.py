@@ -1,8 +1,9 @@
-"""A body that sags under its weight: assembled by scikit-fem on a real mesh, solved by multigrid.
+"""A body that sags under its weight: assembled by scikit-fem, solved by multigrid.
 
-    python elasticity_skfem.py MESH.npz [REFINEMENTS]
+    python elasticity_skfem.py [MESH.npz [REFINEMENTS]]
 
-The file holds `points` (n x 3) and `tets` (m x 4). The body is clamped at its lowest x.
+The file holds `points` (n x 3) and `tets` (m x 4); with none, the body is a beam. It is clamped at
+its lowest x.
 """
 
 import sys
@@ -14,9 +15,13 @@ from skfem.models.elasticity import lame_parameters, linear_elasticity
 import mattypes
 from mattypes import solvers
 
-with np.load(sys.argv[1]) as stored:
-    mesh = skfem.MeshTet(stored["points"].T.copy(), stored["tets"].T.copy())
-mesh = mesh.refined(int(sys.argv[2]) if sys.argv[2:] else 0)
+if sys.argv[1:]:
+    with np.load(sys.argv[1]) as stored:
+        mesh = skfem.MeshTet(stored["points"].T.copy(), stored["tets"].T.copy())
+    mesh = mesh.refined(int(sys.argv[2]) if sys.argv[2:] else 0)
+else:
+    across = np.linspace(0, 1, 7)
+    mesh = skfem.MeshTet.init_tensor(np.linspace(0, 8, 49), across, across)
 
 basis = skfem.Basis(mesh, skfem.ElementVector(skfem.ElementTetP1()), intorder=1)
 stiffness = linear_elasticity(*lame_parameters(E=2e11, nu=0.3)).assemble(basis)

@@ -1,15 +1,29 @@
 """The examples give the numbers that they should."""
 
+import importlib.util
+import math
+
 import pytest
 
 from support import ROOT, data_file, run_python
 
 EXAMPLES = ROOT / "examples"
+COUNTED = ROOT / "tests" / "programs" / "counted.py"
 
 
 def printed(*arguments, ranks=1):
     lines = run_python(*arguments, ranks=ranks).stdout.splitlines()
     return dict(line.split(": ", 1) for line in lines if ": " in line)
+
+
+def needs(module):
+    """Skips without importing `module`, which would load its libraries into this process."""
+    if importlib.util.find_spec(module) is None:
+        pytest.skip(f"{module} is not installed")
+
+
+def grid_eigenvalue(side, *waves):
+    return sum(2 - 2 * math.cos(k * math.pi / (side + 1)) for k in waves)
 
 
 def run_with_petsc(name, *options, ranks):
@@ -70,3 +84,55 @@ def test_elasticity_with_scikit_fem():
     result = printed(EXAMPLES / "elasticity_skfem.py", data_file("meshes/wheelset.npz"))
     assert (result["reason"], int(result["steps"]) < 50) == ("CONVERGED_RTOL", True)
     assert float(result["largest sag"]) == pytest.approx(2.2837e-3, rel=1e-4)  # as a direct solve
+
+
+def test_the_beam_of_scikit_fem():
+    needs("skfem")
+    result = printed(EXAMPLES / "elasticity_skfem.py")
+    assert (result["reason"], int(result["steps"]) < 30) == ("CONVERGED_RTOL", True)
+    assert float(result["largest sag"]) == pytest.approx(1.7915e-3, rel=1e-4)  # as a direct solve
+
+
+def test_scipy_eigsh():
+    result = printed(EXAMPLES / "scipy_eigsh.py")
+    assert float(result["highest"]) == pytest.approx(grid_eigenvalue(40, 40, 40), abs=1e-11)
+    assert float(result["residual"]) < 1e-12
+    assert int(result["products"]) > 100
+    lowest = [grid_eigenvalue(40, 1, 1), grid_eigenvalue(40, 1, 2)]
+    assert list(map(float, result["lowest"].split())) == pytest.approx(lowest, abs=1e-11)
+
+
+@pytest.mark.gpu
+@pytest.mark.parametrize("library", ["cupy", "torch"])
+def test_gpu_arrays(gpu, library):
+    needs(library)
+    result = printed(EXAMPLES / "gpu_arrays.py", library)
+    assert (result["products"], result["bytes across the bus"]) == ("1000", "0")
+    share = (1 - 0.2 * grid_eigenvalue(500, 1, 1)) ** 1000
+    assert float(result["share of the heat left"]) == pytest.approx(share, abs=1e-10)
+
+
+def run_dolfinx(options, ranks):
+    needs("dolfinx")
+    script = EXAMPLES / "elasticity_dolfinx.py"
+    assert "import mattypes" not in script.read_text()
+    result = printed("-m", "mattypes", "run", COUNTED, script, *options.split(), ranks=ranks)
+    assert float(result["error"]) < 1e-8
+    return result
+
+
+@pytest.mark.parametrize(("ranks", "base"), [(1, "seqaij"), (2, "mpiaij")])
+def test_dolfinx(ranks, base, device):
+    theirs = run_dolfinx("", ranks)
+    assert (theirs["type"], theirs["fewest products of a rank"]) == (base, "0")
+    for ksp, pc in ("cg", "jacobi"), ("cgcuda", "jacobi"), ("cgcuda", "amgcuda"):
+        options = f"-mat_type sellcuda -cube_ksp_type {ksp} -cube_pc_type {pc}"
+        ours = run_dolfinx(f"{options} -mattypes_device {device}", ranks)
+        assert (ours["type"], ours["solver"]) == (f"{base}sellcuda", f"{ksp} with {pc}")
+        assert ours["device"] == device
+        steps = int(ours["steps"])
+        assert int(ours["fewest products of a rank"]) >= steps > 0
+        if pc == "jacobi":
+            assert steps == pytest.approx(int(theirs["steps"]), rel=0.02)
+        else:
+            assert steps < 25
