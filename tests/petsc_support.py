@@ -13,6 +13,9 @@ from reference import random_values
 
 WORLD = PETSc.COMM_WORLD.tompi4py()
 SCALAR = np.dtype(PETSc.ScalarType)
+needs_wide_indices = pytest.mark.skipif(
+    np.iinfo(PETSc.IntType).bits < 64, reason="this PETSc has 32-bit indices"
+)
 
 
 def own_rows(matrix):

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from petsc_support import needs_wide_indices
 from support import run_python
 
 
@@ -14,6 +15,7 @@ from support import run_python
     [
         *itertools.product(["named", "shell", "solvers", "qr"], [2, 3]),
         *itertools.product(["krylov", "multigrid"], [2, 3, 4]),
+        pytest.param("wide_indices", 2, marks=needs_wide_indices),
     ],
 )
 def test_on_several_ranks(name, ranks, device):
