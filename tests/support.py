@@ -19,6 +19,7 @@ _ENVIRONMENT = {
     "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": "1",
     "OMPI_MCA_rmaps_base_oversubscribe": "1",
     "OMPI_MCA_mpi_yield_when_idle": "1",
+    "MPIR_CVAR_ENABLE_HEAVY_YIELD": "1",  # Or MPICH spins, and ranks that share a core crawl.
     "PRTE_MCA_rmaps_default_mapping_policy": ":oversubscribe",
     "OMPI_MCA_btl": os.environ.get("OMPI_MCA_btl", "^tcp,openib"),
     "OMP_NUM_THREADS": "1",
