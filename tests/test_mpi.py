@@ -19,8 +19,13 @@ from support import run_python
     ],
 )
 def test_on_several_ranks(name, ranks, device):
+    from mpi4py import MPI
+
     tests = Path(__file__).with_name(f"test_petsc_{name}.py")
     quiet = "-q", "--color=no", "--tb=short", "-p", "no:cacheprovider"
+    # MPICH yields only at the thread level that mpi4py asks for, so that has to start it.
+    start = ("-p", "mpi4py.MPI") if MPI.get_vendor()[0] == "MPICH" else ()
     chosen = "gpu" if device == "cuda" else "not gpu"
-    result = run_python("-m", "pytest", *quiet, "-m", chosen, tests, ranks=ranks, timeout=900)
+    command = "-m", "pytest", *quiet, *start, "-m", chosen, tests
+    result = run_python(*command, ranks=ranks, timeout=900)
     assert len(re.findall(r"\d+ passed", result.stdout)) == ranks
