@@ -14,6 +14,7 @@ from petsc_support import (
     load,
     mat,
     own_rows,
+    refused,
     times,
     viewed,
     whole,
@@ -108,14 +109,16 @@ EDITS = {
 
 @pytest.mark.parametrize("edit", EDITS)
 def test_edits_are_aijs(create, edit, rng):
-    if edit == "zeroRows" and PETSc.Sys.getVersion() < (3, 23):
-        pytest.skip("this petsc4py's shells have no zeroRows")
     matrix = with_values(laplacian(5)[::-1], rng, SCALAR)
     A, plain = shell_of(create(own_rows(matrix))), mat(matrix)
     copy = A.duplicate(copy=True)
     assert_products(A, matrix)
-    EDITS[edit](A)
-    EDITS[edit](plain)
+    if edit == "zeroRows" and PETSc.Sys.getVersion() < (3, 26):  # petsc4py does not pass it on.
+        with refused("No method zerorows for Mat of type python"):
+            EDITS[edit](A)
+    else:
+        EDITS[edit](A)
+        EDITS[edit](plain)
     assert_products(A, dense(plain))
     assert_allclose(whole(A.getDiagonal()), whole(plain.getDiagonal()))
     assert A.norm() == pytest.approx(plain.norm())
