@@ -407,13 +407,18 @@ def test_real_matrices(name, path, solver):
     ours, theirs = pair(solver, name, mat(matrix), "-ksp_gmres_restart 30 -ksp_max_it 2000")
     residual = systems.residual(matrix, solve(ours, b), b)
 
-    def ends_alike(seed):
-        """On some of these, the last bits of b decide how PETSc's own solve ends."""
-        x = solve(theirs, b * (1 + 1e-15 * (seed > 0) * systems.rhs(matrix, seed).real))
+    def ends_alike(seed, shuffled):
+        """On some of these, how PETSc's own solve ends is decided by the last bits of b, and by
+        the order of the unknowns: in some orders its sums never cancel to an exact zero."""
+        order = np.random.default_rng(seed).permutation(b.size) if shuffled else np.arange(b.size)
+        theirs.setOperators(mat(matrix[order][:, order]))
+        nudged = b * (1 + 1e-15 * (seed > 0) * systems.rhs(matrix, seed).real)
+        x = solve(theirs, nudged[order])[np.argsort(order)]
         is_close = ours.reason < 0 or residual < 10 * systems.residual(matrix, x, b) + 1e-14
         return ours.reason == theirs.reason and is_close
 
-    assert any(map(ends_alike, range(300)))  # Some endings come once in 30.
+    # Some endings come once in 30.
+    assert any(ends_alike(seed, shuffled) for seed in range(300) for shuffled in (False, True))
 
 
 @one_rank
