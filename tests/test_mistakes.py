@@ -6,6 +6,7 @@ import ctypes
 import functools
 import os
 import select
+import signal
 import subprocess
 import sys
 import time
@@ -116,7 +117,15 @@ def test_a_matrix_that_ilu_cannot_take_gets_a_way_out():
     assert "try -options_file preonly-qrcuda" in explain(caught.value)
 
 
-def test_an_interrupt_while_writing_leaves_nothing(tmp_path):
+@pytest.fixture
+def interruptible():
+    """A shell's background job ignores SIGINT, and so would its children."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+def test_an_interrupt_while_writing_leaves_nothing(tmp_path, interruptible):
     program = """
 import os, signal, sys, mattypes.cli
 os.fsync = lambda _: signal.raise_signal(signal.SIGINT)
@@ -127,7 +136,7 @@ sys.exit(mattypes.cli.main("solve -n 4 -mattypes_device cpu -solution x.mtx".spl
     assert not list(tmp_path.iterdir())
 
 
-def test_an_interrupt_that_arrives_inside_petsc_is_not_lost():
+def test_an_interrupt_that_arrives_inside_petsc_is_not_lost(interruptible):
     called = ctypes.PYFUNCTYPE(ctypes.c_int, ctypes.c_void_p)(capi.callback("object", print))
     # With no bytecode between the two, the signal is pending as the callback starts.
     steps = [_thread.interrupt_main, functools.partial(called, None)]
@@ -138,7 +147,7 @@ def test_an_interrupt_that_arrives_inside_petsc_is_not_lost():
 
 @pytest.mark.parametrize("ranks", [1, 2])
 @pytest.mark.parametrize("command", COMMANDS)
-def test_ctrl_c_ends_the_job_with_one_message(command, ranks, device):
+def test_ctrl_c_ends_the_job_with_one_message(command, ranks, device, interruptible):
     endless = "-ksp_type richardson -ksp_richardson_scale 0 -ksp_max_it 1000000000 -ksp_view_pre"
     options = f"-mat_type sellcuda -mattypes_device {device} -pc_type none {endless}".split()
     arguments, environment = python_command(

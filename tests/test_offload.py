@@ -31,10 +31,10 @@ class Edits(RuleBasedStateMachine):
     @initialize(rows=st.integers(1, 70), columns=st.integers(1, 70))
     def start(self, rows, columns):
         self.cells = {}
-        self.take(self.create(sp.csr_array((rows, columns))))
+        self.take(self.create(sp.csr_array((rows, columns))), "CPU")
 
-    def take(self, matrix):
-        self.A, self.mask, self.new_pattern = matrix, "CPU", True
+    def take(self, matrix, mask):
+        self.A, self.mask, self.new_pattern = matrix, mask, mask == "CPU"
         self.pattern_uploads = self.value_uploads = 0
 
     def expected(self):
@@ -87,7 +87,7 @@ class Edits(RuleBasedStateMachine):
     @rule()
     def go_on_with_a_copy(self):
         with self.A as old:
-            self.take(old.duplicate())
+            self.take(old.duplicate(), "GPU" if self.mask == "GPU" else "CPU")
 
     @invariant()
     def only_what_changed_has_moved(self):
@@ -107,6 +107,21 @@ def test_random_edits_and_products(create):
         suppress_health_check=list(HealthCheck),
     )
     run_state_machine_as_test(lambda: Edits(create), settings=seeded)
+
+
+def test_a_copy_of_values_that_only_the_device_has_is_made_there(create):
+    A, x = create(laplacian(3)), np.arange(9.0)
+    product = A @ x
+    A.scale(2)
+    copy = A.duplicate()
+    assert_array_equal(copy @ x, 2 * product)
+    stats = mattypes.stats(copy)
+    assert (stats["offload_mask"], stats["pattern_uploads"], stats["value_uploads"]) == (
+        "GPU",
+        0,
+        0,
+    )
+    assert mattypes.stats(A)["offload_mask"] == "GPU"
 
 
 def test_bytes_that_cross_the_bus(create, device):
