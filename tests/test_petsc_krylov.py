@@ -397,6 +397,11 @@ def test_no_vector_crosses_the_bus_between_the_first_step_and_the_last(name, sol
     assert (whole_solve < 1.8 * vector_bytes).all()
 
 
+# Once BiCGStab stalls its inner products are rounding noise. Summed as a tree, as on a GPU, one of
+# them is soon exactly zero; summed in order, as by most BLAS, none is.
+STALLED = {REASON.DIVERGED_BREAKDOWN, REASON.DIVERGED_MAX_IT}
+
+
 @one_rank
 @pytest.mark.parametrize("path", data_files("matrices/*.mtx*"))
 def test_real_matrices(name, path, solver):
@@ -414,7 +419,10 @@ def test_real_matrices(name, path, solver):
         theirs.setOperators(mat(matrix[order][:, order]))
         nudged = b * (1 + 1e-15 * (seed > 0) * systems.rhs(matrix, seed).real)
         x = solve(theirs, nudged[order])[np.argsort(order)]
-        is_close = ours.reason < 0 or residual < 10 * systems.residual(matrix, x, b) + 1e-14
+        their_residual = systems.residual(matrix, x, b)
+        if name == "bcgs" and {ours.reason, theirs.reason} == STALLED:
+            return 0.8 < residual / their_residual < 1.25
+        is_close = ours.reason < 0 or residual < 10 * their_residual + 1e-14
         return ours.reason == theirs.reason and is_close
 
     # Some endings come once in 30.
