@@ -111,6 +111,9 @@ def test_fields_and_symmetries(market, content, dense, stored):
         ("coordinate real general|1 2000000000 1|1 1 1", "line 2: 2000000000 columns for 1"),
         ("coordinate real general|20 20 1|0x10 1 1", "line 3: expected a row"),
         ("coordinate integer general|2 2 1|1 1 0X10", "line 3: expected a row"),
+        ("coordinate real general|20 20 1|% \0|0x10 1 1", "line 4: expected a row"),
+        ("coordinate real general|2 2 2|1 1 1\0|2 2 1", "line 3: expected a row"),
+        ("coordinate real general|2 2 2|% \0\r1 1 1\r% a|3 1 1", "line 6: outside"),
         ("coordinate real general|2 2 2|1 1 1|\ufeff2 2 1", "line 4: expected a row"),
         ("coordinate real general|2 2 1|1 1e+00 1", "line 3: .*indices as integers"),
         ("coordinate real general|2 2 1|1 1 1,5", "line 3: .*decimals with a point"),
@@ -237,7 +240,7 @@ def test_a_last_number_that_is_whole_gives_no_warning(tmp_path, ending):
     [(b"", "line 1: not PETSc"), (PLAIN, "line 5: expected"), (PLAIN + b"%", "a line is longer")],
 )
 def test_a_file_that_runs_into_zeros(tmp_path, start, message):
-    (tmp_path / "a.mtx").write_bytes(start + bytes(6 << 20))
+    (tmp_path / "a.mtx").write_bytes(start + bytes(lines._BLOCK + 2 * lines._MAX_LINE))
     with pytest.raises(ValueError, match=f"a.mtx: {message}"):
         io.read_matrix(tmp_path / "a.mtx")
 

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import IO
 
-_BLOCK = 1 << 22  # bytes
+_BLOCK = 1 << 23  # bytes; with fewer, the threads would queue for the interpreter's lock
 _MAX_LINE = 1 << 20  # a file of another kind may have no line ends at all
 
 

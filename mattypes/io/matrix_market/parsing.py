@@ -1,5 +1,6 @@
 """Lines of numbers to arrays, with Arrow's parser, which takes a whole word or refuses it."""
 
+import ctypes
 import re
 
 import numpy as np
@@ -14,14 +15,18 @@ _SPACE, _TAB, _LF, _CR = b" \t\n\r"
 _LOWER_CASE = 0x20  # the bit
 # Arrow 25's own pool crashes once the thread that loaded the library has ended.
 _POOL = pa.system_memory_pool()
+_strcspn = ctypes.CDLL(None).strcspn
+_strcspn.restype = ctypes.c_size_t
 
 
 def parse(block: bytes, types: dict[str, str]) -> tuple[list[np.ndarray], int] | None:
     """An array for each of `types`, and the number of lines. None if a line is not of them."""
     text = np.frombuffer(block, np.uint8)
-    bare = _COMMENT.sub(b"", block) if b"%" in block else block
-    if b"x" in bare or b"X" in bare:  # Arrow would take a hexadecimal integer.
-        return None
+    bare = block
+    if _has_any(block, b"%xX"):
+        bare = _COMMENT.sub(b"", block)
+        if _has_any(bare, b"xX"):  # Arrow would take a hexadecimal integer.
+            return None
     # A look at the first lines spares most blocks of an unusual form a whole parse in vain.
     is_plain = bare is block and not _UNUSUAL.search(block, 0, 200)
     if is_plain and (columns := _parse(text, types, has_blank_lines=False)) is not None:
@@ -42,6 +47,11 @@ def first_unparsable(block: bytes, types: dict[str, str]) -> int:
         else:
             last = middle
     return first
+
+
+def _has_any(block: bytes, characters: bytes) -> bool:
+    """Any of them, or a zero byte. Python's `in` would stop all other threads while it looks."""
+    return int(_strcspn(block, characters)) < len(block)
 
 
 def _parse(
@@ -74,7 +84,7 @@ def _parse(
 def _normalised(block: bytes) -> np.ndarray:
     """The lines with one space between numbers, and those in C's spelling."""
     text = np.frombuffer(block, np.uint8)
-    if b"\t" in block:
+    if _has_any(block, b"\t"):
         text = text + (text == _TAB) * np.uint8(_SPACE - _TAB)
     keep = text != _SPACE
     keep[1:] |= text[:-1] > _SPACE
@@ -83,14 +93,14 @@ def _normalised(block: bytes) -> np.ndarray:
     is_word = text > _SPACE
     keep = text != _SPACE
     keep[:-1] |= is_word[1:]
-    if b"+" in block:  # Arrow takes none before an integer
+    if _has_any(block, b"+"):  # Arrow takes none before an integer
         signs = text[:-1] == ord("+")
         signs[1:] &= ~is_word[:-2]
         places = np.flatnonzero(signs)
         keep[places[text[places + 1] - np.uint8(ord("0")) < 10]] = False
     text = _selected(text, keep)
 
-    if b"d" in block or b"D" in block:  # Fortran's letter, one before e
+    if _has_any(block, b"dD"):  # Fortran's letter, one before e
         return text + ((text | _LOWER_CASE) == ord("d"))
     return text
 
@@ -110,6 +120,6 @@ def _selected(text: np.ndarray, keep: np.ndarray) -> np.ndarray:
 def _count_lines(block: bytes) -> int:
     text = np.frombuffer(block, np.uint8)
     ends = text == _LF
-    if b"\r" in block:
+    if _has_any(block, b"\r"):
         ends[:-1] |= (text[:-1] == _CR) & ~ends[1:]
     return int(np.count_nonzero(ends[:-1])) + 1
