@@ -116,12 +116,8 @@ def test_a_copy_of_values_that_only_the_device_has_is_made_there(create):
     copy = A.duplicate()
     assert_array_equal(copy @ x, 2 * product)
     stats = mattypes.stats(copy)
-    assert (stats["offload_mask"], stats["pattern_uploads"], stats["value_uploads"]) == (
-        "GPU",
-        0,
-        0,
-    )
-    assert mattypes.stats(A)["offload_mask"] == "GPU"
+    assert stats["pattern_uploads"] == stats["value_uploads"] == 0
+    assert stats["offload_mask"] == mattypes.stats(A)["offload_mask"] == "GPU"
 
 
 def test_bytes_that_cross_the_bus(create, device):
