@@ -152,6 +152,15 @@ def test_columns_of_any_size(on, rng):
     assert_allclose([rank, *(x * scales)], [25] + [1] * 25)
 
 
+@pytest.mark.parametrize("unit", [1.0, 1 + 2j])
+def test_denormal_columns_and_rows(unit, on):
+    tall = np.array([[1, 1], [2, 3], [1, 0]]) * [1, 2.0**-1030] * unit
+    x, rank = solvers.lstsq(on(tall), tall[:, 1] * 2**20)
+    assert_allclose([rank, *x], [2, 0, 2**20], atol=1e-9)
+    x, rank = solvers.lstsq(on(tall.T), tall.T @ [2, 5, 1])
+    assert_allclose([rank, *x], [2, 2, 5, 1])
+
+
 @pytest.mark.parametrize(("name", "rank"), [("Maragal_1", 10), ("mbeacxc", 448), ("Erdos971", 413)])
 def test_real_ranks(name, rank, on):
     matrix = io.read_matrix(data_file(f"matrices/{name}.mtx.gz"))

@@ -16,7 +16,7 @@ from mattypes.ops.transpose import transpose
 from . import solves
 from .analysis import Analysis
 from .factors import Factors
-from .numeric import factorize, measure
+from .numeric import divided, factorize, measure
 from .rank import Doubt, usual_tolerance
 
 _VECTORS_AT_ONCE = 16
@@ -97,7 +97,7 @@ class LeastSquares:
         backend, self.of_adjoint = self._backend, of_adjoint
         analysis = self._analysis(of_adjoint)
         if self._row_norms is not None:
-            values = (values / self._row_norms[self._rows_of_entries()]).astype(values.dtype)
+            values = divided(values, self._row_norms[self._rows_of_entries()])
         if (origin := self._analyses[of_adjoint][1]) is not None:
             values = values[backend.upload(origin, self._counters)]
         values, before = values.conj() if of_adjoint else values, (-1, math.inf)
@@ -145,7 +145,7 @@ class LeastSquares:
         assert self._factors is not None
         solve = solves.minimum_norm if self.of_adjoint else solves.least_squares
         if self._row_norms is not None:
-            b = (b / self._row_norms).astype(b.dtype)
+            b = divided(b, self._row_norms)
         x = self._backend.xp.empty((len(b), self.shape[1]), b.dtype)
         for first in range(0, len(b), _VECTORS_AT_ONCE):
             group = slice(first, first + _VECTORS_AT_ONCE)

@@ -18,7 +18,7 @@ def factorize(factors: Factors, values: Array, tolerance: float) -> int:
     measure(backend, factors.by_columns, values, factors.norms)
     if not xp.isfinite(factors.norms).all():
         raise ValueError("the matrix holds an infinity or a NaN, or a column too long to measure")
-    scaled = (values[factors.entries] / factors.norms[factors.entry_columns]).astype(values.dtype)
+    scaled = divided(values[factors.entries], factors.norms[factors.entry_columns])
     factors.vectors.fill(0)
     factors.overlaps.fill(0)
     workspace = xp.empty(analysis.workspace_size, values.dtype)
@@ -30,6 +30,14 @@ def factorize(factors: Factors, values: Array, tolerance: float) -> int:
             device.pass_up(children)
         device.factor(level)
     return int(factors.ranks.sum())
+
+
+def divided(array: Array, norms: Array) -> Array:
+    """Part by part, as a complex division overflows where a norm is denormal."""
+    result = (array.real / norms).astype(array.dtype, copy=False)
+    if array.dtype.kind == "c":
+        result.imag = array.imag / norms
+    return result
 
 
 def measure(backend: Any, lists: tuple[Array, ...], values: Array, norms: Array) -> None:

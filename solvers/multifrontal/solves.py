@@ -16,6 +16,7 @@ from mattypes.backend.twins import launch_twin
 from ..noise import LIMIT, scrambled
 from .analysis import PANEL, Level
 from .factors import Factors
+from .numeric import divided
 
 _FOR_SMALL_FRONTS, _FOR_LARGE_FRONTS = 64, 1024
 
@@ -29,7 +30,7 @@ def least_squares(f: Factors, b: Array) -> Array:
     _over(levels[::-1], f, substitute_back, w, x.shape[1], f.r, f.pivot_rows, f.columns, x)
     result = xp.empty_like(x)
     result[:, f.order] = x
-    return (result / f.norms).astype(f.dtype)
+    return divided(result, f.norms)
 
 
 def probe(f: Factors) -> Array:
@@ -50,7 +51,7 @@ def minimum_norm(f: Factors, b: Array) -> Array:
     """The shortest x with A^H x = b, where A has full rank."""
     analysis = f.analysis
     w, u = _zeros(f, b, analysis.row_total + 1), _zeros(f, b, analysis.column_total)
-    b = f.backend.xp.ascontiguousarray((b / f.norms)[:, f.order], f.dtype)
+    b = f.backend.xp.ascontiguousarray(divided(b, f.norms)[:, f.order], f.dtype)
     arrays = f.r, f.column_map, b, u
     _over(analysis.levels, f, substitute_forward, w, b.shape[1], u.shape[1], *arrays)
     _over(analysis.levels[::-1], f, reflect, w, False, f.panels, f.vectors, f.overlaps, f.row_map)
