@@ -34,6 +34,7 @@ _STOP = "-ksp_norm_type unpreconditioned -ksp_rtol 1e-8"
 _OURS, _GAMG = "-ksp_type cgcuda -pc_type amgcuda", "-ksp_type cg -pc_type gamg"
 _TUNING = "-pc_gamg_graph_symmetrize 0 -pc_gamg_low_memory_threshold_filter"
 _TUNING += " -pc_gamg_aggressive_square_graph 0"
+_ROUNDS = 9
 _PREFIXES = (f"run{number}_" for number in itertools.count())
 
 
@@ -119,7 +120,7 @@ def _run(system: System, A: PETSc.Mat, options: str, *, again: bool = False) -> 
 
 
 def _median_run(system: System, A: PETSc.Mat, options: str = "") -> Run:
-    runs = [_run(system, A, f"{_OURS} {options}", again=True) for _ in range(4)][1:]
+    runs = [_run(system, A, f"{_OURS} {options}", again=True) for _ in range(1 + _ROUNDS)][1:]
     return Run(
         *(statistics.median_low(f) for f in zip(*(vars(r).values() for r in runs), strict=True))
     )
