@@ -31,15 +31,16 @@ class Row:
 
 def _measure(problem: problems.Problem) -> Row:
     case = Case(problem.matrix(cupy))
+    many = 25 if problem is problems.SMALL else 3  # A set-up of milliseconds scatters.
     peers = {
-        "aijcusparse": case.on_gpu(cupy, "aijcusparse", set_ups=3),
+        "aijcusparse": case.on_gpu(cupy, "aijcusparse", set_ups=many),
         "seqsellcuda": case.on_gpu(cupy, "seqsell", "seqsellcuda"),
     }
     direct = min(case.direct_peers(cupy, problem.block).items(), key=lambda item: item[1])
     cupy.get_default_memory_pool().free_all_blocks()
     names = [name for name in _TYPES if name != "bsr" or problem.block > 1]
     ours = [
-        {name: each.on_gpu(cupy, name, set_ups=3 if name in _COSTED else 1) for name in chosen}
+        {name: each.on_gpu(cupy, name, set_ups=many if name in _COSTED else 1) for name in chosen}
         for each, chosen in (
             (case, [name for name in names if name not in ("pkt", "csrcuda")]),
             (case.made_nonsymmetric(), names),
