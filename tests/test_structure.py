@@ -59,6 +59,7 @@ def test_imports_run_one_way(file):
             "backend/cuda.py",
             "backend/driver.py",
             "backend/cusparse.py",
+            "io/matrix_market/parsing.py",  # libc's strcspn
         ), name
 
 
