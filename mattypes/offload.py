@@ -212,11 +212,12 @@ class Offload:
         backend, counters, pattern = self.recipe.backend, self.counters, matrix.pattern
         if self._device is None:
             backend.expect(matrix.values.nbytes + _SCRATCH_BYTES_AN_ENTRY * pattern.entries)
-        values = backend.upload(matrix.values, counters)
-        if self._device is None:
-            indices = (backend.upload(a, counters) for a in (pattern.offsets, pattern.columns))
+            arrays = matrix.values, pattern.offsets, pattern.columns
+            values, *indices = backend.upload_all(arrays, counters)
             pattern = Pattern(pattern.shape, *indices)
             counters.add("pattern_uploads")
+        else:
+            values = backend.upload(matrix.values, counters)
         counters.add("value_uploads")
         return Csr(pattern, values)
 

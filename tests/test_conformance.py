@@ -288,7 +288,7 @@ def test_out_of_memory_loses_nothing(create, device, monkeypatch, new_cell):
     A.set_values(*new_cell, 4, add=True)
     A.assemble()
     with monkeypatch.context() as patch:
-        patch.setattr(backend.select(device), "upload", refuse)
+        patch.setattr(backend.select(device), "upload_all", refuse)
         with pytest.raises(MemoryError):
             A @ [1, 1]
         assert mattypes.stats(A)["offload_mask"] == "CPU"

@@ -79,7 +79,7 @@ def test_a_full_gpu(gpu, create, monkeypatch, kind):
     A.assemble()
     with monkeypatch.context() as patch:
         if kind == "scratch":
-            patch.setattr(gpu, "upload", lambda *_: gpu.xp.empty(2**45, "uint8"))
+            patch.setattr(gpu, "upload_all", lambda *_: gpu.xp.empty(2**45, "uint8"))
         else:
             patch.setattr(gpu, "zeros", lambda *_: gpu.empty((2**45,), np.dtype("uint8")))
         with pytest.raises(MemoryError, match=r"out of memory on GPU \d+, .*matrix is unharmed"):

@@ -374,7 +374,7 @@ def test_a_failure_on_one_rank_leaves_the_matrix_usable(petsc_type, device, matr
     A.scale(2)
     if WORLD.rank == 0:
         with monkeypatch.context() as patch:
-            patch.setattr(backend.select(device), "upload", refuse)
+            patch.setattr(backend.select(device), "upload_all", refuse)
             with pytest.raises(PETSc.Error, match="MemoryError: no room"):
                 A.mult(x, y)
     else:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from typing import Any, TypeAlias
 
@@ -69,9 +69,13 @@ class Backend(ABC):
     def zeros(self, size: int, dtype: np.dtype) -> Array:
         """A new array that is already kept."""
 
-    @abstractmethod
     def upload(self, array: np.ndarray, counters: Counters) -> Array:
         """The host's `array` on the device, to be read only."""
+        return self.upload_all([array], counters)[0]
+
+    @abstractmethod
+    def upload_all(self, arrays: Sequence[np.ndarray], counters: Counters) -> list[Array]:
+        """Several in one transfer, which is quicker than one after another."""
 
     @abstractmethod
     def download(self, array: Array, counters: Counters) -> np.ndarray:

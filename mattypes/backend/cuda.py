@@ -14,7 +14,7 @@ import importlib
 import struct
 import threading
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -24,7 +24,7 @@ import numpy as np
 from ..counters import Counters
 from . import driver, launcher, nvcc
 from .base import Array, Backend, Operand, Product
-from .staging import Staging
+from .staging import Staging, Transfer
 
 WARP = 32
 # Allocating and freeing wait for the GPU, and would be most of a small matrix's set-up.
@@ -159,24 +159,25 @@ class CudaBackend(Backend):
         kept.fill(0)
         return kept
 
-    def upload(self, array: np.ndarray, counters: Counters) -> Array:
-        copy = self.xp.empty(array.shape, array.dtype)
-        self._send(array.ravel(), copy.data.ptr, counters)
-        return copy
+    def upload_all(self, arrays: Sequence[np.ndarray], counters: Counters) -> list[Array]:
+        copies = [self.xp.empty(array.shape, array.dtype) for array in arrays]
+        self._send([(a.ravel(), c.data.ptr) for a, c in zip(arrays, copies, strict=True)], counters)
+        return copies
 
     def download(self, array: Array, counters: Counters) -> np.ndarray:
         copy = np.empty(array.shape, array.dtype)
         self._receive(self.xp.ascontiguousarray(array).data.ptr, copy.ravel(), counters)
         return copy
 
-    def _send(self, array: np.ndarray, address: int, counters: Counters) -> None:
-        with self.log_transfer(True, array.nbytes):
-            self._staging.upload(array, address)
-        counters.add("bytes_to_device", array.nbytes)
+    def _send(self, transfers: Sequence[Transfer], counters: Counters) -> None:
+        size = sum(array.nbytes for array, _ in transfers)
+        with self.log_transfer(True, size):
+            self._staging.upload(transfers)
+        counters.add("bytes_to_device", size)
 
     def _receive(self, address: int, array: np.ndarray, counters: Counters) -> None:
         with self.log_transfer(False, array.nbytes):
-            self._staging.download(address, array)
+            self._staging.download([(array, address)])
         counters.add("bytes_to_host", array.nbytes)
 
     def run(
@@ -203,7 +204,7 @@ class CudaBackend(Backend):
                 return vector
             held.append(self._transit.malloc(vector.nbytes))
             if read:
-                self._send(vector, held[-1].ptr, counters)
+                self._send([(vector, held[-1].ptr)], counters)
             return int(held[-1].ptr)
 
         with self.active():
@@ -220,7 +221,7 @@ class CudaBackend(Backend):
 
     def copy_in(self, source: Operand, target: Array, counters: Counters) -> None:
         if isinstance(source, np.ndarray):
-            self._send(source, target.data.ptr, counters)
+            self._send([(source, target.data.ptr)], counters)
         elif target.size:
             self._driver.memcpy_dtod(target.data.ptr, source, target.nbytes)
 

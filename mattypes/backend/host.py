@@ -8,7 +8,7 @@ import inspect
 import shutil
 import tempfile
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -48,8 +48,8 @@ class HostBackend(Backend):
     def zeros(self, size: int, dtype: np.dtype) -> Array:
         return np.zeros(size, dtype)
 
-    def upload(self, array: np.ndarray, counters: Counters) -> Array:
-        return array
+    def upload_all(self, arrays: Sequence[np.ndarray], counters: Counters) -> list[Array]:
+        return list(arrays)
 
     def download(self, array: Array, counters: Counters) -> np.ndarray:
         return np.asarray(array)

@@ -1,14 +1,14 @@
 """Copies between pageable host memory and the GPU, through pinned buffers.
 
-One core copies into pinned memory several times slower than the bus empties it, so a large array
-is cut into pieces for a few threads. Pinning the user's own array instead would be wrong as soon as
-it was freed or swapped behind our back.
+One core copies into pinned memory several times slower than the bus empties it, so large arrays
+are cut into pieces for a few threads. Pinning the user's own array instead would be wrong as soon
+as it was freed or swapped behind our back.
 """
 
 from __future__ import annotations
 
 import queue
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from typing import Any
 
@@ -16,8 +16,12 @@ import numpy as np
 
 from . import launcher
 
-_LEAST_PIECE_BYTES, _PIECE_BYTES = 1 << 20, 4 << 20
+# Waking a thread, or handing it the interpreter's lock, takes as long as copying some 100 KiB.
+_LEAST_PIECE_BYTES, _PIECE_BYTES = 2 << 20, 4 << 20
 _MOST_THREADS = 8
+
+Transfer = tuple[np.ndarray, int]
+"""A flat array on the host, and its address on the GPU."""
 
 
 class Staging:
@@ -30,48 +34,55 @@ class Staging:
         self._thread_count = min(launcher.own_cores(), _MOST_THREADS)
         self._threads = ThreadPoolExecutor(self._thread_count, "mattypes-copy")
 
-    def upload(self, array: np.ndarray, address: int) -> None:
-        def send(piece: np.ndarray, pinned: np.ndarray, offset: int) -> None:
+    def upload(self, transfers: Sequence[Transfer]) -> None:
+        def send(piece: np.ndarray, pinned: np.ndarray, address: int) -> None:
             pinned[:] = piece
-            self._driver.memcpy_htod(address + offset, pinned)
+            self._driver.memcpy_htod(address, pinned)
 
-        self._for_each_piece(array, send)
+        self._for_each_piece(transfers, send)
 
-    def download(self, address: int, array: np.ndarray) -> None:
-        def receive(piece: np.ndarray, pinned: np.ndarray, offset: int) -> None:
-            self._driver.memcpy_dtoh(pinned, address + offset)
+    def download(self, transfers: Sequence[Transfer]) -> None:
+        def receive(piece: np.ndarray, pinned: np.ndarray, address: int) -> None:
+            self._driver.memcpy_dtoh(pinned, address)
             piece[:] = pinned
 
-        self._for_each_piece(array, receive)
+        self._for_each_piece(transfers, receive)
 
     def _for_each_piece(
-        self, array: np.ndarray, move: Callable[[np.ndarray, np.ndarray, int], None]
+        self, transfers: Sequence[Transfer], move: Callable[[np.ndarray, np.ndarray, int], None]
     ) -> None:
-        content = array.view(np.uint8)
-        step = min(max(-(-content.size // self._thread_count), _LEAST_PIECE_BYTES), _PIECE_BYTES)
-        offsets = range(0, content.size, step)
+        """The caller works too, and each thread takes the next piece when it is free."""
+        size = sum(array.nbytes for array, _ in transfers)
+        step = min(max(-(-size // self._thread_count), _LEAST_PIECE_BYTES), _PIECE_BYTES)
+        listed = [
+            (array.view(np.uint8)[offset : offset + step], address + offset)
+            for array, address in transfers
+            for offset in range(0, array.nbytes, step)
+        ]
+        pieces = iter(listed)  # Threads may share a list's iterator, but not a generator.
 
-        def work(share: range) -> None:
+        def work() -> None:
             self._context.push()
             try:
                 pinned = self._take_buffer()
-                for offset in share:
-                    piece = content[offset : offset + step]
-                    move(piece, pinned[: piece.size], offset)
+                for piece, address in pieces:
+                    move(piece, pinned[: piece.size], address)
                 self._idle_buffers.put(pinned)
             finally:
                 self._context.pop()
 
-        count = min(self._thread_count, len(offsets))
+        count = min(self._thread_count, -(-size // step))
         if count <= 1:
-            work(offsets)
+            work()
             return
-        shares = [self._threads.submit(work, offsets[first::count]) for first in range(count)]
+        helpers = [self._threads.submit(work) for _ in range(count - 1)]
         try:
-            for share in shares:
-                share.result()
+            work()
         finally:
-            wait(shares)  # The array may be borrowed: no thread may outlive the call.
+            started = [helper for helper in helpers if not helper.cancel()]
+            wait(started)  # The arrays may be borrowed: no thread may outlive the call.
+        for helper in started:
+            helper.result()
 
     def _take_buffer(self) -> np.ndarray:
         try:

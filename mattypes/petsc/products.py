@@ -80,10 +80,7 @@ class _Product:
         with backend.set_up():
             self._patterns = [
                 kept(
-                    backend,
-                    Pattern(
-                        p.shape, *(backend.upload(a, counters) for a in (p.offsets, p.columns))
-                    ),
+                    backend, Pattern(p.shape, *backend.upload_all((p.offsets, p.columns), counters))
                 )
                 for p in self._on_host
             ]
