@@ -123,7 +123,7 @@ def _for_each_rank(space: Space, blocks: BlockCsr, rows: np.ndarray, cuts: Any) 
 def _joined(space: Space, pieces: list[_Rows]) -> list[Array]:
     """Pieces from the host, one after another, on the device."""
     parts = zip(*pieces, strict=True)
-    return [space.backend.upload(np.concatenate(part), space.counters) for part in parts]
+    return space.backend.upload_all([np.concatenate(part) for part in parts], space.counters)
 
 
 def _stacked(xp: Any, pieces: list[Any], width: int) -> BlockCsr:

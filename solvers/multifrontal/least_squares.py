@@ -128,7 +128,7 @@ class LeastSquares:
         backend, (pattern, origin) = self._backend, self._oriented(False)
         entries = np.arange(pattern.entries, dtype=np.int32) if origin is None else origin
         norms = backend.empty((self.shape[0],), float)
-        lists = (backend.upload(array, self._counters) for array in (pattern.offsets, entries))
+        lists = backend.upload_all((pattern.offsets, entries), self._counters)
         measure(backend, tuple(lists), values, norms)
         return norms if float(norms.max()) > _UNEVEN * float(norms.min()) else None
 
