@@ -142,7 +142,7 @@ def check_who_holds_the_whole_matrix():
     if COMM.size == 1:
         return
     dense = np.ones((1000, 1000))
-    whole = dense.size * (np.dtype(PETSc.ScalarType).itemsize + 4)
+    whole = dense.size * (np.dtype(PETSc.ScalarType).itemsize + np.dtype(PETSc.IntType).itemsize)
     for write, holders in ((binary_file, []), (market_file, [0]), (npz_file, [0])):
         path = write(dense)
         tracemalloc.start()
