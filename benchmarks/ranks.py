@@ -17,6 +17,8 @@ from mattypes.petsc.assembly import from_rows
 from . import measure
 
 RANKS = 16
+# The longest solve takes under a minute; ranks that stall must not hold up the other benchmarks.
+_LIMIT_SECONDS = 120
 
 
 def set_rigid_body_modes(A: PETSc.Mat, points: np.ndarray) -> None:
@@ -43,6 +45,7 @@ def solve(
         # Python's copy of the environment lacks what MPI added, which would break the child's.
         petsc_options = f"{os.environ.get('PETSC_OPTIONS', '')} {options}"
         environment = os.environ | {"OMP_NUM_THREADS": "1", "PETSC_OPTIONS": petsc_options}
+        environment.setdefault("MPIEXEC_TIMEOUT", str(_LIMIT_SECONDS))
         return tuple(map(float, subprocess.check_output(command, env=environment).split()[-4:]))
 
 
