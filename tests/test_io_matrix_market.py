@@ -10,6 +10,7 @@ import sys
 import tarfile
 import termios
 import tracemalloc
+from io import BytesIO
 
 import numpy as np
 import pytest
@@ -237,7 +238,12 @@ def test_a_last_number_that_is_whole_gives_no_warning(tmp_path, ending):
 
 @pytest.mark.parametrize(
     ("start", "message"),
-    [(b"", "line 1: not PETSc"), (PLAIN, "line 5: expected"), (PLAIN + b"%", "a line is longer")],
+    [
+        (b"", "line 1: not PETSc"),
+        (PLAIN, "line 5: expected"),
+        (PLAIN + b"%", "line 5: it is longer than"),
+        (PLAIN.splitlines()[0] + b"\n\n%", "line 3: it is longer than"),
+    ],
 )
 def test_a_file_that_runs_into_zeros(tmp_path, start, message):
     (tmp_path / "a.mtx").write_bytes(start + bytes(lines._BLOCK + 2 * lines._MAX_LINE))
@@ -283,6 +289,38 @@ def test_compression_is_told_by_content_and_checked(module, tmp_path):
         path.write_bytes(damaged)
         with pytest.raises(ValueError, match="a: the file is damaged or truncated"):
             io.read_matrix(path)
+
+
+@pytest.mark.parametrize("in_archive", [False, True])
+def test_damage_is_not_blamed_on_the_text(tmp_path, any_chunk, in_archive):
+    path = tmp_path / "a.mtx"
+    path.write_bytes(PLAIN + b"% padding\n" * 3000)
+    content = tarred(path, "a/a.mtx") if in_archive else path.read_bytes()
+    stored = gzip.compress(content, compresslevel=0)
+    path.write_bytes(stored.replace(b"1 1 1.5", b"7 1 1.5"))
+    with pytest.raises(ValueError, match=r"a\.mtx: the file is damaged or truncated \(CRC"):
+        io.read_matrix(path)
+    path.write_bytes(gzip.compress(content.replace(b"1 1 1.5", b"7 1 1.5")))
+    with pytest.raises(ValueError, match="line 3: outside the 2 x 2 matrix"):
+        io.read_matrix(path)
+
+
+def tarred(path, *names):
+    content = BytesIO()
+    with tarfile.open(fileobj=content, mode="w", format=tarfile.USTAR_FORMAT) as archive:
+        for name in names:
+            archive.add(path, name)
+    return content.getvalue()
+
+
+def test_an_archive_that_lost_its_vector_is_refused(tmp_path):
+    path = tmp_path / "a.tar"
+    path.write_bytes(PLAIN)
+    whole = tarred(path, "a/a.mtx", "a/a_b.mtx")
+    for damaged in (whole[:1024], whole[:1100], whole.replace(b"a/a_b", b"a/a_c")):
+        path.write_bytes(damaged)
+        with pytest.raises(ValueError, match=r"damaged or truncated .*header at byte 1024"):
+            reading.has_vector(path)
 
 
 def test_suitesparse_archive(tmp_path):

@@ -141,3 +141,10 @@ def test_a_column_is_a_vector(path):
     sparse.save_npz(path, sparse.csc_array(DENSE[:, :1]))
     assert io.read_vector(path).tolist() == [1, 0, 0, 4]
     assert not reading.has_vector(path)
+
+
+@pytest.mark.skipif(np.finfo(np.longdouble).maxexp <= 1024, reason="long double is a double")
+def test_a_value_beyond_float64_is_refused(path):
+    np.savez(path, **COO | {"data": [np.longdouble("1e400")]})
+    with pytest.raises(ValueError, match=r"data\.npy: a value is beyond the range of float64"):
+        io.read_matrix(path)

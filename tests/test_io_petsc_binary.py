@@ -89,6 +89,32 @@ def test_every_range_of_rows(saved, content):
         reading.read_rows(path, 2, 5)
 
 
+def test_a_vector_before_the_matrix_is_its_right_hand_side(saved):
+    path = saved(vector_bytes([1, 2, 3, 4]) + matrix_bytes(DENSE))
+    assert reading.has_vector(path)
+    assert io.read_vector(path).tolist() == [1, 2, 3, 4]
+
+
+def test_a_vector_out_of_reach_is_not_ignored_silently(saved):
+    matrix, grid = matrix_bytes(DENSE), pack([1211221, 0, 0, 0])
+    with pytest.warns(UserWarning, match=f"a.bin: byte {len(matrix)}: .*right-hand side"):
+        assert not reading.has_vector(saved(matrix + grid + vector_bytes([1, 2, 3, 4])))
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("block", [1, 2, 3])
+def test_only_the_half_of_a_matrix_gets_a_warning(saved, block):
+    def in_blocks(pattern):
+        return np.kron(pattern, np.ones((block, block)))
+
+    half = np.eye(4) + np.eye(4, k=1)
+    with pytest.warns(UserWarning, match=r"a\.bin: .*upper triangular.*SBAIJ"):
+        matrix = io.read_matrix(saved(matrix_bytes(in_blocks(half))))
+    np.testing.assert_array_equal(matrix.toarray(), in_blocks(half))
+    for whole in (half + half.T, half.T, half[:3], np.eye(4), np.ones((4, 4)), np.zeros((4, 4))):
+        assert io.read_matrix(saved(matrix_bytes(in_blocks(whole)))).sum() == whole.sum() * block**2
+
+
 def test_a_range_does_not_load_the_rest(saved):
     path = saved(matrix_bytes(np.ones((1000, 1000))))
     tracemalloc.start()

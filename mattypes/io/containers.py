@@ -9,7 +9,7 @@ import tarfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path, PurePosixPath
 from typing import IO, Any, NamedTuple
 
@@ -43,14 +43,26 @@ def unpacked(path: FilePath, progress: bool = False) -> Iterator[IO[bytes]]:
         stream = stack.enter_context(Path(path).open("rb"))
         if progress:
             stream = stack.enter_context(_with_progress(stream, Path(path)))
-        start = peek(stream, 6)
+        start, file = peek(stream, 6), stream
         for compression in COMPRESSIONS.values():
             if start.startswith(compression.magic):
                 stream = stack.enter_context(compression.open(stream))
         try:
-            yield stream
+            with nullcontext() if stream is file else _checksum_first(stream):
+                yield stream
         except _DAMAGE as error:
             raise ValueError(f"the file is damaged or truncated ({error})") from None
+
+
+@contextmanager
+def _checksum_first(decompressed: IO[bytes]) -> Iterator[None]:
+    """Damage looks like a fault of the content, until the checksum at the end is tested."""
+    try:
+        yield
+    except ValueError:
+        decompressed.seek(0)  # it may have failed already, while reading ahead
+        decompressed.seek(0, os.SEEK_END)
+        raise
 
 
 @contextmanager
@@ -100,7 +112,9 @@ def member(stream: IO[bytes], ending: str) -> Iterator[IO[bytes]]:
         content = archive.extractfile(found) if found else None
         if found is None or content is None:
             names = ", ".join(archive.getnames()[:8])
-            raise ValueError(f"the archive has no NAME/NAME{ending}; it holds {names}")
+            raise ValueError(
+                f"the archive has no NAME/NAME{ending}; it holds {names}: unpack it and name one"
+            )
         with refusals_in(found.name):
             yield content
     stream.seek(0, os.SEEK_END)  # a compressed file's checksum is tested at its end
@@ -109,9 +123,17 @@ def member(stream: IO[bytes], ending: str) -> Iterator[IO[bytes]]:
 def _find_member(archive: tarfile.TarFile, ending: str) -> tarfile.TarInfo | None:
     """Hidden files, such as the ._ twins that macOS adds, do not count."""
     paths = {PurePosixPath(entry.name): entry for entry in archive if entry.isfile()}
+    _check_end(archive)
     visible = [path for path in paths if path.name.endswith(ending) and path.name[0] != "."]
     found = [path for path in visible if path.name == path.parent.name + ending]
     if len(found) > 1:
         raise ValueError(f"the archive holds {found[0]} and {found[1]}: unpack it and name one")
     found = found or (visible if len(visible) == 1 and ending == ".mtx" else [])
     return paths[found[0]] if found else None
+
+
+def _check_end(archive: Any) -> None:
+    """tarfile takes a damaged or missing header for the end, which is a block of zeros."""
+    archive.fileobj.seek(archive.offset)
+    if archive.fileobj.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
+        raise tarfile.ReadError(f"no whole header at byte {archive.offset} of the archive")

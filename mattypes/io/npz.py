@@ -36,7 +36,7 @@ def read(stream: IO[bytes]) -> sparse.csr_array:
         values = _array(archive, "data", "numbers", {"bsr": 3, "dia": 2}.get(name, 1))
         check_entries(values.size)
         check_filled(shape, values.size)
-        values = values.astype(complex if values.dtype.kind == "c" else float, copy=False)
+        values = _in_double_precision(values)
         if name == "coo":
             matrix = _coordinates(archive, shape, values)
         elif name == "dia":
@@ -45,6 +45,14 @@ def read(stream: IO[bytes]) -> sparse.csr_array:
             matrix = _compressed(archive, shape, values, name)
     matrix.sum_duplicates()
     return matrix
+
+
+def _in_double_precision(values: np.ndarray) -> np.ndarray:
+    try:
+        with np.errstate(over="raise"):
+            return values.astype(complex if values.dtype.kind == "c" else float, copy=False)
+    except FloatingPointError:
+        raise ValueError("data.npy: a value is beyond the range of float64") from None
 
 
 def _coordinates(
@@ -117,7 +125,8 @@ def _array(archive: zipfile.ZipFile, name: str, kind: str, dimensions: int) -> n
     if name not in archive.namelist():
         raise ValueError(
             f"not a sparse matrix from scipy.sparse.save_npz: the zip archive has no {name}; "
-            f"it holds {', '.join(archive.namelist()[:8]) or 'nothing'}"
+            f"it holds {', '.join(archive.namelist()[:8]) or 'nothing'}. "
+            "Any other zip archive must be unpacked first"
         )
     with refusals_in(name), archive.open(name) as stream:
         shape, is_fortran, dtype = _header(stream)

@@ -1,6 +1,7 @@
 """PETSc's binary format: big-endian objects, one after another, each led by a class id."""
 
 import os
+import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import IO
@@ -97,9 +98,20 @@ class PetscBinary:
         rows.sum_duplicates()
         return rows
 
-    def has_vector(self) -> bool:
-        """Whether a vector follows the first matrix."""
-        return self._vector_after_matrix() is not None
+    def has_vector(self, name: str) -> bool:
+        """Whether `vector` would find one. It warns if part of the file is out of its reach."""
+        end = 0
+        for found in self._objects():
+            if found.class_id == _VECTOR:
+                return True
+            end = found.end
+        if end < self._size:
+            warnings.warn(
+                f"{name}: byte {end}: this object is no matrix, vector or index set, so a "
+                "right-hand side after it cannot be found; save that to a file of its own",
+                stacklevel=1,
+            )
+        return False
 
     def vector(self) -> np.ndarray:
         """The first vector after the first matrix, or else the first in the file."""

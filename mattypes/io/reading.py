@@ -6,7 +6,7 @@ from typing import IO
 import numpy as np
 from scipy import sparse
 
-from . import npz
+from . import npz, triangles
 from .containers import FilePath, has_member, is_archive, member, unpacked
 from .petsc_binary import PetscBinary, is_petsc_binary
 
@@ -18,7 +18,11 @@ def read_matrix(path: FilePath) -> sparse.csr_array:
     with unpacked(path, progress=True) as stream:
         if is_petsc_binary(stream):
             binary = PetscBinary(stream)
-            return binary.rows(0, binary.shape()[0])
+            height, width = binary.shape()
+            matrix = binary.rows(0, height)
+            if height == width and triangles.is_upper_half(matrix):
+                triangles.warn_of_upper_half(path)
+            return matrix
         return _read_whole(stream, path, _MATRIX_MEMBER)
 
 
@@ -38,7 +42,7 @@ def has_vector(path: FilePath) -> bool:
     """Whether a matrix file also carries a right-hand side."""
     with unpacked(path) as stream:
         if is_petsc_binary(stream):
-            return PetscBinary(stream).has_vector()
+            return PetscBinary(stream).has_vector(os.fspath(path))
         return is_archive(stream) and has_member(stream, _VECTOR_MEMBER)
 
 

@@ -5,6 +5,7 @@ Every function is collective, and a bad file raises the same exception on every 
 
 import os
 from collections.abc import Callable
+from functools import partial
 from typing import TypeVar
 
 import numpy as np
@@ -12,7 +13,7 @@ from mpi4py import MPI
 from petsc4py import PETSc
 from scipy import sparse
 
-from mattypes.io import reading, writing
+from mattypes.io import reading, triangles, writing
 from mattypes.io.containers import FilePath
 
 from .assembly import Comm, as_scalars, from_rows, on_every_rank, to_mpi
@@ -25,7 +26,7 @@ def read(path: FilePath, comm: Comm = None) -> PETSc.Mat:
     mpi = to_mpi(comm)
     shape = mpi.bcast(on_root(mpi, lambda: reading.shape_if_splittable(path)))
     if shape is not None:
-        return from_rows(shape, lambda start, stop: _own_rows(mpi, path, start, stop), mpi)
+        return from_rows(shape, lambda start, stop: _own_rows(mpi, path, shape, start, stop), mpi)
 
     # In a list, so that rank 0 lets go of the whole matrix before PETSc allocates its rows.
     whole = [on_root(mpi, lambda: _with_scalars(reading.read_matrix(path), path))]
@@ -76,8 +77,15 @@ def on_root(comm: MPI.Intracomm, work: Callable[[], T]) -> T | None:
     return on_every_rank(comm, lambda: work() if comm.rank == 0 else None)
 
 
-def _own_rows(comm: MPI.Intracomm, path: FilePath, start: int, stop: int) -> sparse.csr_array:
-    return _with_scalars(reading.read_rows(path, start, stop, progress=comm.rank == 0), path)
+def _own_rows(
+    comm: MPI.Intracomm, path: FilePath, shape: tuple[int, int], start: int, stop: int
+) -> sparse.csr_array:
+    is_root = comm.rank == 0
+    rows = on_every_rank(comm, lambda: reading.read_rows(path, start, stop, progress=is_root))
+    largest = partial(comm.allreduce, op=MPI.MAX)
+    if shape[0] == shape[1] and triangles.is_upper_half(rows, start, largest) and is_root:
+        triangles.warn_of_upper_half(path)
+    return _with_scalars(rows, path)
 
 
 def _with_scalars(matrix: sparse.csr_array, path: FilePath) -> sparse.csr_array:

@@ -2,6 +2,7 @@
 
 import sys
 import tracemalloc
+import warnings
 from contextlib import contextmanager
 from pathlib import Path
 from unittest import mock
@@ -131,6 +132,20 @@ def check_stored_zeros_and_later_edits():
     matrix.setValue(2, 0, 7)
     matrix.assemble()
     assert_holds(matrix, np.array([[0, 0, 0, 0], [5, 0, 0, 0], [7, 0, 0, 0], [0, 0, 0, 3]]))
+
+
+def check_a_saved_sbaij_gets_one_warning():
+    for kind, block_size, count in (("sbaij", 1, 1), ("sbaij", 3, 1), ("baij", 3, 0)):
+        with options(mat_type=kind, mat_block_size=block_size):
+            matrix = files.read(market_file(SYMMETRIC))
+        viewer = PETSc.Viewer().createBinary(str(FOLDER / "saved.bin"), "w")
+        matrix.view(viewer)
+        viewer.destroy()
+        COMM.barrier()
+        with warnings.catch_warnings(record=True) as caught:
+            warnings.simplefilter("always")
+            files.read(FOLDER / "saved.bin")
+        assert COMM.allreduce(sum("SBAIJ" in str(each.message) for each in caught)) == count
 
 
 def check_npz():

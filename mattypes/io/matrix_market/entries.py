@@ -18,7 +18,7 @@ from ..limits import check_entries, check_filled
 from ..threads import in_parallel
 from . import parsing
 from .header import MIRRORS, Header, read_header
-from .lines import blocks, content_lines, listed, quote
+from .lines import blocks, content_lines, listed, long_line_located, quote
 
 
 @dataclass
@@ -93,7 +93,8 @@ def _in_sequence(
 ) -> Iterator[tuple[int, _Block]]:
     """The blocks that agree with those before them, each with the number of entries in those."""
     count, line, triangle, last = 0, header.line, None, b""
-    for block in parsed:
+    located = long_line_located(parsed, lambda: line)
+    for block in located:
         if count + len(block.values) > header.count:
             cause = f"more than the {header.count} entries that line {header.line} declares"
             block.faults.append((header.count - count, cause))

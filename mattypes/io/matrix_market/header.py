@@ -8,7 +8,7 @@ import numpy as np
 
 from ..containers import refusals_in
 from ..limits import check_shape
-from .lines import is_content, listed, quote
+from .lines import is_content, listed, long_line_located, quote
 
 MIRRORS = {"symmetric": np.positive, "skew-symmetric": np.negative, "hermitian": np.conjugate}
 
@@ -43,7 +43,8 @@ class Header:
 def read_header(blocks: Iterator[bytes]) -> tuple[Header, bytes]:
     """The header, and the rest of the block in which it ends."""
     banner, number = None, 0
-    lines = (found for block in blocks for found in _LINE.finditer(block))
+    located = long_line_located(blocks, lambda: number)
+    lines = (found for block in located for found in _LINE.finditer(block))
     for number, found in enumerate(lines, 1):
         with refusals_in(f"line {number}"):
             if banner is None:

@@ -1,10 +1,25 @@
 """A text file as blocks of whole lines, which can be parsed independently."""
 
-from collections.abc import Iterator
-from typing import IO
+from collections.abc import Callable, Iterable, Iterator
+from typing import IO, TypeVar
+
+T = TypeVar("T")
 
 _BLOCK = 1 << 23  # bytes; with fewer, the threads would queue for the interpreter's lock
 _MAX_LINE = 1 << 20  # a file of another kind may have no line ends at all
+
+
+class _LongLineError(ValueError):
+    """It follows the block that ends in the start of that line."""
+
+
+def long_line_located(taken: Iterable[T], last_line: Callable[[], int]) -> Iterator[T]:
+    """Only those who take the blocks count their lines."""
+    try:
+        for block in taken:  # noqa: UP028 (`yield from` would close them for the next reader)
+            yield block
+    except _LongLineError:
+        raise ValueError(f"line {last_line()}: it is longer than {_MAX_LINE} bytes") from None
 
 
 def blocks(stream: IO[bytes]) -> Iterator[list[bytes]]:
@@ -20,7 +35,7 @@ def blocks(stream: IO[bytes]) -> Iterator[list[bytes]]:
             cut = tail.rfind(b"\r", 0, -1) + 1  # old Mac line ends
             if not cut:
                 yield [carried, body, tail]
-                raise ValueError(f"a line is longer than {_MAX_LINE} bytes")
+                raise _LongLineError
         yield [carried, body, tail[:cut]]
         carried = tail[cut:]
     if carried:
