@@ -22,7 +22,7 @@ from support import python_command, run_python
 PETSc = pytest.importorskip("petsc4py.PETSc")
 
 from mattypes.cli.errors import explain  # noqa: E402
-from mattypes.cli.job import STOPPED  # noqa: E402
+from mattypes.cli.stopping import STOPPED  # noqa: E402
 from mattypes.petsc import capi  # noqa: E402
 
 SCRIPT = Path(__file__).resolve().parent.parent / "examples" / "plain_petsc4py.py"
@@ -52,10 +52,12 @@ def test_a_misspelt_type_lists_the_choices(kind, given, meant, theirs):
     ("options", "message"),
     [
         ("-mat_type selcuda", "The choices are autocuda, bsr"),
+        ("-mat_type aij -mat_seqaij_type sellcuda", "is it seqaijsellcuda?"),
+        ("-mat_type python -mat_python_type mattypes.petsc.bcsr", "The choices are autocuda, bsr"),
         ("-mat_type sellcuda -mat_sell_kernel tilde", "the choices are auto, row, tiled"),
         ("-mat_type sellcuda -mattypes_device cuda", ", or use -mattypes_device cpu"),
     ],
-    ids=["type", "value", "no GPU"],
+    ids=["type", "subtype", "shell", "value", "no GPU"],
 )
 def test_a_job_ends_with_one_message(command, options, message):
     arguments = "-m", "mattypes", *COMMANDS[command], *options.split()
@@ -145,13 +147,12 @@ def test_an_interrupt_that_arrives_inside_petsc_is_not_lost(interruptible):
     assert isinstance(capi._last_failure[0], KeyboardInterrupt)
 
 
-@pytest.mark.parametrize("ranks", [1, 2])
-@pytest.mark.parametrize("command", COMMANDS)
-def test_ctrl_c_ends_the_job_with_one_message(command, ranks, device, interruptible):
-    endless = "-ksp_type richardson -ksp_richardson_scale 0 -ksp_max_it 1000000000 -ksp_view_pre"
-    options = f"-mat_type sellcuda -mattypes_device {device} -pc_type none {endless}".split()
+def assert_ends_with_one_message(command, options, ranks, number=None):
+    """An endless solve on a terminal, at Ctrl-C or else at the signal `number`."""
+    options += " -pc_type none -ksp_type richardson -ksp_richardson_scale 0"
+    options += " -ksp_max_it 1000000000 -ksp_view_pre"
     arguments, environment = python_command(
-        "-m", "mattypes", *COMMANDS[command], *options, ranks=ranks
+        "-m", "mattypes", *COMMANDS[command], *options.split(), ranks=ranks
     )
     keyboard, terminal = os.openpty()
     streams = dict.fromkeys(("stdin", "stdout", "stderr"), terminal)
@@ -162,11 +163,53 @@ def test_ctrl_c_ends_the_job_with_one_message(command, ranks, device, interrupti
     with contextlib.suppress(OSError):  # A terminal ends in an error.
         while select.select([keyboard], [], [], 120)[0] and time.monotonic() < deadline:
             screen += os.read(keyboard, 1 << 16)
-            if not is_pressed and b"mattypes" in screen:  # The view's last lines.
+            if not is_pressed and b"rows=" in screen:  # The view's last lines.
                 time.sleep(0.5)
-                is_pressed = os.write(keyboard, b"\x03")
+                is_pressed = True
+                if number:
+                    job.send_signal(number)
+                else:
+                    os.write(keyboard, b"\x03")
     os.close(keyboard)
     assert job.wait(30)
     assert screen.count(STOPPED.encode()) == 1
     assert b"Traceback" not in screen
     assert b"PETSC ERROR" not in screen
+
+
+@pytest.mark.parametrize("ranks", [1, 2])
+@pytest.mark.parametrize("command", COMMANDS)
+def test_ctrl_c_ends_the_job_with_one_message(command, ranks, device, interruptible):
+    assert_ends_with_one_message(command, f"-mat_type sellcuda -mattypes_device {device}", ranks)
+
+
+@pytest.mark.parametrize(
+    ("command", "ranks", "number"),
+    [
+        ("solve", 1, None),
+        ("solve", 2, None),
+        ("run", 2, signal.SIGTERM),
+        ("run", 1, signal.SIGTERM),
+    ],
+)
+def test_a_solve_that_stays_inside_petsc_is_ended(command, ranks, number, interruptible):
+    assert_ends_with_one_message(command, "-mat_type aij", ranks, number)
+
+
+@pytest.mark.parametrize(
+    "script",
+    [
+        (
+            "with multiprocessing.get_context('fork').Pool(1) as pool:\n"
+            "    pool.apply_async(signal.pause); time.sleep(0.5)"
+        ),
+        "signal.signal(signal.SIGTERM, lambda *_: None); signal.raise_signal(signal.SIGTERM)",
+    ],
+    ids=["to its worker", "to its own handler"],
+)
+def test_a_scripts_own_signals_do_not_end_it(script, tmp_path):
+    start = "import multiprocessing, signal, time, warnings\nfrom petsc4py import PETSc"
+    end = "time.sleep(0.5); warnings.simplefilter('always'); print('whole')"
+    (tmp_path / "script.py").write_text("\n".join([start, script, end]))
+    result = run_python("-m", "mattypes", "run", tmp_path / "script.py")
+    assert (result.stdout, result.stderr) == ("whole\n", "")

@@ -9,7 +9,7 @@ from importlib import import_module
 
 import mattypes
 from mattypes.cli.errors import ERROR_STATUS, explain
-from mattypes.cli.job import STOPPED
+from mattypes.cli.stopping import STOPPED
 
 COMMANDS = ("solve", "run", "info", "bench")
 

@@ -44,6 +44,10 @@ def advice_on(error: BaseException) -> str | None:
         return None
     if found := _UNKNOWN_TYPE.search(str(error)):
         return _type_choices(*found.groups())
+    if isinstance(error.__cause__, ModuleNotFoundError):  # from -mat_python_type
+        package, _, name = str(error.__cause__.name).rpartition(".")
+        if package == "mattypes.petsc":
+            return f"unknown shell {name!r}. The choices are {', '.join(registry.types())}"
     if _PETSC_OUT_OF_MEMORY.search(str(error)):
         return f"PETSc is out of memory on the GPU: {WHEN_FULL}"
     if "missing diagonal entr" in str(error):
@@ -61,12 +65,15 @@ def _type_choices(kind: str, given: str) -> str:
 
     solvers = [solver.name for solver in registry.solvers() if solver.kind == kind.lower()]
     ours = list(registry.types()) if kind == "Mat" else solvers
-    if kind == "Mat" and given.startswith("seqaij"):  # As -mat_seqaij_type needs them.
+    subtypes = [v for k, v in PETSc.Options().getAll().items() if k.endswith("mat_seqaij_type")]
+    if kind == "Mat" and (given.startswith("seqaij") or given in subtypes):
         ours = [f"seqaij{name}" for name in ours]
     # petsc4py also has the names of packages that this PETSc was built without.
     is_built = capi.has_mat_type if kind == "Mat" else lambda name: capi.constructor(kind, name)
     named = {name for key, name in vars(getattr(PETSc, kind).Type).items() if key.isupper()}
     theirs = sorted(filter(is_built, named - set(ours)))
+    if given in subtypes:
+        theirs = [name for name in theirs if name.startswith("seqaij")]
     nearest = difflib.get_close_matches(given.lower(), ours + theirs, 1)
     return (
         f"unknown {kind} type {given!r}{f'; is it {nearest[0]}?' if nearest else '.'} "
@@ -82,4 +89,4 @@ def _petsc_message(error: BaseException) -> str:
     """The last entry of PETSc's report that is not a frame of its C stack."""
     entries = [" ".join(entry.split()) for entry in re.split(r"\n\[ *\d+\]", str(error))]
     messages = [entry for entry in entries if entry and not re.match(r"\w+\(\) at \S+:\d", entry)]
-    return f"PETSc: {messages[-1]}"
+    return f"PETSc: {error.__cause__ or messages[-1]}"

@@ -1,21 +1,18 @@
 """How the ranks of an MPI job end together, with one message however many of them fail."""
 
-import os
 import signal
 import sys
 import time
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import Any
 
+from mattypes.cli import stopping
+
 _FAILED, _RESULT = range(2)  # message tags
-STOPPED = "mattypes: interrupted, so the work is unfinished; run the command again to do it"
 
 _WAIT_FOR_FAILURES_S = 2.0
 _WAIT_FOR_RESULTS_S = 5.0
 _WAIT_FOR_EXIT_S = 30
-_WAIT_FOR_RANK_0_S = 2
-_WAIT_FOR_OUTPUT_S = 0.2  # A launcher drops the output that it has not yet passed on.
 
 
 class Job:
@@ -40,27 +37,8 @@ class Job:
     def stop_on(self, *signals: signal.Signals) -> None:
         """End the job at these signals, with one message. Call it again after PETSc has started,
         which would report a termination as a crash, on every rank."""
-
-        def stop(number: int, frame: object) -> None:
-            if self.rank == 0:
-                _flush()
-                os.write(self._heard_while_stopping(), f"{STOPPED}\n".encode())
-                if writing := sys.modules.get("mattypes.io.writing"):
-                    writing.discard_drafts()
-                time.sleep(_WAIT_FOR_OUTPUT_S)
-                os._exit(128 + number)  # Cleaning up would wait for the other ranks.
-            # Work on for a moment: rank 0 cannot answer a signal while it waits for this one.
-            _end_within(_WAIT_FOR_RANK_0_S)
-
         for number in signals:
-            signal.signal(number, stop)
-
-    def _heard_while_stopping(self) -> int:
-        """The launcher's stderr or terminal: after Ctrl-C, Open MPI drops what ranks print."""
-        for place in (f"/proc/{os.getppid()}/fd/2", "/dev/tty") if self.size > 1 else ():
-            with suppress(OSError):
-                return os.open(place, os.O_WRONLY | os.O_APPEND)
-        return 2
+            stopping.stop_on(number, self.rank, self.size)
 
     def fail(self, message: str, status: int) -> int:
         """Print the message of the lowest failing rank, and end the job.
@@ -83,11 +61,11 @@ class Job:
                 message = f"{message}\nmattypes: {ending}; ending the job".lstrip("\n")
             _say(message)
         if len(failed) < self.size or any(failed.values()):
-            _flush()
-            time.sleep(_WAIT_FOR_OUTPUT_S)
+            stopping.flush()
+            time.sleep(stopping.WAIT_FOR_OUTPUT_S)
             self._mpi.COMM_WORLD.Abort(status)
         # PETSc's clean-up is collective, and ranks that failed apart can stall in it.
-        _end_within(_WAIT_FOR_EXIT_S)
+        stopping.end_within(_WAIT_FOR_EXIT_S)
         return status
 
     def collect(self, result: Any) -> list[Any] | None:
@@ -122,11 +100,6 @@ class Job:
             yield self._comm.recv(tag=tag)
 
 
-def _end_within(seconds: int) -> None:
-    signal.signal(signal.SIGALRM, signal.SIG_DFL)
-    signal.alarm(seconds)
-
-
 def _polling(seconds: float) -> Iterator[None]:
     deadline = time.monotonic() + seconds
     yield
@@ -136,13 +109,6 @@ def _polling(seconds: float) -> Iterator[None]:
 
 
 def _say(message: str) -> None:
-    _flush()
+    stopping.flush()
     if message:
         print(message, file=sys.stderr, flush=True)
-
-
-def _flush() -> None:
-    with suppress(
-        OSError, ValueError, RuntimeError
-    ):  # a closed or busy stream must not keep the job alive
-        sys.stdout.flush()

@@ -14,7 +14,8 @@ from typing import Any
 import mattypes
 from mattypes.cli.arguments import pair_up, with_option_files_found
 from mattypes.cli.errors import ERROR_STATUS, advice_on, cause_behind, explain
-from mattypes.cli.job import STOPPED, Job
+from mattypes.cli.job import Job
+from mattypes.cli.stopping import STOPPED
 
 USAGE = """\
 usage: mattypes run SCRIPT [arguments and PETSc options]
