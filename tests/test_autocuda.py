@@ -1,6 +1,7 @@
 """What autocuda chooses, and what it says."""
 
 import functools
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -8,6 +9,7 @@ import scipy.sparse as sp
 
 import mattypes
 from mattypes import registry
+from mattypes.formats.bsr.detection import Sample
 from reference import PATTERNS, assert_all_products, laplacian, with_values
 
 
@@ -51,3 +53,9 @@ def test_by_timing(create, rng):
     assert set(ranking) == set(registry.types()) - {"autocuda"}
     assert_all_products(A, matrix, rng)
     assert mattypes.stats(A)["mults"] == 6
+
+
+def test_blocks_are_detected_once(create, rng):
+    with mock.patch.object(Sample, "best_block", autospec=True, side_effect=Sample.best_block) as f:
+        assert "chose bsr" in create(with_values(PATTERNS["3 x 3 blocks"](), rng)).describe()
+    assert f.call_count == 1

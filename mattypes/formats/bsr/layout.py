@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from typing import Any
+from weakref import WeakKeyDictionary
 
 from ... import sliced
 from ...backend import Array, Backend, Product
@@ -13,6 +14,9 @@ from ...ops.csr import Pattern
 from ...ops.segments import owners
 from ...ops.symmetry import mirror_entries
 from . import detection
+
+# By a value's bytes. autocuda asks for an offer and then for the layout, and detection is slow.
+_DETECTED: WeakKeyDictionary[Pattern, dict[int, tuple[int, int]]] = WeakKeyDictionary()
 
 
 class BlockRows(Layout):
@@ -120,5 +124,8 @@ class BlockRows(Layout):
 def _block_of(source: Source, sample: detection.Sample | None) -> tuple[int, int]:
     if source.block:
         return detection.tile(source.block)
-    sample = sample or detection.Sample(source.backend.xp, source.pattern)
-    return sample.best_block(source.dtype.itemsize)
+    known, itemsize = _DETECTED.setdefault(source.pattern, {}), source.dtype.itemsize
+    if itemsize not in known:
+        sample = sample or detection.Sample(source.backend.xp, source.pattern)
+        known[itemsize] = sample.best_block(itemsize)
+    return known[itemsize]
