@@ -132,6 +132,7 @@ PARTS = {"steps": steps, "long-solve": long_solve}
 
 
 def main() -> None:
+    problems.require_mesh()
     has_cuda = PETSc.Sys.hasExternalPackage("cuda")
     print(f"{mattypes.backend.select('cuda').description}; PETSc has CUDA: {has_cuda}")
     for name in [word for word in sys.argv if word in PARTS] or [*PARTS][not has_cuda :]:

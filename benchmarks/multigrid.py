@@ -232,6 +232,7 @@ PARTS = {
 
 
 def main() -> None:
+    problems.require_mesh()
     print(mattypes.backend.select("cuda").description)
     for name in [word for word in sys.argv if word in PARTS] or PARTS:
         PARTS[name]()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import itertools
 import os
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
@@ -114,6 +115,12 @@ def _refine(xp: Any, points: Any, tets: Any) -> tuple[Any, Any]:
         inner = [[*diagonal, ring[k], ring[k - 1]] for k in range(4)]
         children.append(local[xp.flatnonzero(shortest == choice)][:, xp.array(inner)])
     return points, xp.concatenate([child.reshape(-1, 4) for child in children])
+
+
+def require_mesh() -> None:
+    """Before minutes are spent on the problems that come first."""
+    if not MESH.is_file():
+        sys.exit(f"error: {MESH} is absent; docs/benchmarks.md says how to make it")
 
 
 def refined_mesh(xp: Any, refinements: int, path: Path = MESH) -> tuple[Any, Any]:

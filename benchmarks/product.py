@@ -59,12 +59,12 @@ def beside_aij(title: str, suite: tuple[problems.Problem, ...], xp: Any, device:
 def host_vectors() -> None:
     import cupy
 
-    title = "A product on the GPU from host vectors, in milliseconds. The target ratio is 5."
+    title = "A product on the GPU from host vectors, in milliseconds."
     beside_aij(title, problems.LARGE_SUITE, cupy, "cuda")
 
 
 def no_gpu() -> None:
-    title = "A product on one core of the host, in milliseconds. The target ratio is 1."
+    title = "A product on one core of the host, in milliseconds."
     beside_aij(title, problems.MILLION_ROWS, np, "cpu")
 
 
@@ -80,11 +80,11 @@ def start_up() -> None:
             devices.append(result.stdout.decode().strip())
 
         devices: list[str] = []
-        for name, runs, target in (("empty", 1, 30), ("warm", 3, 3)):
+        for name, runs in (("empty", 1), ("warm", 3)):
             seconds = statistics.median(measure.once(run) for _ in range(runs))
-            rows.append([name, devices[-1], f"{seconds:.1f}", target])
+            rows.append([name, devices[-1], f"{seconds:.1f}"])
     title = "A whole process that makes one product, in seconds."
-    measure.print_table(title, ["caches", "device", "time", "target"], rows)
+    measure.print_table(title, ["caches", "device", "time"], rows)
 
 
 def _on_gpu(module: str, function: str) -> Callable[[], None]:
@@ -107,6 +107,7 @@ PARTS = CUDA_PARTS | {"host-vectors": host_vectors, "no-gpu": no_gpu, "start-up"
 
 
 def main() -> None:
+    problems.require_mesh()
     place = mattypes.backend.select("auto")
     version = ".".join(map(str, PETSc.Sys.getVersion()))
     has_cuda = PETSc.Sys.hasExternalPackage("cuda")

@@ -97,6 +97,7 @@ PARTS = {"crossover": crossover, "large": large, "fill": fill}
 
 
 def main() -> None:
+    problems.require_mesh()
     for name in [word for word in sys.argv if word in PARTS] or PARTS:
         PARTS[name]()
 
