@@ -87,6 +87,7 @@ def solved(**changes):
     blank = dict.fromkeys(field.name for field in dataclasses.fields(Summary))
     usual = {"matrix": "A", "rtol": 1e-5, "atol": 1e-50, "norm_type": "natural", "steps": 2}
     usual |= {"residual_norms": [4.0, 2.0, 1.0], "true_residual": 1.0, "rhs_norm": 8.0}
+    usual |= {"reason": "CONVERGED_RTOL"}
     return convergence.draw(Summary(**blank | usual | changes))
 
 
@@ -110,6 +111,15 @@ def test_the_convergence_is_drawn_relative_to_the_start():
 )
 def test_an_unusual_solve_is_explained(changes, text):
     assert text in texts(solved(**changes))
+
+
+def test_a_tolerance_that_did_not_end_the_solve_is_not_drawn():
+    assert len(solved(reason="CONVERGED_RTOL_NORMAL_EQUATIONS").axes[0].lines) == 2
+
+
+def test_a_short_colour_scale_can_be_read():
+    ticks = pattern.draw(sparse.eye(600, format="csr"), "a.mtx").axes[-1].get_yticks()
+    assert ticks.tolist() == [3, 4, 6, 9]
 
 
 def test_the_chart_follows_the_tables():

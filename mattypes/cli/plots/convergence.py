@@ -49,7 +49,9 @@ def _draw_history(axes: Axes, summary: Summary) -> None:
         label += f": {norms.size:,} values, spaced evenly"
     shown = np.where((norms > _RANGE[0]) & (norms < _RANGE[1]), norms, np.nan)
     axes.plot(steps, shown, ".-" if norms.size <= _MOST_MARKERS else "-", color=_INK, label=label)
-    if (tolerance := max(summary.rtol, summary.atol / first)) > _LEAST_TOLERANCE:
+    tolerance = max(summary.rtol, summary.atol / first)
+    # The test of the normal equations is on a norm that is not recorded.
+    if tolerance > _LEAST_TOLERANCE and "_NORMAL" not in summary.reason:
         axes.axhline(tolerance, color="0.4", ls="--", lw=1, label=f"its tolerance, {tolerance:.3g}")
     if (missing := np.flatnonzero(np.isnan(shown))).size:
         step, norm = steps[missing[0]], norms[missing[0]]

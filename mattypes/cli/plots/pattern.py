@@ -50,11 +50,12 @@ def _draw_pattern(axes: Axes, matrix: csr_array) -> None:
     wide = _divide_up(columns, round(_CELLS / max(aspect, 1)))
     counts = count_in_cells(matrix, tall, wide)
     fewest = counts[counts > 0].min()
+    most = max(counts.max(), min(10 * fewest, max(tall * wide, 2 * fewest)))
     is_exact = tall * wide == 1
     image = axes.imshow(
         np.ma.masked_equal(counts, 0),
         cmap=ListedColormap([_INK]) if is_exact else _SHADES,
-        norm=LogNorm(fewest, max(counts.max(), min(10 * fewest, max(tall * wide, 2 * fewest)))),
+        norm=LogNorm(fewest, most),
         extent=(-0.5, counts.shape[1] * wide - 0.5, counts.shape[0] * tall - 0.5, -0.5),
         interpolation="none",
         aspect="auto",
@@ -65,6 +66,8 @@ def _draw_pattern(axes: Axes, matrix: csr_array) -> None:
             image, label=label, shrink=0.7, format=ticker.EngFormatter(sep="")
         )
         bar.minorticks_off()
+        if most < 100 * fewest:  # It may hold only one power of ten.
+            bar.set_ticks(np.unique(np.geomspace(fewest, most, 4).round()).tolist())
     # The margin keeps the frame off the first and last rows, where hubs and constraints lie.
     across, down = 0.01 * columns * max(aspect, 1), 0.01 * rows / min(aspect, 1)
     axes.set(xlim=(-0.5 - across, columns - 0.5 + across), ylim=(rows - 0.5 + down, -0.5 - down))
