@@ -109,6 +109,24 @@ def test_every_librarys_full_gpu_is_a_memory_error(gpu, library):
         allocate[library](2**45)
 
 
+@pytest.mark.parametrize("command", COMMANDS)
+def test_no_petsc4py_is_named_with_its_remedy(command):
+    program = """
+import sys, mattypes.cli
+class Hide:
+    def find_spec(name, *_):
+        if name == "petsc4py":
+            raise ModuleNotFoundError(name=name)
+sys.meta_path.insert(0, Hide)
+for name in [name for name in sys.modules if name.startswith("petsc4py")]:
+    del sys.modules[name]
+sys.exit(mattypes.cli.main())
+"""
+    result = run_python("-c", program, *COMMANDS[command], check=False)
+    assert result.returncode == 2
+    assert "needs petsc4py; install it" in result.stderr
+
+
 def test_a_matrix_that_ilu_cannot_take_gets_a_way_out():
     A = PETSc.Mat().createAIJ(2, csr=([0, 1, 2], [1, 0], [1, 1]), comm=PETSc.COMM_SELF)
     pc = PETSc.PC().create(PETSc.COMM_SELF)

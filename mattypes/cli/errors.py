@@ -22,6 +22,8 @@ def explain(error: BaseException) -> str:
         return "".join(traceback.format_exception(error)).rstrip()
     if _is_from_petsc(error):
         text = advice_on(error) or _petsc_message(error)
+    elif isinstance(error, ModuleNotFoundError) and error.name == "petsc4py":
+        text = "this command needs petsc4py; install it from conda-forge, or `pip install petsc4py`"
     elif isinstance(error, OSError) and error.filename and error.strerror:
         text = f"{error.filename}: {error.strerror}"
     else:
