@@ -2,7 +2,8 @@
 
     mpiexec -n 2 python allen_cahn.py -ts_monitor
 
-Every Newton step refills the Jacobian. Its pattern goes to the device once, and then only values.
+Every Newton step refills the Jacobian. Each block of it on a rank sends its pattern to the device
+once, and then only values.
 """
 
 import sys

@@ -5,8 +5,6 @@
 Each Newton step refills the Jacobian, so only its values travel to the device again.
 """
 
-# petsc4py's type stubs reject calls that it accepts.
-
 from itertools import product
 
 import numpy as np

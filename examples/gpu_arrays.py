@@ -7,7 +7,6 @@ import sys
 import scipy.sparse
 
 import mattypes
-from mattypes.gallery import poisson
 
 SIDE, STEPS, RATE = 500, 1000, 0.2
 
@@ -22,7 +21,8 @@ heat = xp.outer(wave, wave).ravel()
 spare = xp.empty_like(heat)
 first_total = float(heat.sum())
 
-step = scipy.sparse.eye(SIDE**2) - RATE * poisson(SIDE).rows()
+line = scipy.sparse.diags([-1.0, 2.0, -1.0], [-1, 0, 1], (SIDE, SIDE))
+step = scipy.sparse.eye(SIDE**2) - RATE * scipy.sparse.kronsum(line, line)
 A = mattypes.create("sellcuda", step, device="cuda")
 A.mult(heat, spare)  # The first product sends the matrix.
 before = mattypes.stats(A)

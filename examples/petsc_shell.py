@@ -3,12 +3,15 @@
 The shell multiplies and gives its diagonal. ILU or GAMG need the entries: use -mat_type for them.
 """
 
+import scipy.sparse
 from petsc4py import PETSc
 
 import mattypes
-from mattypes.gallery import convection_diffusion
 
-with mattypes.create("sellcuda", convection_diffusion(30).rows(), dtype=PETSc.ScalarType) as A:
+# Convection and diffusion on a square, upwinded.
+line = scipy.sparse.diags([-4.0, 5.0, -1.0], [-1, 0, 1], (30, 30))
+
+with mattypes.create("sellcuda", scipy.sparse.kronsum(line, line), dtype=PETSc.ScalarType) as A:
     shell = A.to_petsc()
     x, b = shell.createVecs()
     ones = x.duplicate()

@@ -3,8 +3,6 @@
 It takes its matrix type and solver from PETSc's options, and its size from -n.
 """
 
-# petsc4py's type stubs reject calls that it accepts.
-
 import numpy as np
 from petsc4py import PETSc
 

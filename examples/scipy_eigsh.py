@@ -1,13 +1,14 @@
 """The tones of a square drum by SciPy's eigsh, which takes a Matrix: python scipy_eigsh.py"""
 
 import numpy as np
+import scipy.sparse
 from scipy.sparse.linalg import LinearOperator, eigsh
 
 import mattypes
 from mattypes import solvers
-from mattypes.gallery import poisson
 
-A = mattypes.create("sellcuda", poisson(40).rows())
+line = scipy.sparse.diags([-1.0, 2.0, -1.0], [-1, 0, 1], (40, 40))
+A = mattypes.create("sellcuda", scipy.sparse.kronsum(line, line))
 start = np.random.default_rng(0).random(A.shape[0])
 
 (highest,), mode = eigsh(A, k=1, v0=start)

@@ -1,12 +1,13 @@
 """A stand-alone matrix in SciPy's solvers, with no PETSc: python scipy_solver.py"""
 
 import numpy as np
+import scipy.sparse
 from scipy.sparse.linalg import cg
 
 import mattypes
-from mattypes.gallery import poisson
 
-source = poisson(40).rows()
+line = scipy.sparse.diags([-1.0, 2.0, -1.0], [-1, 0, 1], (40, 40))
+source = scipy.sparse.kronsum(line, line)
 everywhere = np.arange(source.shape[0])
 ones = np.ones(len(everywhere))
 

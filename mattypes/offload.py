@@ -18,7 +18,7 @@ from .backend import Array, Operand, Product
 from .counters import PROCESS, Counters
 from .device_copy import DeviceCopy, Recipe
 from .ops.block_csr import kept
-from .ops.csr import Csr, Pattern
+from .ops.csr import Csr, Pattern, copy_pattern, same_pattern
 
 _WORTH_A_THREAD = 1 << 20  # entries
 _SCRATCH_BYTES_AN_ENTRY = 16  # Besides its value, while a layout is built.
@@ -68,7 +68,7 @@ class Offload:
 
     def _take_pattern(self, pattern: Pattern) -> bool:
         """Whether `pattern` is new. If so the old layout goes, before the next needs its room."""
-        if self._pattern is not None and self._pattern.matches(pattern):
+        if self._pattern is not None and same_pattern(self._pattern, pattern):
             return False
         self._pattern = self._device = None
         self.shape, self.entries = pattern.shape, pattern.entries
@@ -197,14 +197,15 @@ class Offload:
             self._take_pattern(matrix.pattern)
             # A copy of the pattern is what the next change is compared with.
             is_large = self._pattern is None and matrix.pattern.entries >= _WORTH_A_THREAD
-            copying = [_spare_thread(os.getpid()).submit(matrix.pattern.copy)] if is_large else []
+            copy = functools.partial(copy_pattern, matrix.pattern)
+            copying = [_spare_thread(os.getpid()).submit(copy)] if is_large else []
             try:
                 with self.recipe.backend.set_up():
                     self._lay_out(self._uploaded(matrix))
             finally:
                 wait(copying)
             if self._pattern is None:
-                self._pattern = copying[0].result() if copying else matrix.pattern.copy()
+                self._pattern = copying[0].result() if copying else copy()
             self._mask = Mask.BOTH
 
     def _uploaded(self, matrix: Csr) -> Csr:

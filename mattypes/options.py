@@ -24,33 +24,34 @@ class Option:
     help: str
     accepts: type[bool] | type[float] | Sequence[int] | Sequence[str]
 
-    @property
-    def choices(self) -> str:
-        if isinstance(self.accepts, range):
-            return f"auto, or a whole number from {self.accepts[0]} to {self.accepts[-1]}"
-        if self.accepts is float:
-            return "auto, or a number from 0 up"
-        values = ("true", "false") if isinstance(self.accepts, type) else self.accepts
-        return ", ".join(["auto", *map(str, values)])
 
-    def parse(self, given: object, label: str) -> Any:
-        """The value that `given` stands for; `label` names the option in an error."""
-        text = str(given).strip().lower()
-        if given is None or text == "auto":
-            return None
-        if self.accepts is float:
-            with contextlib.suppress(ValueError):
-                if float(text) >= 0:
-                    return float(text)
-        elif isinstance(self.accepts, type):
-            if text in _TRUTH:
-                return _TRUTH[text]
-        elif text.isdecimal():
-            if int(text) in self.accepts:
-                return int(text)
-        elif not isinstance(self.accepts, range) and text in self.accepts:
-            return text
-        raise ValueError(f"{label} cannot be {given!r}; the choices are {self.choices}")
+def choices(option: Option) -> str:
+    if isinstance(option.accepts, range):
+        return f"auto, or a whole number from {option.accepts[0]} to {option.accepts[-1]}"
+    if option.accepts is float:
+        return "auto, or a number from 0 up"
+    values = ("true", "false") if isinstance(option.accepts, type) else option.accepts
+    return ", ".join(["auto", *map(str, values)])
+
+
+def parse(option: Option, given: object, label: str) -> Any:
+    """The value that `given` stands for; `label` names the option in an error."""
+    text = str(given).strip().lower()
+    if given is None or text == "auto":
+        return None
+    if option.accepts is float:
+        with contextlib.suppress(ValueError):
+            if float(text) >= 0:
+                return float(text)
+    elif isinstance(option.accepts, type):
+        if text in _TRUTH:
+            return _TRUTH[text]
+    elif text.isdecimal():
+        if int(text) in option.accepts:
+            return int(text)
+    elif not isinstance(option.accepts, range) and text in option.accepts:
+        return text
+    raise ValueError(f"{label} cannot be {given!r}; the choices are {choices(option)}")
 
 
 def from_keywords(declared: Sequence[Option], given: Mapping[str, object]) -> dict[str, Any]:
@@ -61,4 +62,4 @@ def from_keywords(declared: Sequence[Option], given: Mapping[str, object]) -> di
             raise TypeError(
                 f"unknown option {name!r}; the options are {', '.join(names) or 'none'}"
             )
-    return {option.name: option.parse(given.get(option.name), option.name) for option in declared}
+    return {option.name: parse(option, given.get(option.name), option.name) for option in declared}

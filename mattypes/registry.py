@@ -105,4 +105,4 @@ def _discover() -> None:
             importlib.import_module(entry_point.module)
         except Exception as error:
             # One broken package must not take the other types with it.
-            warnings.warn(f"mattypes: cannot load {entry_point.value}: {error!r}", stacklevel=2)
+            warnings.warn(f"cannot load the plug-in {entry_point.value}: {error!r}", stacklevel=2)

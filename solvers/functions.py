@@ -57,7 +57,7 @@ class _Settings:
             if not (isinstance(value, numbers.Real) and float(value) >= 0):
                 raise ValueError(f"{name} must be at least 0, not {value!r}")
         max_steps = whole_number("max_steps", self.max_steps, 0)
-        last = Reason.CONVERGED_ITS if self.norm == "none" else Reason.DIVERGED_ITS
+        last = Reason.CONVERGED_ITS if self.norm == "none" else Reason.DIVERGED_MAX_IT
         return Stopping(max_steps, self.rtol, self.atol, self.dtol, last_reason=last)
 
 

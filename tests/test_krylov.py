@@ -137,7 +137,7 @@ def test_the_count_of_steps_is_exact(method, on, steps):
     matrix = gallery.poisson(16).rows()
     A, b = on(matrix), rhs(matrix)
     cut = method(A, b, rtol=1e-12, max_steps=steps)
-    assert (cut.reason, cut.steps) == (Reason.DIVERGED_ITS, steps)
+    assert (cut.reason, cut.steps) == (Reason.DIVERGED_MAX_IT, steps)
     assert_allclose(np.linalg.norm(b - matrix @ cut.x), cut.norms[-1], rtol=1e-7)
     fixed = method(A, b, norm="none", max_steps=steps)
     assert (fixed.reason, fixed.steps) == (Reason.CONVERGED_ITS, steps)

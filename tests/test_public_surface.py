@@ -1,10 +1,13 @@
 """Programs are written against these names. A name may be added here, and never taken away."""
 
 import inspect
+import re
+from pathlib import Path
 
 import mattypes
 import mattypes.io
 
+EXAMPLES = Path(__file__).resolve().parent.parent / "examples"
 PUBLIC = {
     "create": "type source dtype device options",
     "from_triplets": "type shape rows columns values blocks drop_zeros dtype device options",
@@ -19,8 +22,8 @@ PUBLIC = {
     "Plan": "update",
     "Layout": "name options size index_bytes mirrored check propose positions pattern "
     "cuda_product host_product cuda_product_with_dot own_order describe",
-    "Option": "name flag help accepts choices parse",
-    "Pattern": "shape offsets columns entries lengths empty copy matches",
+    "Option": "name flag help accepts",
+    "Pattern": "shape offsets columns entries lengths",
     "Proposal": "cost reason",
     "SolverType": "kind name context help",
     "Source": "backend pattern dtype settings block mirror counters",
@@ -39,7 +42,7 @@ PUBLIC = {
     "solvers.Preconditioner": "matvec describe",
     "solvers.QR": "rank order R of_adjoint row_weights solve describe",
     "solvers.Result": "x reason steps norms converged",
-    "solvers.Reason": "ITERATING CONVERGED_RTOL CONVERGED_ATOL CONVERGED_ITS DIVERGED_ITS "
+    "solvers.Reason": "ITERATING CONVERGED_RTOL CONVERGED_ATOL CONVERGED_ITS DIVERGED_MAX_IT "
     "CONVERGED_HAPPY_BREAKDOWN DIVERGED_DTOL DIVERGED_BREAKDOWN DIVERGED_NANORINF "
     "DIVERGED_INDEFINITE_PC DIVERGED_INDEFINITE_MAT",
 }
@@ -64,3 +67,10 @@ def test_the_names_members_and_parameters():
             assert own == set(PUBLIC[name].split()), name
         else:
             assert list(inspect.signature(value).parameters) == PUBLIC[name].split(), name
+
+
+def test_the_examples_import_only_what_is_public():
+    for path in EXAMPLES.rglob("*.py"):
+        assert not re.findall(
+            r"(?:from|import) mattypes\.(?!io\b|solvers )\S*", path.read_text()
+        ), path

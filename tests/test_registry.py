@@ -17,7 +17,9 @@ class Coordinates(mattypes.Layout):
     options = (mattypes.Option("label", "-mat_outside_label", "A label", ("plain", "fancy")),)
 
     def __init__(self, source):
-        self.kept, self.size = source.pattern.copy(), source.pattern.entries
+        pattern, keep = source.pattern, source.backend.keep
+        self.kept = mattypes.Pattern(pattern.shape, keep(pattern.offsets), keep(pattern.columns))
+        self.size = pattern.entries
         self.label = source.settings["label"]
 
     def positions(self):
@@ -59,7 +61,7 @@ def test_entry_points(tmp_path):
     (metadata / "entry_points.txt").write_text("[mattypes.plugins]\na = missing\nb = outside\n")
     result = run_python(*SOLVE.split(), ranks=2, PYTHONPATH=search_path(tmp_path))
     assert "outside on host, Numba kernels: labelled fancy" in result.stdout
-    assert "cannot load missing" in result.stderr
+    assert "cannot load the plug-in missing" in result.stderr
 
     program = (
         "import outside, mattypes; print(mattypes.create('outside', [[2]], device='cpu') @ [3])"

@@ -40,10 +40,6 @@ class Pattern:
     offsets: Array
     columns: Array
 
-    @classmethod
-    def empty(cls, shape: tuple[int, int]) -> Pattern:
-        return cls(shape, np.zeros(shape[0] + 1, np.int32), np.zeros(0, np.int32))
-
     @property
     def entries(self) -> int:
         return int(self.columns.size)
@@ -51,15 +47,21 @@ class Pattern:
     def lengths(self) -> Array:
         return self.offsets[1:] - self.offsets[:-1]
 
-    def copy(self) -> Pattern:
-        return Pattern(self.shape, self.offsets.copy(), self.columns.copy())
 
-    def matches(self, other: Pattern) -> bool:
-        return other is self or (
-            self.shape == other.shape
-            and np.array_equal(self.offsets, other.offsets)
-            and np.array_equal(self.columns, other.columns)
-        )
+def empty_pattern(shape: tuple[int, int]) -> Pattern:
+    return Pattern(shape, np.zeros(shape[0] + 1, np.int32), np.zeros(0, np.int32))
+
+
+def copy_pattern(pattern: Pattern) -> Pattern:
+    return Pattern(pattern.shape, pattern.offsets.copy(), pattern.columns.copy())
+
+
+def same_pattern(first: Pattern, second: Pattern) -> bool:
+    return first is second or (
+        first.shape == second.shape
+        and np.array_equal(first.offsets, second.offsets)
+        and np.array_equal(first.columns, second.columns)
+    )
 
 
 @dataclass(frozen=True, eq=False)

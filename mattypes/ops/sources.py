@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from .csr import Csr, Pattern, check_index_range, scalar_type
+from .csr import Csr, Pattern, check_index_range, empty_pattern, scalar_type
 from .triplets import cast
 
 
@@ -25,7 +25,7 @@ def parse_shape(shape: Any) -> tuple[int, int]:
 def to_csr(source: Any, dtype: Any = None) -> Csr:
     """A checked copy of `source`. Stored zeros are kept and duplicates are summed."""
     if is_shape(source):
-        pattern = Pattern.empty(parse_shape(source))
+        pattern = empty_pattern(parse_shape(source))
         return Csr(pattern, np.zeros(0, scalar_type(dtype)))
 
     import scipy.sparse

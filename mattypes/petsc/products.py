@@ -13,7 +13,7 @@ from petsc4py import PETSc
 
 from ..counters import Counters
 from ..ops.block_csr import BlockCsr, kept
-from ..ops.csr import Csr, Pattern
+from ..ops.csr import Csr, Pattern, copy_pattern, same_pattern
 from ..ops.product import ProductPlan, TripleProductPlan
 from ..options import Option
 from . import aij, attachments, capi, operations, settings
@@ -76,7 +76,7 @@ class _Product:
         backend, counters = self._backend, self._counters
         prefix = capi.product_operands(C.handle)[0].getOptionsPrefix()
         mebibytes = settings.given([WORKSPACE], prefix).get("workspace")
-        self._on_host = [factor.pattern.copy() for factor in self._factors(C)]
+        self._on_host = [copy_pattern(factor.pattern) for factor in self._factors(C)]
         with backend.set_up():
             self._patterns = [
                 kept(
@@ -109,7 +109,7 @@ class _Product:
 
     def numeric(self, C: PETSc.Mat) -> None:
         backend, counters, factors = self._backend, self._counters, self._factors(C)
-        if not all(map(Pattern.matches, self._on_host, (factor.pattern for factor in factors))):
+        if not all(map(same_pattern, self._on_host, (factor.pattern for factor in factors))):
             self._make_plan(C)
             self._is_first_plan = False
         with backend.set_up():

@@ -8,7 +8,7 @@ from typing import Any
 from petsc4py import PETSc
 
 from ..layout import Layout
-from ..options import Option
+from ..options import Option, choices, parse
 from . import capi, devices
 
 
@@ -17,7 +17,7 @@ def given(declared: Sequence[Option], prefix: str | None) -> dict[str, Any]:
     database = PETSc.Options()
     flags = ((option, f"-{prefix or ''}{option.flag[1:]}") for option in declared)
     return {
-        option.name: option.parse(database.getString(flag, ""), flag)
+        option.name: parse(option, database.getString(flag, ""), flag)
         for option, flag in flags
         if database.hasName(flag)
     }
@@ -35,7 +35,7 @@ def list_options(owner: PETSc.Object, title: str, declared: Sequence[Option]) ->
     """Under -help, in a section of their own: PETSc prints a matrix's before it has a type."""
     if PETSc.Options().hasName("help"):
         options = [(devices.FLAG, devices.HELP, "auto")]
-        options += [(o.flag, f"{o.help}: {o.choices}", "auto") for o in declared]
+        options += [(o.flag, f"{o.help}: {choices(o)}", "auto") for o in declared]
         capi.list_in_help(owner.handle, title, options)
 
 

@@ -28,7 +28,7 @@ class Stopping:
     atol: float = 0.0
     dtol: float = math.inf
     min_steps: int = 0
-    last_reason: int = Reason.DIVERGED_ITS
+    last_reason: int = Reason.DIVERGED_MAX_IT
     relative_to: Callable[[float, float], float] = lambda of_b, first: of_b
     """From the norms of b and of the first residual, the one that `rtol` and `dtol` multiply."""
 

@@ -15,14 +15,14 @@ HISTORY = 128
 
 
 class Reason(enum.IntEnum):
-    """Why a solve ended, with PETSc's names and numbers."""
+    """Why a solve ended, with petsc4py's names and numbers."""
 
     ITERATING = 0
     CONVERGED_RTOL = 2
     CONVERGED_ATOL = 3
     CONVERGED_ITS = 4
     CONVERGED_HAPPY_BREAKDOWN = 7
-    DIVERGED_ITS = -3
+    DIVERGED_MAX_IT = -3
     DIVERGED_DTOL = -4
     DIVERGED_BREAKDOWN = -5
     DIVERGED_INDEFINITE_PC = -8
@@ -64,7 +64,7 @@ class State:
     norm_type: int = 0
     min_steps: int = 0
     max_steps: int = 2**31 - 1
-    last_reason: int = Reason.DIVERGED_ITS
+    last_reason: int = Reason.DIVERGED_MAX_IT
     """The reason once `max_steps` are taken."""
     arrived: int = 0
     """For the blocks of a kernel to count themselves."""

@@ -10,6 +10,7 @@ from typing import Any, ClassVar
 import numpy as np
 from petsc4py import PETSc
 
+from mattypes.options import parse
 from mattypes.petsc import capi, log, operations, parts
 
 from .. import tally
@@ -157,7 +158,7 @@ def _refuse_radius(handle: int, radius: float) -> None:
 
 def _set_restart(handle: int, restart: int) -> None:
     settings = capi.as_ksp(handle).getPythonContext().settings
-    settings["restart"] = options.RESTART.parse(restart, "the restart")
+    settings["restart"] = parse(options.RESTART, restart, "the restart")
 
 
 class Cg(_Krylov):
@@ -204,7 +205,7 @@ def _stop_and_observer(ksp: PETSc.KSP) -> tuple[Stopping, Observer]:
     def test(step: int, norm: float) -> int:
         arrive(step, norm)
         reason = int(ksp.callConvergenceTest(step, norm))
-        return reason or Reason.DIVERGED_ITS * (step >= ksp.getTolerances()[3])
+        return reason or Reason.DIVERGED_MAX_IT * (step >= ksp.getTolerances()[3])
 
     kind, flags = capi.convergence_test(ksp.handle)
     if kind is None or capi.has_monitors(ksp.handle):
@@ -217,7 +218,7 @@ def _stop_and_observer(ksp: PETSc.KSP) -> tuple[Stopping, Observer]:
     def relative_to(of_b: float, first: float) -> float:
         return first if uses_first else min(of_b, first) if uses_smaller else of_b
 
-    last = Reason.CONVERGED_ITS if converges_at_last else Reason.DIVERGED_ITS
+    last = Reason.CONVERGED_ITS if converges_at_last else Reason.DIVERGED_MAX_IT
     least = capi.minimum_steps(ksp.handle)
     return Stopping(max_steps, rtol, atol, dtol, least, last, relative_to), observer
 
