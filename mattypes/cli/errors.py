@@ -20,8 +20,10 @@ def explain(error: BaseException) -> str:
     error = cause_behind(error) or error
     if not isinstance(error, _EXPECTED):
         return "".join(traceback.format_exception(error)).rstrip()
-    if _is_from_petsc(error):
-        text = advice_on(error) or _petsc_message(error)
+    if advice := advice_on(error):
+        text = advice
+    elif _is_from_petsc(error):
+        text = _petsc_message(error)
     elif isinstance(error, ModuleNotFoundError) and error.name == "petsc4py":
         text = "this command needs petsc4py; install it from conda-forge, or `pip install petsc4py`"
     elif isinstance(error, OSError) and error.filename and error.strerror:
@@ -42,14 +44,15 @@ def cause_behind(error: BaseException) -> BaseException | None:
 
 def advice_on(error: BaseException) -> str | None:
     """What to do about an error of PETSc's own that does not say."""
+    # From -mat_python_type. Later versions of petsc4py wrap it in an error of PETSc's.
+    if isinstance(missing := error.__cause__ or error, ModuleNotFoundError):
+        package, _, name = str(missing.name).rpartition(".")
+        if package == "mattypes.petsc":
+            return f"unknown shell {name!r}. The choices are {', '.join(registry.types())}"
     if not _is_from_petsc(error):
         return None
     if found := _UNKNOWN_TYPE.search(str(error)):
         return _type_choices(*found.groups())
-    if isinstance(error.__cause__, ModuleNotFoundError):  # from -mat_python_type
-        package, _, name = str(error.__cause__.name).rpartition(".")
-        if package == "mattypes.petsc":
-            return f"unknown shell {name!r}. The choices are {', '.join(registry.types())}"
     if _PETSC_OUT_OF_MEMORY.search(str(error)):
         return f"PETSc is out of memory on the GPU: {WHEN_FULL}"
     if "missing diagonal entr" in str(error):
