@@ -2,12 +2,11 @@
 
 import inspect
 import re
-from pathlib import Path
 
 import mattypes
 import mattypes.io
+from support import ROOT
 
-EXAMPLES = Path(__file__).resolve().parent.parent / "examples"
 PUBLIC = {
     "create": "type source dtype device options",
     "from_triplets": "type shape rows columns values blocks drop_zeros dtype device options",
@@ -70,7 +69,7 @@ def test_the_names_members_and_parameters():
 
 
 def test_the_examples_import_only_what_is_public():
-    for path in EXAMPLES.rglob("*.py"):
+    for path in (ROOT / "examples").rglob("*.py"):
         assert not re.findall(
             r"(?:from|import) mattypes\.(?!io\b|solvers )\S*", path.read_text()
         ), path

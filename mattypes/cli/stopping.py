@@ -9,6 +9,7 @@ import time
 from contextlib import suppress
 from functools import cache
 from pathlib import Path
+from typing import IO, cast
 
 STOPPED = "mattypes: interrupted, so the work is unfinished; run the command again to do it"
 WAIT_FOR_OUTPUT_S = 0.2  # A launcher drops the output that it has not yet passed on.
@@ -21,7 +22,7 @@ def stop_on(number: signal.Signals, rank: int, ranks: int) -> None:
     signal.signal(number, _stop if rank == 0 else _follow_rank_0)
     if rank == 0:
         # Python's handlers and threads wait for PETSc to return, but this one writes at once.
-        faulthandler.register(number, _watcher(ranks).stdin or 2, chain=True)
+        faulthandler.register(number, cast(IO[bytes], _watcher(ranks).stdin), chain=True)
     os.register_at_fork(after_in_child=lambda: _leave_to_parent(number))
 
 

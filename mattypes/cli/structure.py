@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
+from mattypes.io.triangles import row_ends
+
 _SYMMETRY_TOLERANCE = 1e-14
 
 
@@ -17,8 +19,7 @@ def size_of(matrix: csr_array) -> dict[str, Any]:
 def structure(matrix: csr_array) -> dict[str, Any]:
     """The facts as `-json` gives them. The columns of each row must be sorted."""
     lengths = np.diff(matrix.indptr)
-    filled = np.flatnonzero(lengths)
-    first, last = matrix.indptr[filled], matrix.indptr[filled + 1] - 1
+    filled, first, last = row_ends(matrix)
     return size_of(matrix) | {
         "stored_zeros": int(matrix.nnz - np.count_nonzero(matrix.data)),
         "row_lengths": {
@@ -30,8 +31,8 @@ def structure(matrix: csr_array) -> dict[str, Any]:
         "symmetry": _symmetry(matrix),
         "diagonal_zeros": int(np.count_nonzero(matrix.diagonal() == 0)),
         "bandwidth": {
-            "below": int((filled - matrix.indices[first]).max(initial=0)),
-            "above": int((matrix.indices[last] - filled).max(initial=0)),
+            "below": int((filled - first).max(initial=0)),
+            "above": int((last - filled).max(initial=0)),
         },
     }
 

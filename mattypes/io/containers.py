@@ -9,7 +9,7 @@ import tarfile
 import zipfile
 import zlib
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from pathlib import Path, PurePosixPath
 from typing import IO, Any, NamedTuple
 
@@ -43,25 +43,25 @@ def unpacked(path: FilePath, progress: bool = False) -> Iterator[IO[bytes]]:
         stream = stack.enter_context(Path(path).open("rb"))
         if progress:
             stream = stack.enter_context(_with_progress(stream, Path(path)))
-        start, file = peek(stream, 6), stream
+        start = peek(stream, 6)
         for compression in COMPRESSIONS.values():
             if start.startswith(compression.magic):
                 stream = stack.enter_context(compression.open(stream))
         try:
-            with nullcontext() if stream is file else _checksum_first(stream):
+            with _checksum_first(stream):
                 yield stream
         except _DAMAGE as error:
             raise ValueError(f"the file is damaged or truncated ({error})") from None
 
 
 @contextmanager
-def _checksum_first(decompressed: IO[bytes]) -> Iterator[None]:
-    """Damage looks like a fault of the content, until the checksum at the end is tested."""
+def _checksum_first(stream: IO[bytes]) -> Iterator[None]:
+    """In a compressed file, damage looks like a fault of the content until the final checksum."""
     try:
         yield
     except ValueError:
-        decompressed.seek(0)  # it may have failed already, while reading ahead
-        decompressed.seek(0, os.SEEK_END)
+        stream.seek(0)  # it may have failed already, while reading ahead
+        stream.seek(0, os.SEEK_END)
         raise
 
 

@@ -10,6 +10,12 @@ from scipy import sparse
 from .containers import FilePath
 
 
+def row_ends(rows: sparse.csr_array) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The rows that have entries, and their first and last columns. The rows must be sorted."""
+    filled = np.flatnonzero(np.diff(rows.indptr))
+    return filled, rows.indices[rows.indptr[filled]], rows.indices[rows.indptr[filled + 1] - 1]
+
+
 def is_upper_half(
     rows: sparse.csr_array, start: int = 0, largest: Callable[[int], int] = int
 ) -> bool:
@@ -17,8 +23,7 @@ def is_upper_half(
 
     `rows` are sorted and begin at row `start`. `largest` takes a maximum over those who hold rows.
     """
-    filled = np.flatnonzero(np.diff(rows.indptr))
-    first, last = rows.indices[rows.indptr[filled]], rows.indices[rows.indptr[filled + 1] - 1]
+    filled, first, last = row_ends(rows)
     row = start + filled
     # Diagonal blocks are saved whole, so their lower corners give their size.
     block = 1 + largest(int((row - first).max(initial=0)))
