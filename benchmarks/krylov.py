@@ -20,7 +20,7 @@ from petsc4py import PETSc  # noqa: E402
 
 import mattypes  # noqa: E402
 
-from . import measure, problems, ranks  # noqa: E402
+from . import measure, petsc_alone, problems  # noqa: E402
 from .case import Case  # noqa: E402
 
 _PEERS = (("aijcusparse",), ("seqsell", "seqsellcuda"))
@@ -98,7 +98,7 @@ def long_solve() -> None:
     if not PETSc.Sys.hasExternalPackage("cuda"):
         runs |= {
             "CuPy's cg": _with_cupy(case, cupy),
-            f"AIJ on {ranks.RANKS} ranks": _on_ranks(case),
+            f"AIJ on {petsc_alone.RANKS} ranks": _on_ranks(case),
         }
     else:
         runs["cgcuda, CUDA vectors"] = _time(case, ("autocuda",), "cgcuda", _LONG)
@@ -124,7 +124,7 @@ def _with_cupy(case: Case, cupy: Any) -> tuple[float, float]:
 
 def _on_ranks(case: Case) -> tuple[float, float]:
     options = f"-ksp_type cg -pc_type jacobi -ksp_rtol 1e-100 -ksp_atol 0 -ksp_max_it {_LONG}"
-    _, seconds, _, residual = ranks.solve(case.matrix, case.expected, options)
+    _, seconds, _, residual = petsc_alone.on_ranks(case.matrix, case.expected, options)
     return seconds, residual
 
 

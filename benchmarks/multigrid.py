@@ -27,7 +27,7 @@ from petsc4py import PETSc  # noqa: E402
 
 import mattypes  # noqa: E402
 
-from . import elements, measure, problems, ranks  # noqa: E402
+from . import elements, measure, petsc_alone, problems  # noqa: E402
 
 _synchronize = cupy.cuda.runtime.deviceSynchronize
 _STOP = "-ksp_norm_type unpreconditioned -ksp_rtol 1e-8"
@@ -52,12 +52,13 @@ class System:
     def block_size(self) -> int:
         return 1 if self.points is None else 3
 
-    def on_gpu(self, type_name: str) -> PETSc.Mat:
+    def on_gpu(self) -> PETSc.Mat:
         """Converted, and multiplied once."""
         arrays = self.matrix.indptr, self.matrix.indices, self.matrix.data
-        A = PETSc.Mat().createAIJ(self.matrix.shape, self.block_size, csr=arrays).convert(type_name)
+        A = PETSc.Mat().createAIJ(self.matrix.shape, self.block_size, csr=arrays)
+        A.convert("autocuda")
         if self.points is not None:
-            ranks.set_rigid_body_modes(A, self.points)
+            petsc_alone.set_rigid_body_modes(A, self.points)
         A.mult(*A.createVecs())
         return A
 
@@ -95,6 +96,17 @@ class Run:
         return [f"{1e3 * self.set_up:.1f}", f"{1e3 * self.solve:.1f}", self.steps]
 
 
+def _require_solved(system: System, options: str, residual: float) -> None:
+    if not residual < 1.1e-8:
+        raise AssertionError(f"{options} left a residual of {residual:.1e} on {system.name}")
+
+
+def _gamg(system: System, where: Callable[..., petsc_alone.Outcome], options: str = "") -> Run:
+    outcome = where(system.matrix, system.b, f"{_GAMG} {options} {_STOP}", system.points)
+    _require_solved(system, f"{_GAMG} {options}", outcome.residual)
+    return Run(outcome.set_up, outcome.solve, outcome.steps)
+
+
 def _run(system: System, A: PETSc.Mat, options: str, *, again: bool = False) -> Run:
     """`solve` is the first solve, and `again` a set-up with new values that are on the GPU."""
     ksp, prefix = PETSc.KSP().create(), next(_PREFIXES)
@@ -107,8 +119,7 @@ def _run(system: System, A: PETSc.Mat, options: str, *, again: bool = False) -> 
     A.mult(b, x)
     times = [measure.once(step, _synchronize) for step in (ksp.setUp, lambda: ksp.solve(b, x))]
     left = np.linalg.norm(system.b - system.matrix @ x.array_r) / np.linalg.norm(system.b)
-    if not left < 1.1e-8:
-        raise AssertionError(f"{options} left a residual of {left:.1e} on {system.name}")
+    _require_solved(system, options, float(left))
     run = Run(times[0], times[1], ksp.its)
     if again:
         A.scale(2)
@@ -127,13 +138,11 @@ def _median_run(system: System, A: PETSc.Mat, options: str = "") -> Run:
 
 
 def suite() -> None:
-    warm_up = _grid(32)
-    _run(warm_up, warm_up.on_gpu("aijcusparse"), _GAMG)
     lines, ratios = [], []
     for system in _suite():
-        A = system.on_gpu("autocuda")
+        A = system.on_gpu()
         ours, single = (_median_run(system, A, more) for more in ("", "-pc_amgcuda_float32"))
-        gamg = _run(system, system.on_gpu("aijcusparse"), _GAMG)
+        gamg = _gamg(system, petsc_alone.on_gpu)
         ratios.append(gamg.total / ours.total)
         for name, run in ("amgcuda", ours), ("amgcuda, float32", single), ("GAMG", gamg):
             again = f"{1e3 * run.again:.1f} ({run.again / run.set_up:.2f})" if run.again else ""
@@ -146,20 +155,17 @@ def suite() -> None:
 def other_peers() -> None:
     lines = []
     for system in _suite():
-        A = system.on_gpu("aijcusparse")
-        lines.append([system.name, "tuned", *_run(system, A, f"{_GAMG} {_TUNING}").cells()])
-        A.destroy()
-        set_up, solve, steps, _ = ranks.solve(
-            system.matrix, system.b, f"{_GAMG} {_STOP}", system.points
-        )
-        lines.append([system.name, f"{ranks.RANKS} ranks", *Run(set_up, solve, int(steps)).cells()])
+        tuned = _gamg(system, petsc_alone.on_gpu, _TUNING)
+        host = _gamg(system, petsc_alone.on_ranks)
+        lines.append([system.name, "tuned", *tuned.cells()])
+        lines.append([system.name, f"{petsc_alone.RANKS} ranks", *host.cells()])
     header = ["problem", "GAMG with", "set-up", "solve", "steps"]
     measure.print_table("GAMG tuned, and on the host, in milliseconds.", header, lines)
 
 
 def growth() -> None:
     systems = map(_grid, (32, 64, 128, 256))
-    lines = [[s.name, *_median_run(s, s.on_gpu("autocuda")).cells()] for s in systems]
+    lines = [[s.name, *_median_run(s, s.on_gpu()).cells()] for s in systems]
     measure.print_table("amgcuda, in milliseconds.", ["problem", "set-up", "solve", "steps"], lines)
 
 
@@ -183,12 +189,12 @@ def _peak_bytes(action: Callable[[], object]) -> int:
 
 def large() -> None:
     system = _mesh(2, elastic=True)
-    matrix, A = system.matrix, system.on_gpu("autocuda")
-    run, conversion = _median_run(system, A), measure.once(lambda: system.on_gpu("autocuda"))
+    matrix, A = system.matrix, system.on_gpu()
+    run, conversion = _median_run(system, A), measure.once(system.on_gpu)
     A.destroy()
     peaks = [
-        _peak_bytes(lambda: system.on_gpu("autocuda").destroy()),
-        _peak_bytes(lambda: _run(system, system.on_gpu("autocuda"), _OURS)),
+        _peak_bytes(lambda: system.on_gpu().destroy()),
+        _peak_bytes(lambda: _run(system, system.on_gpu(), _OURS)),
     ]
     csr_bytes = sum(array.nbytes for array in (matrix.indptr, matrix.indices, matrix.data))
     header = ["set-up", "solve", "steps", "making the matrix", "its peak over CSR", "peak of all"]
