@@ -137,11 +137,16 @@ def _median_run(system: System, A: PETSc.Mat, options: str = "") -> Run:
     )
 
 
+def _in_both_precisions(system: System) -> list[Run]:
+    A = system.on_gpu()
+    return [_median_run(system, A, more) for more in ("", "-pc_amgcuda_float32")]
+
+
 def suite() -> None:
+    # Ours are all timed first, so that none overlaps the end of a peer's process on the card.
+    our_runs = [_in_both_precisions(system) for system in _suite()]
     lines, ratios = [], []
-    for system in _suite():
-        A = system.on_gpu()
-        ours, single = (_median_run(system, A, more) for more in ("", "-pc_amgcuda_float32"))
+    for system, (ours, single) in zip(_suite(), our_runs, strict=True):
         gamg = _gamg(system, petsc_alone.on_gpu)
         ratios.append(gamg.total / ours.total)
         for name, run in ("amgcuda", ours), ("amgcuda, float32", single), ("GAMG", gamg):
