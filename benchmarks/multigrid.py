@@ -124,6 +124,7 @@ def _run(system: System, A: PETSc.Mat, options: str, *, again: bool = False) -> 
     if again:
         A.scale(2)
         A.mult(b, x)
+        ksp.setOperators(A)  # Or the set-up of PETSc 3.25 returns at once.
         run.again = measure.once(ksp.setUp, _synchronize)
         A.scale(0.5)
     ksp.destroy()
