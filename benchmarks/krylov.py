@@ -124,8 +124,8 @@ def _with_cupy(case: Case, cupy: Any) -> tuple[float, float]:
 
 def _on_ranks(case: Case) -> tuple[float, float]:
     options = f"-ksp_type cg -pc_type jacobi -ksp_rtol 1e-100 -ksp_atol 0 -ksp_max_it {_LONG}"
-    _, seconds, _, residual = petsc_alone.on_ranks(case.matrix, case.expected, options)
-    return seconds, residual
+    outcome = petsc_alone.on_ranks(case.matrix, case.expected, options)
+    return outcome.solve, outcome.residual
 
 
 PARTS = {"steps": steps, "long-solve": long_solve}

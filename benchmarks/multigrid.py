@@ -107,10 +107,10 @@ def _gamg(system: System, where: Callable[..., petsc_alone.Outcome], options: st
     return Run(outcome.set_up, outcome.solve, outcome.steps)
 
 
-def _run(system: System, A: PETSc.Mat, options: str, *, again: bool = False) -> Run:
+def _run(system: System, A: PETSc.Mat, options: str = "", *, again: bool = False) -> Run:
     """`solve` is the first solve, and `again` a set-up with new values that are on the GPU."""
     ksp, prefix = PETSc.KSP().create(), next(_PREFIXES)
-    PETSc.Options().insertString(f" {options} {_STOP}".replace(" -", f" -{prefix}"))
+    PETSc.Options().insertString(f" {_OURS} {options} {_STOP}".replace(" -", f" -{prefix}"))
     ksp.setOptionsPrefix(prefix)
     ksp.setOperators(A)
     ksp.setFromOptions()
@@ -119,7 +119,7 @@ def _run(system: System, A: PETSc.Mat, options: str, *, again: bool = False) -> 
     A.mult(b, x)
     times = [measure.once(step, _synchronize) for step in (ksp.setUp, lambda: ksp.solve(b, x))]
     left = np.linalg.norm(system.b - system.matrix @ x.array_r) / np.linalg.norm(system.b)
-    _require_solved(system, options, float(left))
+    _require_solved(system, f"{_OURS} {options}", float(left))
     run = Run(times[0], times[1], ksp.its)
     if again:
         A.scale(2)
@@ -132,7 +132,7 @@ def _run(system: System, A: PETSc.Mat, options: str, *, again: bool = False) -> 
 
 
 def _median_run(system: System, A: PETSc.Mat, options: str = "") -> Run:
-    runs = [_run(system, A, f"{_OURS} {options}", again=True) for _ in range(1 + _ROUNDS)][1:]
+    runs = [_run(system, A, options, again=True) for _ in range(1 + _ROUNDS)][1:]
     return Run(
         *(statistics.median_low(f) for f in zip(*(vars(r).values() for r in runs), strict=True))
     )
@@ -200,7 +200,7 @@ def large() -> None:
     A.destroy()
     peaks = [
         _peak_bytes(lambda: system.on_gpu().destroy()),
-        _peak_bytes(lambda: _run(system, system.on_gpu(), _OURS)),
+        _peak_bytes(lambda: _run(system, system.on_gpu())),
     ]
     csr_bytes = sum(array.nbytes for array in (matrix.indptr, matrix.indices, matrix.data))
     header = ["set-up", "solve", "steps", "making the matrix", "its peak over CSR", "peak of all"]
