@@ -3,10 +3,12 @@
 from .factorization import QR, Fit, lstsq, qr
 from .functions import Result, bicgstab, cg, gmres
 from .krylov.state import Reason
+from .krylov.stopping import ConvergenceWarning
 from .preconditioners import Preconditioner, chebyshev, jacobi, multigrid
 
 __all__ = [
     "QR",
+    "ConvergenceWarning",
     "Fit",
     "Preconditioner",
     "Reason",

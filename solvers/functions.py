@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import functools
+import math
 import numbers
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
@@ -12,42 +14,49 @@ import numpy as np
 
 from mattypes.backend import Array, Operand
 from mattypes.matrix import Matrix
-from mattypes.vectors import Vectors
+from mattypes.vectors import Vectors, layout_of, on_gpu
 
-from . import preconditioners, tally
+from . import preconditioners, scaling, tally
 from .krylov.basis import Projected
 from .krylov.bicgstab import BiCgStab
 from .krylov.cg import ConjugateGradients
-from .krylov.driver import Observer, Solver, Stopping
+from .krylov.driver import Solver
 from .krylov.gmres import Gmres
 from .krylov.method import Method, System
 from .krylov.state import Reason
+from .krylov.stopping import ConvergenceWarning, Observer, Outcome, Stopping
 from .maps import Diagonal
 from .preconditioners import whole_number
 
 
 @dataclass(frozen=True)
 class Result:
-    """How a solve ended. `x` is where b was, and `norms` begins with the first residual's."""
+    """How a solve ended; false after a failure.
+
+    `x` is where b was. `norms` are those of the stop test, from the first residual's on.
+    `true_residual` is the 2-norm of b - A x, and `relative_residual` that over the 2-norm of b.
+    """
 
     x: Array = field(repr=False)
     reason: Reason
     steps: int
     norms: np.ndarray = field(repr=False)
+    converged: bool
+    true_residual: float
+    relative_residual: float
 
-    @property
-    def converged(self) -> bool:
-        return self.reason > 0
+    def __bool__(self) -> bool:
+        return self.converged
 
 
 @dataclass(frozen=True, kw_only=True)
 class _Settings:
     preconditioner: Any = None
     rtol: float = 1e-5
-    atol: float = 1e-50
+    atol: float = 0.0
     dtol: float = 1e4
     max_steps: int = 10_000
-    norm: str = "unpreconditioned"
+    norm: str = "scaled"
     null_space: Any = None
     monitor: Callable[[int, float], object] | None = None
 
@@ -58,7 +67,15 @@ class _Settings:
                 raise ValueError(f"{name} must be at least 0, not {value!r}")
         max_steps = whole_number("max_steps", self.max_steps, 0)
         last = Reason.CONVERGED_ITS if self.norm == "none" else Reason.DIVERGED_MAX_IT
-        return Stopping(max_steps, self.rtol, self.atol, self.dtol, last_reason=last)
+        return Stopping(
+            max_steps,
+            self.rtol,
+            max(self.atol, math.ulp(0)),  # So that a residual of zero is CONVERGED_ATOL.
+            self.dtol,
+            last_reason=last,
+            divergence_relative_to=max,
+            has_null_space=self.null_space is not None,
+        )
 
 
 def _settings(given: dict[str, Any]) -> _Settings:
@@ -110,10 +127,12 @@ def _solve(
 ) -> Result:
     matrix, stop = preconditioners.as_square(A), settings.stopping()
     sides = {norm.name.lower(): (norm, left) for norm, left in norms}
+    sides["scaled"] = sides["unpreconditioned"]
     if settings.norm not in sides:
         raise ValueError(f"norm cannot be {settings.norm!r}; the choices are {', '.join(sides)}")
+    is_hermitian = make is ConjugateGradients
     history: list[float] = []
-    outcome = []
+    ending = []
 
     def report(step: int, norm: float) -> None:
         history.append(norm)
@@ -125,19 +144,51 @@ def _solve(
         space = own.space
         with space.backend.active():
             M = preconditioners.resolve(settings.preconditioner, matrix, space)
+            weights = scaling.row_weights(own) if settings.norm == "scaled" else None
+            if weights is not None and isinstance(M, Diagonal) and M.factors is None:
+                M = scaling.equilibration(own, weights, hermitian=is_hermitian)
             if null_vectors := _null_vectors(settings.null_space, matrix):
                 M = Projected(M, null_vectors)
-                if make is ConjugateGradients:  # Then it is the left null space too.
+                if is_hermitian:  # Then it is the left null space too.
                     rhs, _held = _without(Projected(Diagonal(space), null_vectors), rhs)
-            solver = Solver(make, System(space, own, M, *sides[settings.norm]))
+            solver = Solver(make, System(space, own, M, *sides[settings.norm], weights))
             solver.load(rhs, guess)
-            outcome.append(solver.solve(stop, Observer(report)))
+            solver.rescale(drop_poor_guess=not null_vectors)
+            ending.extend([solver.solve(stop, Observer(report)), solver.true_norms()])
             solver.write_solution(x)
         tally.take_flops()
 
     backend = matrix._assembled("a solve").recipe.backend
-    x = Vectors(backend, matrix.shape, matrix.dtype, ("b", "x0")).apply(run, b, x0, None)
-    return Result(x, Reason(outcome[0].reason), outcome[0].steps, np.array(history))
+    vectors = Vectors(backend, matrix.shape, matrix.dtype, ("b", "x0"))
+    x = vectors.apply(run, _flat(b), _flat(x0), None)
+    return _result(x[:, None] if _is_column(b) else x, *ending, history, stop.atol)
+
+
+def _is_column(vector: Any) -> bool:
+    return layout_of(vector)[0][1:] == (1,)
+
+
+def _flat(vector: Any) -> Any:
+    if not _is_column(vector):
+        return vector
+    return (vector if on_gpu(vector) else np.asarray(vector)).reshape(-1)
+
+
+def _result(
+    x: Array, outcome: Outcome, true_norms: tuple[float, float], history: list[float], atol: float
+) -> Result:
+    """Warns of a failure, and of a tolerance that rounding has put out of reach."""
+    reason, (residual, of_b) = Reason(outcome.reason), true_norms
+    relative = residual / of_b if of_b else math.inf if residual else 0.0
+    converged, notice = reason > 0, outcome.notice
+    if reason == Reason.CONVERGED_ITS:  # The steps were taken, with no test of where they led.
+        converged = relative < 1 or residual <= atol
+    if not converged:
+        notice = notice or f"|b - A x| is {relative:.1e} of |b|"
+        notice = f"the solve failed with {reason.name} after {outcome.steps} steps: {notice}"
+    if notice:
+        warnings.warn(notice, ConvergenceWarning, stacklevel=4)
+    return Result(x, reason, outcome.steps, np.array(history), converged, residual, relative)
 
 
 def _without(projection: Projected, b: Operand) -> tuple[Operand, Array]:

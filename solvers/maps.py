@@ -8,6 +8,8 @@ from collections.abc import Callable
 from mattypes.backend import Array, Product
 from mattypes.counters import Counters
 from mattypes.device_copy import DeviceCopy
+from mattypes.layout import bind
+from mattypes.ops.diagonal import diagonal_blocks
 
 from . import elementwise, tally
 from .space import Space
@@ -77,6 +79,18 @@ class MatrixMap(SparseMap):
         if self._counters:
             tally.add_product(self._counters, backend.name)
 
+    def row_norms(self) -> Array:
+        """The 1-norm of each row, as |A| times ones. Inside `backend.set_up()`."""
+        backend, size, dtype = self.space.backend, self.space.size, self.space.dtype
+        magnitudes = abs(self._values).astype(dtype, copy=False)
+        ones, norms = backend.xp.ones(size, dtype), backend.xp.empty(size, dtype)
+        backend.apply(bind(self._layout, backend, magnitudes), 1.0, ones, 0.0, norms, norms)
+        return norms.real
+
+    def diagonal(self) -> Array:
+        """Inside `backend.set_up()`."""
+        return diagonal_blocks(self.space.backend.xp, self._copy.get_matrix(False), 1).ravel()
+
     def _through(self, product: Product) -> MatrixMap:
         return MatrixMap(self.space, self._copy, self._counters, product)
 
@@ -109,6 +123,26 @@ class Diagonal(Map):
         factors = self.space.vector()
         self.space.run(elementwise.gather, factors, self.factors, order)
         return Diagonal(self.space, factors)
+
+
+class OnWeighted(Map):
+    """M W^-1, for vectors whose elements have been multiplied by the weights W."""
+
+    def __init__(self, M: Map, inverse_weights: Array) -> None:
+        self.space, self.description, self.only_launches = M.space, M.description, M.only_launches
+        self._M, self._inverse_weights, self._plain = M, inverse_weights, M.space.vector()
+
+    def apply(self, x: Array, y: Array) -> None:
+        self.space.run(elementwise.combine, self._plain, 1.0, self._inverse_weights, x, None)
+        self._M.apply(self._plain, y)
+
+
+def on_weighted(M: Map, weights: Array) -> Map:
+    """M W^-1, which is a diagonal if M is."""
+    factors, divide = M.space.vector(), M.space.backend.xp.divide
+    if isinstance(M, Diagonal):
+        return Diagonal(M.space, divide(1 if M.factors is None else M.factors, weights, factors))
+    return OnWeighted(M, divide(1, weights, factors))
 
 
 class BlockDiagonal(Map):

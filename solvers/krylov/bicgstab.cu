@@ -13,7 +13,9 @@ SWEEP begin(Frame frame, const Scalar* r, Scalar* shadow, Scalar* p, Scalar* v) 
         p[i] = v[i] = Scalar{};
         sums[0] = sums[0] + inner(own, own);
     };
-    if (add_up<FORWARDS>(frame, sums, visit)) record(*frame.state, frame.state->rho = sums[0]);
+    if (!add_up<FORWARDS>(frame, sums, visit)) return;
+    frame.state->alignment = root(sums[0]);
+    record(*frame.state, frame.state->rho = sums[0]);
 }
 
 SWEEP direct(Frame frame, Scalar* p, const Scalar* r, const Scalar* v, const Scalar* d,
@@ -69,7 +71,7 @@ SWEEP weigh(Frame frame, Scalar* t, const Scalar* d, const Scalar* s) {
 }
 
 SWEEP advance(Frame frame, Scalar* x, const Scalar* along_p, const Scalar* along_s, Scalar* r,
-              const Scalar* t, const Scalar* shadow) {
+              const Scalar* t, const Scalar* shadow, double collapse) {
     State& state = *frame.state;
     const Scalar alpha = Scalar(state.alpha), omega = Scalar(state.omega);
     if (state.reason) return;
@@ -86,7 +88,9 @@ SWEEP advance(Frame frame, Scalar* x, const Scalar* along_p, const Scalar* along
     ++state.steps;
     record(state, sums[1]);
     if (is_zero(state.omega) && is_zero(sums[1])) state.reason = CONVERGED_RTOL;
-    if (is_zero(state.rho)) state.stop(DIVERGED_BREAKDOWN);
+    const double alignment = magnitude(sums[0]) / root(sums[1]);
+    if (!(alignment > collapse * state.alignment) || is_zero(state.omega)) state.stop(DIVERGED_BREAKDOWN);
+    state.alignment = alignment;
     state.beta = sums[0] / state.rho * (state.alpha / state.omega);
     state.rho = sums[0];
 }

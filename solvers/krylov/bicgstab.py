@@ -21,18 +21,21 @@ class BiCgStab(Method):
         (Norm.NONE, False): 1,
     }
     flops_per_row = 26
+    restart_cures_breakdown = True
 
     def __init__(self, system: System) -> None:
         super().__init__(system, most_sums=3)
         space = self.space
         self._r, self._shadow, self._p, self._v, self._t = (space.vector() for _ in range(5))
-        self._scratch = space.vector() if self.left and not self.fuses else self._t
+        self.scratch = self._r, self._p, self._v
+        self._product = space.vector() if self.left and not self.fuses else self._t
         # x moves along p and s, or on the right along M p and M s.
         is_plain = self.left or (self.fuses and self.factors is None)
         self._along_p = self._p if is_plain else space.vector()
         self._along_s = self._r if is_plain else space.vector()
         self._before = None if self.left else self.factors
-        self._after = self.factors if self.left else None
+        self._after = self.factors if self.left else self.weights
+        self._collapse = float(np.finfo(space.dtype).eps) ** (2 / 3)
 
     def start(self, from_zero: bool) -> None:
         self.residual(from_zero, self._r, self._t)
@@ -46,14 +49,15 @@ class BiCgStab(Method):
         frame.run(halve, r, v, self._before, self._along_s)
         self._multiply(r, self._along_s, t)
         frame.reduce(weigh, t, self._after, r)
-        frame.reduce(advance, self.x, self._along_p, self._along_s, r, t, self._shadow)
+        along = self._along_p, self._along_s
+        frame.reduce(advance, self.x, *along, r, t, self._shadow, self._collapse)
 
     def _multiply(self, vector: Array, along: Array, result: Array) -> None:
         if self.fuses:
             self.A.apply(along, result)
         elif self.left:
-            self.A.apply(vector, self._scratch)
-            self.M.apply(self._scratch, result)
+            self.A.apply(vector, self._product)
+            self.M.apply(self._product, result)
         else:
             self.M.apply(vector, along)
             self.A.apply(along, result)
@@ -69,6 +73,7 @@ def _record(frame: Frame, square: complex) -> None:
 def begin(frame: Frame, r: Array, shadow: Array, p: Array, v: Array) -> None:
     shadow[...], p[...], v[...] = r, 0, 0
     (frame.state.rho,) = frame.total(inner(r, r))
+    frame.state.alignment = np.sqrt(frame.state.rho.real)
     _record(frame, frame.state.rho)
 
 
@@ -103,8 +108,19 @@ def weigh(frame: Frame, t: Array, d: Array | None, s: Array) -> None:
 
 
 def advance(
-    frame: Frame, x: Array, along_p: Array, along_s: Array, r: Array, t: Array, shadow: Array
+    frame: Frame,
+    x: Array,
+    along_p: Array,
+    along_s: Array,
+    r: Array,
+    t: Array,
+    shadow: Array,
+    collapse: float,
 ) -> None:
+    """It is a breakdown if the alignment |rho| / |r| falls by `collapse` in a step.
+
+    That ratio sinks slowly in any long solve, so its size alone would say nothing.
+    """
     state = frame.state
     x += state.alpha * along_p + state.omega * along_s
     r -= state.omega * t
@@ -113,6 +129,8 @@ def advance(
     _record(frame, square)
     if state.omega == 0 and square == 0:  # The half step was exact.
         state.reason = Reason.CONVERGED_RTOL
-    if state.rho == 0:
+    alignment = abs(rho) / np.sqrt(square.real)
+    if not alignment > collapse * state.alignment or state.omega == 0:
         state.stop(Reason.DIVERGED_BREAKDOWN)
+    state.alignment = alignment
     state.beta, state.rho = rho / state.rho * (state.alpha / state.omega), rho

@@ -40,7 +40,9 @@ SWEEP descend(Frame frame, Scalar* r, const Scalar* w) {
     for_each<BACKWARDS>(frame, [&](int i) { r[i] = r[i] - alpha * w[i]; });
 }
 
-SWEEP measure(Frame frame, Scalar* r, const Scalar* w, const Scalar* d, const Scalar* z) {
+template <bool WEIGHTED>
+__device__ void measure_residual(const Frame& frame, Scalar* r, const Scalar* w, const Scalar* d,
+                                 const Scalar* z, const Scalar* weights) {
     State& state = *frame.state;
     const Scalar alpha = Scalar(state.alpha);
     const int norm_type = state.norm_type;
@@ -50,7 +52,7 @@ SWEEP measure(Frame frame, Scalar* r, const Scalar* w, const Scalar* d, const Sc
         const Scalar* other = z ? z : d;
         const Scalar factor = other ? other[i] : Scalar{1}, own_w = w ? load_once(w + i) : Scalar{};
         const Scalar own_r = r[i] - alpha * own_w, own_z = z ? factor : factor * own_r;
-        const Scalar measured = norm_type == PRECONDITIONED ? own_z : own_r;
+        const Scalar measured = WEIGHTED ? weights[i] * own_r : norm_type == PRECONDITIONED ? own_z : own_r;
         if (w) r[i] = own_r;
         sums[0] = sums[0] + inner(own_r, own_z);
         sums[1] = sums[1] + inner(measured, measured);
@@ -61,6 +63,15 @@ SWEEP measure(Frame frame, Scalar* r, const Scalar* w, const Scalar* d, const Sc
     state.rho = rho;
     state.record(norm_type == NONE ? 0 : norm_type == NATURAL ? sqrt(magnitude(rho)) : root(sums[1]));
     state.check(rho);
+}
+
+SWEEP measure(Frame frame, Scalar* r, const Scalar* w, const Scalar* d, const Scalar* z) {
+    measure_residual<false>(frame, r, w, d, z, nullptr);
+}
+
+SWEEP measure_weighted(Frame frame, Scalar* r, const Scalar* w, const Scalar* d, const Scalar* z,
+                       const Scalar* weights) {
+    measure_residual<true>(frame, r, w, d, z, weights);
 }
 
 SWEEP catch_up(Frame frame, Scalar* out, const Scalar* x, const Scalar* p) {

@@ -29,6 +29,7 @@ class ConjugateGradients(Method):
     def __init__(self, system: System, *, fuse_dot: bool = True) -> None:
         super().__init__(system, most_sums=2)
         self._r, self._p, self._w = (self.space.vector() for _ in range(3))
+        self.scratch = self._r, self._p, self._w
         self._z = None if self.fuses else self.space.vector()
         fused = self.A.with_dot() if fuse_dot else None
         self._multiply = fused[0] if fused else self.A.apply
@@ -57,11 +58,17 @@ class ConjugateGradients(Method):
     def _precondition_and_measure(self, w: Array | None) -> None:
         if self._z is not None:
             self.M.apply(self._r, self._z)
-        self.frame.reduce(measure, self._r, w, self.factors, self._z)
+        if self.weights is None:
+            self.frame.reduce(measure, self._r, w, self.factors, self._z)
+        else:
+            self.frame.reduce(measure_weighted, self._r, w, self.factors, self._z, self.weights)
 
     def solution(self) -> Array:
         self.frame.run_anyway(catch_up, self._w, self.x, self._p)
         return self._w
+
+    def update_x(self) -> None:
+        self.frame.run_anyway(catch_up, self.x, self.x, self._p)
 
 
 def direct(frame: Frame, x: Array, p: Array, d: Array | None, z: Array) -> None:
@@ -91,13 +98,22 @@ def descend(frame: Frame, r: Array, w: Array) -> None:
 
 
 def measure(frame: Frame, r: Array, w: Array | None, d: Array | None, z: Array | None) -> None:
-    """With a w, it descends first. With no z, that is d r."""
+    """A kernel of its own, so that the usual step has no weights to test for."""
+    measure_weighted(frame, r, w, d, z, None)
+
+
+def measure_weighted(
+    frame: Frame, r: Array, w: Array | None, d: Array | None, z: Array | None, weights: Array | None
+) -> None:
+    """If w is given, first update r -= alpha w. If z is not given, it is d r."""
     state = frame.state
     if w is not None:
         descend(frame, r, w)
     if z is None:
         z = r if d is None else d * r
     measured = z if state.norm_type == Norm.PRECONDITIONED else r
+    if weights is not None:
+        measured = weights * measured
     rho, square = frame.total(inner(r, z), inner(measured, measured))
     state.beta, state.rho = rho / state.rho if state.steps else 0, rho
     squares = {Norm.NONE: 0, Norm.NATURAL: abs(rho)}

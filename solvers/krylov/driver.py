@@ -1,45 +1,24 @@
-"""The iteration that every method shares: start, steps in batches, reports, and the stop."""
+"""The iteration that every method shares: start, steps in batches, reports, and the verdict."""
 
 from __future__ import annotations
 
 import dataclasses
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 
 import numpy as np
 
 from mattypes.backend import Array, Operand
 
-from .. import elementwise, tally
+from .. import elementwise, scaling, tally
 from ..maps import Diagonal
 from .method import Method, System
 from .state import HISTORY, Norm, Reason, State
+from .stopping import Observer, Outcome, Stopping
+from .true_residual import TrueResidual
+from .verdict import Restart, Tolerance, Verdict
 
 _STEPS_IN_A_LONG_GRAPH = 8
-
-
-@dataclass(frozen=True)
-class Stopping:
-    """PETSc's default test. With no `rtol`, only the count of steps ends a solve."""
-
-    max_steps: int
-    rtol: float | None = None
-    atol: float = 0.0
-    dtol: float = math.inf
-    min_steps: int = 0
-    last_reason: int = Reason.DIVERGED_MAX_IT
-    relative_to: Callable[[float, float], float] = lambda of_b, first: of_b
-    """From the norms of b and of the first residual, the one that `rtol` and `dtol` multiply."""
-
-
-@dataclass(frozen=True)
-class Observer:
-    """`report(step, norm)` gets every residual norm, as a rule some steps late."""
-
-    report: Callable[[int, float], None]
-    test: Callable[[int, float], int] | None = None
-    """Gives a reason to stop, or 0. With it, the host waits for each step before the next."""
 
 
 class Solver:
@@ -50,47 +29,80 @@ class Solver:
         self._order: Array | None = None
         if isinstance(system.M, Diagonal) and (own := system.A.in_own_order()):
             self._order, self._unpermuted = own[0], space.vector()
-            system = dataclasses.replace(system, A=own[1], M=system.M.permuted(own[0]))
-        self.system, self.method = system, make_method(system)
+            M, weights = system.M.permuted(own[0]), Diagonal(space, system.weights).permuted(own[0])
+            system = dataclasses.replace(system, A=own[1], M=M, weights=weights.factors)
+        self.system, self.method = system, (method := make_method(system))
+        self._true_residual = TrueResidual(system, method.frame, method.b, method.scratch)
         self.replays = (
             space.on_gpu and not space.comm and system.A.only_launches and system.M.only_launches
         )
         self._graphs: dict[int, Callable[[], None]] | None = None
 
     def load(self, b: Operand, guess: Operand | None) -> None:
-        self._from_zero = guess is None
+        self._from_zero, self._x_is_current = guess is None, True
+        self._factor = self._unit = 1.0
+        self._drops_poor_guess = False
         self._load(b, self.method.b)
         if guess is None:
             self.method.x.fill(0)
         else:
             self._load(guess, self.method.x)
 
-    def solve(self, stop: Stopping, observer: Observer) -> State:
+    def rescale(self, *, drop_poor_guess: bool) -> None:
+        """After `load`: work on b times a power of two that keeps all squares in range.
+
+        A guess that is far worse than zero would take most of the steps to undo.
+        """
+        space, method, weights = self.space, self.method, self.system.weights
+        if drop_poor_guess and not self._from_zero:
+            self._drops_poor_guess = math.isfinite(scaling.largest_element(space, method.x))
+        size = scaling.largest_element(space, method.b, weights)
+        self._factor = scaling.power_of_two_to_one(size, space.dtype)
+        self._unit = 1 / self._factor
+        for vector in (method.b,) if self._from_zero else (method.b, method.x):
+            self._scale(vector, self._factor)
+        if weights is not None:  # Norms are reported on the scale at which b has its own.
+            size = scaling.largest_element(space, method.b)
+            self._true_residual.range_factor = scaling.power_of_two_to_one(size, np.dtype(float))
+            weighted, plain = self._true_residual.norms(method.b)
+            self._unit *= plain / weighted if 0 < weighted < math.inf else 1
+
+    def solve(self, stop: Stopping, observer: Observer) -> Outcome:
         """Iterate on what was loaded, up to the stop. `write_solution` then gives x."""
-        method, self._reported = self.method, 0
+        self._observer, self._test, self._reported = observer, observer.test, 0
+        self._test_has_accepted = False
         with np.errstate(all="ignore"):  # Infinities end the solve with a reason, on both devices.
-            state = self._start(self._from_zero, stop)
-            self._report(state, observer)
-            first_norm = state.norm
-            while not state.reason:
-                count = self._batch(state, first_norm) if self.replays and not observer.test else 1
-                self._take_steps(count)
-                state = method.frame.read()
-                if state.column == method.cycle and not state.reason:
-                    state = self._restart(state, observer)
-                else:
-                    self._report(state, observer)
-        tally.add_flops(state.steps * method.flops_per_row * self.space.size)
-        return state
+            state = self._iterate(self._start(stop))
+            while self._verdict.concerns(state):
+                max_steps = observer.max_steps() if observer.max_steps else stop.max_steps
+                if not (restart := self._verify(state, max_steps)):
+                    break
+                state = self._iterate(self._resume(state, restart))
+            self._report(state, tested=True)
+        tally.add_flops(state.steps * self.method.flops_per_row * self.space.size)
+        return Outcome(state.reason, state.steps, state.norm * self._unit, self._verdict.notice)
+
+    def true_norms(self) -> tuple[float, float]:
+        """After a solve, the 2-norms of b - A x and of b."""
+        with np.errstate(all="ignore"):
+            self._update_x()
+            residual = self._verdict.residual or self._verdict.measure()
+        return residual.plain / self._factor, self._true_residual.norm_of_b / self._factor
 
     def write_solution(self, target: Operand) -> None:
         """The current solution: after a solve, or inside an observer that has a test."""
+        method, space = self.method, self.space
         with np.errstate(all="ignore"):
-            x = self.method.solution()
+            if self._factor != 1:
+                self._update_x()
+                x = method.scratch[0]
+                space.run(elementwise.combine, x, 1 / self._factor, None, method.x, None)
+            else:
+                x = method.x if self._x_is_current else method.solution()
         if self._order is not None:
-            self.space.run(elementwise.scatter, self._unpermuted, x, self._order)
+            space.run(elementwise.scatter, self._unpermuted, x, self._order)
             x = self._unpermuted
-        self.space.backend.copy_out(x, target, self.space.counters)
+        space.backend.copy_out(x, target, space.counters)
 
     def _load(self, source: Operand, target: Array) -> None:
         space = self.space
@@ -100,55 +112,142 @@ class Solver:
             space.backend.copy_in(source, self._unpermuted, space.counters)
             space.run(elementwise.gather, target, self._unpermuted, self._order)
 
+    def _scale(self, vector: Array, factor: float) -> None:
+        with np.errstate(all="ignore"):
+            self.space.run(elementwise.combine, vector, factor, None, vector, None)
+
+    def _update_x(self) -> None:
+        """This ends the recurrence. x keeps only what survives its return to b's own scale."""
+        if not self._x_is_current:
+            self.method.update_x()
+            self._x_is_current = True
+            if self._factor != 1:
+                self._scale(self.method.x, 1 / self._factor)
+                self._scale(self.method.x, self._factor)
+
     def _first_residual(self, from_zero: bool) -> State:
         self.method.frame.write(State(norm_type=self.system.norm))
         self.method.start(from_zero)
         return self.method.frame.read()
 
-    def _start(self, from_zero: bool, stop: Stopping) -> State:
+    def _start(self, stop: Stopping) -> State:
         """Take the first residual, and arm the test."""
         rtol = None if self.system.norm == Norm.NONE else stop.rtol
-        of_b = 0 if from_zero or rtol is None else self._first_residual(True).norm
-        state = self._first_residual(from_zero)
-        state.min_steps, state.last_reason = stop.min_steps, stop.last_reason
-        state.max_steps = min(stop.max_steps, state.max_steps)
+        of_b = 0 if self._from_zero or rtol is None else self._first_residual(True).norm
+        state = self._first_residual(self._from_zero)
+        if self._drops_poor_guess and rtol is not None:
+            is_lost = state.reason == Reason.DIVERGED_NANORINF
+            if is_lost or of_b < math.sqrt(np.finfo(self.space.dtype).eps) * state.norm:
+                self.method.x.fill(0)
+                state = self._first_residual(True)
+        norms = of_b or state.norm, state.norm
+        tolerance = Tolerance(-1, state.norm, stop.atol * self._factor, stop.has_null_space)
+        self._armed = State(
+            min_steps=stop.min_steps,
+            max_steps=min(stop.max_steps, State.max_steps),
+            last_reason=stop.last_reason,
+        )
         if rtol is not None:
-            reference = stop.relative_to(of_b or state.norm, state.norm)
-            state.threshold, state.absolute = max(rtol * reference, stop.atol), stop.atol
-            state.divergence = stop.dtol * reference
-        state.judge()
+            tolerance.reference, absolute = stop.relative_to(*norms), stop.atol / self._unit
+            self._armed.threshold = tolerance.threshold = max(rtol * tolerance.reference, absolute)
+            self._armed.absolute = absolute
+            diverges_from = stop.divergence_relative_to or stop.relative_to
+            self._armed.divergence = stop.dtol * diverges_from(*norms)
+        self._verdict = Verdict(self.method, self._true_residual, tolerance)
+        return self._arm(state)
+
+    def _arm(self, state: State) -> State:
+        if not self._test:
+            state.take_test_of(self._armed)
+            state.judge()
         self.method.frame.write(state)
         return state
 
-    def _report(self, state: State, observer: Observer, *, tested: bool = False) -> None:
-        for step in range(self._reported, state.recorded):
-            norm = float(state.norms[step % HISTORY])
-            observer.report(step, norm)
-            if observer.test and not tested:
-                state.reason = observer.test(step, norm) or state.reason
-        self._reported = state.recorded
+    def _iterate(self, state: State) -> State:
+        """Take steps until the recurrence stops."""
+        first_norm, first_step = state.norm, state.steps
+        runs_ahead = self.replays and not self._observer.test
+        self._report(state)
+        while not state.reason:
+            self._x_is_current, self._verdict.residual = False, None
+            self._take_steps(self._batch(state, first_norm, first_step) if runs_ahead else 1)
+            state = self.method.frame.read()
+            if state.column == self.method.cycle and not state.reason:
+                state = self._next_cycle(state)
+            else:
+                self._report(state)
+        return state
 
-    def _restart(self, state: State, observer: Observer) -> State:
+    def _verify(self, state: State, max_steps: int) -> Restart | None:
+        verdict, tolerance = self._verdict, self._verdict.tolerance
+        self._update_x()
+        true_norm = verdict.measure().tested
+        if state.reason > 0 and (self._test or tolerance.threshold < 0):
+            # The tolerance is not ours to know: it is at least any norm that has been accepted.
+            accepted = state.norm if tolerance.threshold >= 0 else 2 * state.norm
+            if self._test and true_norm > accepted > tolerance.threshold:
+                accepted = true_norm if self._ask(state.steps, true_norm) > 0 else accepted
+            if self._test_has_accepted or tolerance.threshold < 0:
+                tolerance.threshold = max(tolerance.threshold, accepted)
+            if self._test_has_accepted and not state.steps and self._armed.threshold < 0:
+                return None  # A user's test may decline to solve at all.
+        restart = verdict.decide(state, max_steps)
+        assert verdict.residual is not None
+        true_norm = verdict.residual.tested
+        if not true_norm <= tolerance.threshold and math.isfinite(true_norm):
+            state.norm = state.norms[(state.recorded - 1) % HISTORY] = true_norm
+        return restart
+
+    def _resume(self, stopped: State, restart: Restart) -> State:
+        """Start the recurrence again from b - A x."""
+        self._report(stopped, tested=True)
+        state = self._first_residual(False)
+        state.steps, state.recorded = stopped.steps, stopped.steps + 1
+        state.norms[state.steps % HISTORY] = state.norm
+        self._armed.max_steps = min(restart.max_steps, State.max_steps)
+        if restart.threshold is not None:
+            self._test, self._armed.threshold = None, restart.threshold
+            self._armed.min_steps, self._armed.last_reason = 0, Reason.DIVERGED_MAX_IT
+        return self._arm(state)
+
+    def _ask(self, step: int, norm: float) -> int:
+        assert self._test is not None
+        return self._test(step, norm * self._unit)
+
+    def _report(self, state: State, *, tested: bool = False) -> None:
+        """The last norm before a stop waits for the verdict, unless each step is watched."""
+        waits = state.reason and not tested and not self._observer.test
+        end = state.recorded - bool(waits)
+        for step in range(self._reported, end):
+            norm = float(state.norms[step % HISTORY])
+            self._observer.report(step, norm * self._unit)
+            if self._test and not tested:
+                reason = self._ask(step, norm)
+                state.reason, self._test_has_accepted = reason or state.reason, reason > 0
+        self._reported = max(self._reported, end)
+
+    def _next_cycle(self, state: State) -> State:
         """The estimate at a cycle's end is tested, and the residual that replaces it reported."""
-        state.reason = observer.test(state.steps, state.norm) if observer.test else 0
-        tested = bool(state.reason)
+        state.reason = self._ask(state.steps, state.norm) if self._test else 0
+        tested, self._test_has_accepted = bool(state.reason), state.reason > 0
         if not tested:
             self.method.restart()
             state = self.method.frame.read()
-        self._report(state, observer, tested=tested)
+        self._report(state, tested=tested)
         return state
 
-    def _batch(self, state: State, first_norm: float) -> int:
+    def _batch(self, state: State, first_norm: float, first_step: int) -> int:
         """Steps after the stop change nothing, but their products take time. So go half the way
         that the rate so far leaves, and never further than the steps behind."""
         count: float = min(HISTORY - 1, state.max_steps - state.steps)
         if self.method.cycle:
             count = min(count, self.method.cycle - state.column)
         if state.threshold >= 0:
-            count = min(count, state.steps)
+            behind = state.steps - first_step
+            count = min(count, behind)
             if 0 < state.threshold < state.norm < first_norm:
                 share = np.log(state.norm / state.threshold) / np.log(first_norm / state.norm)
-                count = min(count, state.steps * share / 2)
+                count = min(count, behind * share / 2)
         return max(int(count), 1)
 
     def _take_steps(self, count: int) -> None:

@@ -6,7 +6,6 @@ Givens rotations keep the Hessenberg matrix triangular. The newest vector of the
 
 from __future__ import annotations
 
-import math
 from typing import ClassVar
 
 import numpy as np
@@ -48,10 +47,10 @@ class Gmres(Method):
         super().__init__(system, most_sums=restart + 1)
         space = self.space
         self.cycle, self.flops_per_row = restart, 2 * (restart + 3) * (1 + reorthogonalize)
-        self._tolerance = math.inf if flexible else breakdown_tolerance
+        self._tolerance = breakdown_tolerance
         self._basis = new_basis(space, restart + 1)
         self._kept = new_basis(space, restart) if flexible else None
-        self._current, self._w, self._z = (space.vector() for _ in range(3))
+        self.scratch = self._current, self._w, self._z = tuple(space.vector() for _ in range(3))
 
         def small(size: int = restart + 1) -> Array:
             return space.backend.zeros(size, wide(space.dtype))
@@ -66,10 +65,10 @@ class Gmres(Method):
         self.frame.run(normalize, self._basis, self._current, self._w)
 
     def step(self) -> None:
-        frame, basis, w, z, factors = self.frame, self._basis, self._w, self._z, None
+        frame, basis, w, z, factors = self.frame, self._basis, self._w, self._z, self.weights
         if self.fuses and self._kept is None and (self.left or self.factors is None):
             self.A.apply(self._current, w)
-            factors = self.factors
+            factors = self.factors if self.left else self.weights
         elif self.left:
             self.A.apply(self._current, z)
             self.M.apply(z, w)
@@ -88,8 +87,11 @@ class Gmres(Method):
         frame.run(normalize, basis, self._current, w)
 
     def restart(self) -> None:
-        self._add_correction(self.x)
+        self.update_x()
         self.start(from_zero=False)
+
+    def update_x(self) -> None:
+        self._add_correction(self.x)
 
     def solution(self) -> Array:
         self._add_correction(self._w)

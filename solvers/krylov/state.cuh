@@ -19,7 +19,7 @@ constexpr int HISTORY = 128;
 
 struct State {
     Wide alpha, beta, rho, omega, curvature;
-    double threshold, absolute, divergence, norm, cycle_norm;
+    double threshold, absolute, divergence, norm, cycle_norm, alignment;
     int reason, steps, recorded, column, norm_type, min_steps, max_steps, last_reason;
     unsigned arrived;
     double norms[HISTORY];

@@ -54,6 +54,7 @@ class State:
     divergence: float = math.inf
     norm: float = 0.0
     cycle_norm: float = 0.0
+    alignment: float = 0.0
 
     reason: int = 0
     steps: int = 0
@@ -70,6 +71,11 @@ class State:
     """For the blocks of a kernel to count themselves."""
 
     norms: np.ndarray = field(default_factory=lambda: np.zeros(HISTORY))
+
+    def take_test_of(self, other: State) -> None:
+        self.threshold, self.absolute = other.threshold, other.absolute
+        self.divergence, self.last_reason = other.divergence, other.last_reason
+        self.min_steps, self.max_steps = other.min_steps, other.max_steps
 
     def stop(self, reason: int) -> None:
         self.reason = self.reason or reason

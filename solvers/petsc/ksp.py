@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import sys
+import warnings
 from typing import Any, ClassVar
 
 import numpy as np
@@ -15,11 +15,12 @@ from mattypes.petsc import capi, log, operations, parts
 
 from .. import tally
 from ..krylov import bicgstab, cg, gmres
-from ..krylov.driver import Observer, Solver, Stopping
+from ..krylov.driver import Solver
 from ..krylov.method import Method, System
 from ..krylov.state import Norm, Reason
+from ..krylov.stopping import ConvergenceWarning, Observer, Stopping
 from . import options
-from .operators import WorkVectors, lent, operator_map, space_of
+from .operators import WorkVectors, lent, null_space_of, operator_map, space_of
 from .preconditioners import preconditioner_map, version_of
 
 _REASONS = PETSc.KSP.ConvergedReason
@@ -83,10 +84,11 @@ class _Krylov:
                 rhs = loans.enter_context(lent(space, b, "Read"))
                 has_guess = ksp.getInitialGuessNonzero()
                 solver.load(rhs, loans.enter_context(lent(space, x, "Read")) if has_guess else None)
-            state = solver.solve(*_stop_and_observer(ksp))
+            has_null_space = bool(null_space_of(ksp.getOperators()[0], transposed))
+            outcome = solver.solve(_stopping(ksp, has_null_space), _observer(ksp))
             self.write_solution(x)
         log.flops(tally.take_flops(), space.on_gpu)
-        reason = state.reason
+        reason = outcome.reason
         if reason == Reason.DIVERGED_NANORINF and space.anywhere(
             ksp.getPC().getFailedReason() != 0
         ):
@@ -94,9 +96,11 @@ class _Krylov:
             x.set(np.inf)
         if reason == Reason.DIVERGED_INDEFINITE_MAT and capi.accepts_negative_curvature(ksp.handle):
             reason = _REASONS.CONVERGED_NEG_CURVE
-        ksp.setIterationNumber(state.steps)
-        ksp.setResidualNorm(np.inf if state.reason == Reason.DIVERGED_NANORINF else state.norm)
+        ksp.setIterationNumber(outcome.steps)
+        ksp.setResidualNorm(np.inf if outcome.reason == Reason.DIVERGED_NANORINF else outcome.norm)
         ksp.setConvergedReason(reason)
+        if outcome.notice and ksp.comm.rank == 0:
+            warnings.warn(f"{ksp.getType()}: {outcome.notice}", ConvergenceWarning, stacklevel=3)
 
     solveTranspose = functools.partialmethod(solve, transposed=True)
 
@@ -113,7 +117,7 @@ class _Krylov:
         parts.of(A, prefix)  # A shell that is not assembled says so here.
         norm, left = Norm(ksp.getNormType()), ksp.getPCSide() == PETSc.PC.Side.LEFT
         make = self._method_maker(ksp)
-        null_space = A.getTransposeNullSpace() if transposed else A.getNullSpace()
+        null_space = null_space_of(A, transposed)
         objects = version_of(pc), capi.object_id(null_space.handle) if null_space else None
         version = objects, ksp.getSolution().getType(), norm, left, transposed, make.keywords
         findings = np.array([version != self._version, pc.getFailedReason() != 0], np.int32)
@@ -189,9 +193,31 @@ class Gmres(_Krylov):
         return functools.partial(super()._method_maker(ksp), restart=restart)
 
 
-def _stop_and_observer(ksp: PETSc.KSP) -> tuple[Stopping, Observer]:
-    """PETSc's own tests run on the device. A user's, or a monitor, needs the host each step."""
+def _stopping(ksp: PETSc.KSP, has_null_space: bool) -> Stopping:
     rtol, atol, dtol, max_steps = ksp.getTolerances()
+    kind, flags = capi.convergence_test(ksp.handle)
+    if kind != "default":
+        last = Reason.CONVERGED_ITS if kind == "skip" else Reason.DIVERGED_MAX_IT
+        return Stopping(max_steps, atol=atol, last_reason=last, has_null_space=has_null_space)
+    uses_first, uses_smaller, converges_at_last = flags
+
+    def relative_to(of_b: float, first: float) -> float:
+        return first if uses_first else min(of_b, first) if uses_smaller else of_b
+
+    last = Reason.CONVERGED_ITS if converges_at_last else Reason.DIVERGED_MAX_IT
+    least = capi.minimum_steps(ksp.handle)
+    return Stopping(
+        max_steps, rtol, atol, dtol, least, last, relative_to, has_null_space=has_null_space
+    )
+
+
+def _observer(ksp: PETSc.KSP) -> Observer:
+    """PETSc's own tests run on the device. A user's, or a monitor, needs the host each step."""
+    if capi.convergence_test(ksp.handle)[0] and not capi.has_monitors(ksp.handle):
+        return Observer(lambda step, norm: ksp.logConvergenceHistory(norm))
+
+    def max_steps() -> int:
+        return int(ksp.getTolerances()[3])
 
     def arrive(step: int, norm: float) -> None:
         ksp.setIterationNumber(step)
@@ -205,22 +231,9 @@ def _stop_and_observer(ksp: PETSc.KSP) -> tuple[Stopping, Observer]:
     def test(step: int, norm: float) -> int:
         arrive(step, norm)
         reason = int(ksp.callConvergenceTest(step, norm))
-        return reason or Reason.DIVERGED_MAX_IT * (step >= ksp.getTolerances()[3])
+        return reason or Reason.DIVERGED_MAX_IT * (step >= max_steps())
 
-    kind, flags = capi.convergence_test(ksp.handle)
-    if kind is None or capi.has_monitors(ksp.handle):
-        return Stopping(sys.maxsize), Observer(report, test)  # A monitor may change the limit.
-    observer = Observer(lambda step, norm: ksp.logConvergenceHistory(norm))
-    if kind == "skip":
-        return Stopping(max_steps, last_reason=Reason.CONVERGED_ITS), observer
-    uses_first, uses_smaller, converges_at_last = flags
-
-    def relative_to(of_b: float, first: float) -> float:
-        return first if uses_first else min(of_b, first) if uses_smaller else of_b
-
-    last = Reason.CONVERGED_ITS if converges_at_last else Reason.DIVERGED_MAX_IT
-    least = capi.minimum_steps(ksp.handle)
-    return Stopping(max_steps, rtol, atol, dtol, least, last, relative_to), observer
+    return Observer(report, test, max_steps)
 
 
 @functools.cache

@@ -51,6 +51,10 @@ def space_of(matrix: PETSc.Mat, prefix: str | None) -> Space:
     return Space(backend, rows, dtype, found.counters if found else Counters(), comm, *messages)
 
 
+def null_space_of(matrix: PETSc.Mat, transposed: bool) -> PETSc.NullSpace:
+    return matrix.getTransposeNullSpace() if transposed else matrix.getNullSpace()
+
+
 def tried_again(set_up: Callable[[Any, PETSc.PC], None]) -> Callable[[Any, PETSc.PC], None]:
     """PETSc would take a set-up that has failed for done, until the matrix changed."""
 

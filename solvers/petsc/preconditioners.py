@@ -16,7 +16,7 @@ from ..krylov.basis import Projected
 from ..maps import BlockDiagonal, Diagonal, Map
 from ..smoothers import chebyshev
 from ..space import Space
-from .operators import ThroughPetsc, WorkVectors, operator_map
+from .operators import ThroughPetsc, WorkVectors, null_space_of, operator_map
 
 _PROBED = "jacobi", "pbjacobi"
 
@@ -39,7 +39,7 @@ def preconditioner_map(
     """With `project`, the operator's null space is removed from each result. Collective."""
     A = pc.getOperators()[0]
     apply = pc.applyTranspose if transposed else pc.apply
-    null_space = A.getTransposeNullSpace() if transposed else A.getNullSpace()
+    null_space = null_space_of(A, transposed)
     M = _on_device(space, work, pc, transposed)
     if not (project and null_space):
         return M or ThroughPetsc(space, work, apply, pc.getType())

@@ -1,0 +1,99 @@
+"""b - A x computed afresh, and how much of it may be rounding."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from mattypes.backend import Array
+
+from .. import elementwise
+from .frame import Frame, inner
+from .method import System
+from .state import Norm, State
+
+
+class Norms(NamedTuple):
+    tested: float
+    """In the norm of the stop test; 0 if that has none."""
+    plain: float
+    """The 2-norm, with no preconditioner and no row weights."""
+
+
+class TrueResidual:
+    """Overwrites the frame's state and the three `scratch` vectors. All is collective."""
+
+    def __init__(self, system: System, frame: Frame, b: Array, scratch: Sequence[Array]) -> None:
+        self._system, self._frame, self._b, self._scratch = system, frame, b, scratch
+        self.range_factor = 1.0
+        """Multiplies b and the residual before they are squared, to keep the squares in range."""
+        self.norm_of_b = math.nan
+        """Known after any measurement."""
+
+    def of(self, x: Array) -> Norms:
+        r = self._scratch[2]
+        self._system.A.residual(self._b, x, r)
+        return self.norms(r)
+
+    def rounding(self, x: Array) -> Norms:
+        """The error in A x, seen as A x - A u - A (x - u) for a random part u of x.
+
+        This needs no entries, so it also serves an operator that is inexact for other reasons:
+        a finite difference, or a Schur complement with an inner solve.
+        """
+        A, space, (part, rest, r) = self._system.A, self._system.space, self._scratch
+        self._frame.run_anyway(take_random_part, part, x)
+        A.apply(x, r)
+        A.residual(r, part, rest)
+        space.run(elementwise.combine, part, -1.0, None, part, x)
+        A.residual(rest, part, r)
+        return self.norms(r)
+
+    def relative_change(self, x: Array, earlier: Array) -> float:
+        difference = self._scratch[0]
+        self._system.space.run(elementwise.combine, difference, -1.0, None, earlier, x)
+        size, change, _ = self._sums(x, difference, 1.0, None, None, None)
+        return change / size if size else math.inf
+
+    def norms(self, r: Array) -> Norms:
+        system, z = self._system, self._scratch[0]
+        left, right = r, r
+        if system.norm in (Norm.PRECONDITIONED, Norm.NATURAL):
+            system.M.apply(r, z)
+            left, right = z if system.norm == Norm.PRECONDITIONED else r, z
+        of_b, plain, tested = self._sums(self._b, r, self.range_factor, system.weights, left, right)
+        self.norm_of_b = of_b / self.range_factor
+        return Norms(0.0 if system.norm == Norm.NONE else tested, plain / self.range_factor)
+
+    def _sums(self, *arguments: Array) -> list[float]:
+        self._frame.write(State())
+        self._frame.reduce(add_squares, *arguments)
+        state = self._frame.read()
+        return [math.sqrt(abs(total)) for total in (state.alpha, state.beta, state.rho)]
+
+
+def add_squares(
+    frame: Frame,
+    b: Array,
+    r: Array,
+    factor: float,
+    weights: Array | None,
+    u: Array | None,
+    v: Array | None,
+) -> None:
+    """alpha = |factor b|^2, beta = |factor r|^2, rho = (weights u)^H (weights v)."""
+    if factor != 1:
+        b, r = np.float64(factor) * b, np.float64(factor) * r
+    if weights is not None:
+        u, v = weights * u, weights * v
+    sums = inner(b, b), inner(r, r), 0 if u is None else inner(u, v)
+    frame.state.alpha, frame.state.beta, frame.state.rho = frame.total(*sums)
+
+
+def take_random_part(frame: Frame, part: Array, x: Array) -> None:
+    """Between a quarter and three quarters of each element."""
+    bits = np.arange(1, x.size + 1, dtype=np.uint32) * np.uint32(0x9E3779B1)
+    part[...] = (0.25 + bits / (2.0**33 + 1)) * x
