@@ -267,10 +267,13 @@ def test_a_matrix_over_the_users_arrays(petsc_type):
     x, y = A.createVecs()
     x.set(1)
     A.mult(x, y)
-    arrays[2][0] = 5
-    A.assemble()
+    for value in 5, 6:
+        arrays[2][0] = value
+        A.mult(x, y)
+        assert_array_equal(y.array_r, [value, 1])
+    before = uploads(A)
     A.mult(x, y)
-    assert_array_equal(y.array_r, [5, 1])
+    assert_array_equal(uploads(A), before)
 
 
 def test_products_of_matrices(petsc_type, matrix):

@@ -90,7 +90,11 @@ class Context:
             z = operands[1] if len(operands) == 3 else None
             offload = self._blocks[0].up_to_date(handle)
             vectors.multiply(offload, x, z, y, "transpose" in name, self.shares_vectors)
-            if name == "mult" and resident and not unchanged:
+            if (
+                name == "mult"
+                and resident
+                and not (unchanged or self._blocks[0].is_in_users_arrays)
+            ):
                 self._shortcut = vectors.shortcut(offload)
                 self._shortcut_holds_for = handle, capi.state(handle)
         self.counters.add_product("cpu" if on_host else self.recipe.backend.name)
@@ -98,16 +102,21 @@ class Context:
     def offloads(self, handle: int) -> list[Offload]:
         """Each block, on the device however small it is."""
         self._last_on_host = False
-        handles = self._notice(handle)
+        handles = self._notice(handle, sample=True)
         return [block.up_to_date(own) for block, own in zip(self._blocks, handles, strict=True)]
 
-    def _notice(self, handle: int) -> tuple[int, ...]:
+    def content_version(self, handle: int) -> list[int]:
+        """Bring the blocks up to date, and give what differs whenever that changes them."""
+        self.offloads(handle)
+        return [block.version for block in self._blocks]
+
+    def _notice(self, handle: int, *, sample: bool = False) -> tuple[int, ...]:
         if self.base == operations.SEQUENTIAL:
-            self._blocks[0].notice(handle)
+            self._blocks[0].notice(handle, sample=sample)
             return (handle,)
         handles, state = capi.blocks(handle), capi.state(handle)
         for block, block_handle in zip(self._blocks, handles, strict=True):
-            block.notice(block_handle, state)
+            block.notice(block_handle, state, sample=sample)
         return handles
 
     def _stays_on_host(self, resident: bool) -> bool:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import itertools
 
 import numpy as np
 
@@ -11,10 +12,12 @@ from ..device_copy import Recipe
 from ..offload import Mask, Offload
 from ..ops.csr import Csr, Pattern, check_index_range, scalar_type
 from . import capi
+from .fingerprint import Fingerprint
 
 # Two trips across the bus take as long as AIJ takes for this many entries, and one more for each
 # element of x and y.
 _ENTRIES_IN_A_ROUND_TRIP = 60_000
+_UPLOADS = itertools.count(1)
 
 
 def borrowed_rows(handle: int) -> Csr:
@@ -33,16 +36,26 @@ class Block:
         self._recipe = recipe
         self.offload = Offload(recipe, counters)
         self.worth_a_round_trip = False
+        self.version = 0
+        """Differs after each upload, of this block or any other."""
         self._seen: object = None
+        self._uploaded: Fingerprint | None = None
 
-    def notice(self, handle: int, parent_state: int = 0) -> None:
-        """Any change moves the state of the matrix, or of the parallel one that it is part of."""
-        now = handle, capi.state(handle), parent_state
-        if now != self._seen:
+    @property
+    def is_in_users_arrays(self) -> bool:
+        return self._uploaded is not None and self._uploaded.is_whole
+
+    def notice(self, handle: int, parent_state: int = 0, *, sample: bool = False) -> None:
+        """Look for a change: in the state of the matrix and of the parallel one that it is part
+        of, and in the fingerprint. A product has no time for one that is only a `sample`."""
+        now, uploaded = (handle, capi.state(handle), parent_state), self._uploaded
+        if now != self._seen or (
+            uploaded and (sample or uploaded.is_whole) and not uploaded.matches(handle)
+        ):
             shape, _, columns, _ = capi.csr_arrays(handle)
             self.worth_a_round_trip = columns.size > _ENTRIES_IN_A_ROUND_TRIP + sum(shape)
             self.offload.mark_borrowed_changed()
-            self._seen = now
+            self._seen, self._uploaded = now, None
 
     def up_to_date(self, handle: int) -> Offload:
         """The offload, with whatever `notice` has seen on the device."""
@@ -50,6 +63,7 @@ class Block:
             rows = borrowed_rows(handle)
             block = self._block(handle, rows.pattern.shape)
             self.offload.upload_borrowed(rows, dataclasses.replace(self._recipe, block=block))
+            self._uploaded, self.version = Fingerprint(handle), next(_UPLOADS)
         return self.offload
 
     def _block(self, handle: int, shape: tuple[int, int]) -> tuple[int, int] | None:

@@ -212,6 +212,10 @@ def reals_at(address: int, size: int) -> np.ndarray:
     return _array_at(c_void_p(address), size, np.dtype(PETSc.RealType))
 
 
+def bytes_at(address: int, size: int) -> np.ndarray:
+    return _array_at(c_void_p(address), size, np.dtype(np.uint8))
+
+
 def _array_at(pointer: c_void_p, size: int, dtype: np.dtype) -> np.ndarray:
     if not size:
         return np.zeros(0, dtype)
@@ -477,6 +481,7 @@ set_supported_norm = _function("KSPSetSupportedNorm", _Handle, c_int, c_int, _In
 minimum_steps = _getter("KSPGetMinimumIterations", _Int, _Handle)
 _Bool: Any = c_bool if PETSc.Sys.getVersion() >= (3, 24) else c_int
 accepts_negative_curvature = _getter("KSPGetConvergedNegativeCurvature", _Bool, _Handle)
+reuses_preconditioner = _getter("PCGetReusePreconditioner", _Bool, _Handle)
 
 
 def _address_of(name: str) -> int | None:

@@ -48,7 +48,7 @@ def adopt(matrix: PETSc.Mat, context: aij.Context) -> None:
     handle = matrix.handle
     attach(handle, _KEY, context)
     _hook_view(handle, context)
-    _set_operations(handle, _ours())
+    _set_operations(handle, _ours() | {RETRIEVE_VALUES: operations.counted_retrieval(context.base)})
     capi.set_type_name(handle, context.type_name)
     for name in (context.layout_type.name, context.type_name):
         key = f"MatConvert_{context.base}_{name}_C"
@@ -132,7 +132,7 @@ def _ours() -> dict[str, int]:
     functions |= {"duplicate": _duplicate, "view": _view, "convert": _convert}
     functions |= {"set_from_options": _set_from_options, "assembly_end": _assembly_end}
     functions |= {"transpose_symbolic": _transpose_symbolic, "choose_product": _choose_product}
-    functions |= {RETRIEVE_VALUES: _retrieve_values, ANY_PRODUCT: _choose_product}
+    functions |= {ANY_PRODUCT: _choose_product}
     return {
         name: capi.callback(operations.SIGNATURES.get(name, "object"), function)
         for name, function in functions.items()
@@ -189,12 +189,6 @@ def _convert(handle: int, new_type: bytes, reuse: int, result: Any) -> None:
         capi.set_operation(handle, operations.numbers()["convert"], native)
     with as_plain_aij(matrix, for_good=reuse == capi.INPLACE_MATRIX):
         capi.convert(handle, new_type, reuse, result)
-
-
-def _retrieve_values(handle: int) -> None:
-    """Before 3.26 PETSc does not record this change."""
-    operations.base(_context(handle).base).call[RETRIEVE_VALUES](handle)
-    capi.advance_state(handle)
 
 
 def _choose_product(product: int) -> None:

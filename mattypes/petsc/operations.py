@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from petsc4py import PETSc
 
 from . import capi
@@ -146,3 +147,46 @@ def base(name: str) -> Base:
     addresses |= {key: capi.composed_function(matrix.handle, key) for key in COMPOSED}
     call = {key: capi.native(SIGNATURES.get(key, "object"), at) for key, at in addresses.items()}
     return Base(addresses, call)
+
+
+@functools.cache
+def counted_retrieval(name: str) -> int:
+    """MatRetrieveValues of the base `name`, moving the matrix's state as it does from 3.26 on."""
+
+    def retrieve(handle: int) -> None:
+        base(name).call[RETRIEVE_VALUES](handle)
+        capi.advance_state(handle)
+
+    return capi.callback("object", retrieve)
+
+
+def owns_values(handle: int) -> bool:
+    """False for a SeqAIJ matrix over arrays that its maker may still write to."""
+    return any(capi.bytes_at(capi.pointer_at(handle + _data_offset()) + _ownership_offset(), 1))
+
+
+@functools.cache
+def _data_offset() -> int:
+    """Where a matrix points to the record of its type: after its row and column layouts."""
+    with _unseen():
+        matrix = _scratch(SEQUENTIAL)
+    before = capi.pointers_before(matrix.handle, capi.row_layout(matrix.handle))
+    return (before + 2) * capi.POINTER_SIZE
+
+
+@functools.cache
+def _ownership_offset() -> int:
+    """PETSc has no call for the flag by which it frees the values. Of the record's bytes before
+    its pointer to the row offsets, the flag is the last that is set only in a copy."""
+    indices = np.arange(2, dtype=PETSc.IntType)
+    arrays = indices, indices[:1], np.ones(1, PETSc.ScalarType)
+    with _unseen():
+        users = PETSc.Mat().createAIJWithArrays(1, arrays, comm=PETSc.COMM_SELF)
+        copy = users.duplicate(copy=True)
+    records = [capi.pointer_at(matrix.handle + _data_offset()) for matrix in (users, copy)]
+    size = capi.pointers_before(records[0], indices.ctypes.data) * capi.POINTER_SIZE
+    of_users, of_copy = (capi.bytes_at(record, size) for record in records)
+    flag = int(np.flatnonzero(of_users != of_copy)[-1])
+    if (of_users[flag], of_copy[flag]) != (0, 1):
+        raise RuntimeError("mattypes does not know this PETSc: it cannot tell who owns an array")
+    return flag

@@ -28,6 +28,8 @@ class Parts:
     """Of the AIJ matrix, if there is one."""
     transposed: bool = False
     """Whether the matrix is the transpose of what is stored."""
+    content_version: Callable[[], object] = lambda: None
+    """None where the matrix's state shows every edit."""
 
     def ghosts(self) -> np.ndarray:
         """The column of the whole matrix for each one of the other block."""
@@ -50,9 +52,25 @@ def of(matrix: PETSc.Mat, prefix: str | None) -> Parts | None:
             context = aij.Context(registry.lookup("autocuda"), matrix.getType())
             context.use_options(prefix)
             attachments.attach(matrix.handle, _KEY, context)
+        capi.compose_function(
+            matrix.handle, operations.RETRIEVE_VALUES, operations.counted_retrieval(context.base)
+        )
     if context is None:
         return None
     if not matrix.isAssembled():
         raise RuntimeError("a solve needs an assembled matrix: call assemble() first")
     handle = matrix.handle
-    return Parts(context.recipe.backend, context.counters, lambda: context.offloads(handle), handle)
+    return Parts(
+        context.recipe.backend,
+        context.counters,
+        lambda: context.offloads(handle),
+        handle,
+        content_version=lambda: context.content_version(handle),
+    )
+
+
+def content_version(matrix: PETSc.Mat, prefix: str | None) -> object:
+    """Differs after any edit of this rank's rows that leaves the state of `matrix` as it was, as
+    `axpy` of a parallel matrix does. It brings the device's copy up to date."""
+    found = of(matrix, prefix)
+    return found and found.content_version()

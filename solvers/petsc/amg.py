@@ -8,13 +8,14 @@ from typing import Any
 import numpy as np
 from petsc4py import PETSc
 
-from mattypes.petsc import capi, log, settings
+from mattypes.petsc import capi, log, parts, settings
 
 from .. import amg, tally
 from ..amg.modes import rigid_body
 from ..maps import Map
 from ..space import Space
-from .operators import lent, map_of, space_of, tried_again, with_entries
+from .from_entries import FromEntries
+from .operators import lent, map_of, space_of
 
 
 def _set_coordinates(handle: int, dimensions: int, count: int, address: int) -> None:
@@ -26,9 +27,7 @@ def _set_coordinates(handle: int, dimensions: int, count: int, address: int) -> 
 _SET_COORDINATES = "PCSetCoordinates_C", capi.callback("with_points", _set_coordinates)
 
 
-class Amg:
-    """`on_device` is the cycle as a map, which our own solvers apply directly."""
-
+class Amg(FromEntries):
     def __init__(self) -> None:
         self.coordinates: np.ndarray | None = None
         self._settings = amg.Settings()
@@ -57,11 +56,9 @@ class Amg:
         given = settings.given(amg.OPTIONS, pc.getOptionsPrefix())
         self._settings = self._settings.overridden(given)
 
-    @tried_again
-    def setUp(self, pc: PETSc.PC) -> None:
+    def build(self, pc: PETSc.PC, matrix: PETSc.Mat, found: parts.Parts) -> None:
         self._drop_cycle()
         near_null_space = pc.getOperators()[1].getNearNullSpace()
-        matrix, found = with_entries(pc)
         space = space_of(matrix, pc.getOptionsPrefix())
         side, offloads = amg.side_of(matrix.getBlockSizes()), found.offloads()
         ghosts = found.ghosts() if space.comm else None
@@ -80,7 +77,6 @@ class Amg:
         with space.backend.set_up():
             self.on_device = multigrid.set_up(finest.share(space), map_of(space, found))
         log.flops(tally.take_flops(), space.on_gpu)
-        capi.advance_state(pc.handle)
 
     def _modes(self, space: Space, side: int, given: PETSc.NullSpace) -> np.ndarray | None:
         if given:
@@ -94,6 +90,7 @@ class Amg:
 
     @capi.explained
     def apply(self, pc: PETSc.PC, b: PETSc.Vec, x: PETSc.Vec) -> None:
+        self.follow(pc)
         cycle = self.on_device
         assert cycle is not None
         space, backend = cycle.space, cycle.space.backend

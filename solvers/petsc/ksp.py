@@ -114,11 +114,11 @@ class _Krylov:
     def _current_solver(self, ksp: PETSc.KSP, transposed: bool) -> Solver | None:
         """None if the preconditioner has failed. The last solver serves while nothing changes."""
         A, pc, prefix = ksp.getOperators()[0], ksp.getPC(), ksp.getOptionsPrefix()
-        parts.of(A, prefix)  # A shell that is not assembled says so here.
+        content = parts.content_version(A, prefix)  # A shell that is not assembled says so here.
         norm, left = Norm(ksp.getNormType()), ksp.getPCSide() == PETSc.PC.Side.LEFT
         make = self._method_maker(ksp)
         null_space = null_space_of(A, transposed)
-        objects = version_of(pc), capi.object_id(null_space.handle) if null_space else None
+        objects = content, version_of(pc), capi.object_id(null_space.handle) if null_space else None
         version = objects, ksp.getSolution().getType(), norm, left, transposed, make.keywords
         findings = np.array([version != self._version, pc.getFailedReason() != 0], np.int32)
         if ksp.comm.size > 1:

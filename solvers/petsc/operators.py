@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import functools
-import re
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -53,34 +51,6 @@ def space_of(matrix: PETSc.Mat, prefix: str | None) -> Space:
 
 def null_space_of(matrix: PETSc.Mat, transposed: bool) -> PETSc.NullSpace:
     return matrix.getTransposeNullSpace() if transposed else matrix.getNullSpace()
-
-
-def tried_again(set_up: Callable[[Any, PETSc.PC], None]) -> Callable[[Any, PETSc.PC], None]:
-    """PETSc would take a set-up that has failed for done, until the matrix changed."""
-
-    @capi.explained
-    @functools.wraps(set_up)
-    def attempt(context: Any, pc: PETSc.PC) -> None:
-        try:
-            set_up(context, pc)
-        except BaseException:
-            capi.advance_state(pc.getOperators()[1].handle)
-            raise
-
-    return attempt
-
-
-def with_entries(pc: PETSc.PC) -> tuple[PETSc.Mat, parts.Parts]:
-    """The matrix that `pc` is built from, or a copy as AIJ, which the PC then owns."""
-    matrix, prefix = pc.getOperators()[1], pc.getOptionsPrefix()
-    if parts.of(matrix, prefix) is None:
-        if not re.search("aij|sell|dense|nest", kind := matrix.getType()):
-            raise ValueError(f"{pc.getType()} needs a matrix's entries, which type {kind} lacks")
-        matrix = matrix.convert("mpiaij" if matrix.comm.size > 1 else "seqaij", PETSc.Mat())
-        pc.compose("mattypes_aij", matrix)
-    found = parts.of(matrix, prefix)
-    assert found is not None
-    return matrix, found
 
 
 class WorkVectors:

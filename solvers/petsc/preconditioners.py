@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 from petsc4py import PETSc
 
-from mattypes.petsc import capi, set_ups
+from mattypes.petsc import capi, parts, set_ups
 
 from ..krylov.basis import Projected
 from ..maps import BlockDiagonal, Diagonal, Map
 from ..smoothers import chebyshev
 from ..space import Space
+from .from_entries import FromEntries
 from .operators import ThroughPetsc, WorkVectors, null_space_of, operator_map
 
 _PROBED = "jacobi", "pbjacobi"
@@ -26,11 +27,19 @@ def version_of(pc: PETSc.PC) -> tuple[Any, ...]:
     if pc.getType() in _PROBED:
         set_ups.count(pc)
     pc.setUp()
+    if ours := _context_of(pc):
+        ours.follow(pc)
     objects = [(capi.object_id(o.handle), capi.state(o.handle)) for o in (pc, *pc.getOperators())]
     if pc.getType() != "ksp":
         return pc.getType(), *objects
-    weights = _chebyshev_weights(pc.getKSP())
-    return pc.getType(), *objects, weights, weights and version_of(pc.getKSP().getPC())
+    if not (weights := _chebyshev_weights(ksp := pc.getKSP())):
+        return pc.getType(), *objects
+    content = parts.content_version(ksp.getOperators()[0], ksp.getOptionsPrefix())
+    return pc.getType(), *objects, weights, content, version_of(ksp.getPC())
+
+
+def _context_of(pc: PETSc.PC) -> FromEntries | None:
+    return pc.getPythonContext() if pc.getType() in ("amgcuda", "qrcuda") else None
 
 
 def preconditioner_map(
@@ -66,8 +75,7 @@ def _on_device(space: Space, work: WorkVectors, pc: PETSc.PC, transposed: bool) 
         side = pc.getOperators()[1].getBlockSize()
         blocks = _probe(space, pc, side, transposed)
         return BlockDiagonal(space, blocks, side) if side > 1 else Diagonal(space, blocks)
-    if kind in ("amgcuda", "qrcuda") and not transposed:
-        ours = pc.getPythonContext().on_device
+    if (context := _context_of(pc)) and (ours := context.on_device) and not transposed:
         return ours if ours.space.backend is space.backend else None
     if kind == "ksp" and not transposed and (weights := _chebyshev_weights(ksp := pc.getKSP())):
         A = operator_map(space, work, ksp.getOperators()[0], ksp.getOptionsPrefix(), False)

@@ -8,12 +8,13 @@ from petsc4py import PETSc
 
 from mattypes.backend import Array
 from mattypes.options import Option
-from mattypes.petsc import capi, log, settings
+from mattypes.petsc import capi, log, parts, settings
 
 from ..maps import Map
 from ..multifrontal import LeastSquares
 from ..space import Space
-from .operators import lent, tried_again, with_entries
+from .from_entries import FromEntries
+from .operators import lent
 
 _OPTIONS = (
     Option(
@@ -37,9 +38,7 @@ class _Solve(Map):
             y[...] = self._problem.solve(x[None])[0]
 
 
-class Qr:
-    """`on_device` is the solve as a map, which our own solvers apply directly."""
-
+class Qr(FromEntries):
     def __init__(self) -> None:
         self._tolerance: float | None = None
         self.reset(None)
@@ -61,15 +60,13 @@ class Qr:
         if (self._tolerance or 0) >= 1:
             raise ValueError(f"{_OPTIONS[0].flag} is a share, below 1, not {self._tolerance}")
 
-    @tried_again
-    def setUp(self, pc: PETSc.PC) -> None:
+    def build(self, pc: PETSc.PC, matrix: PETSc.Mat, found: parts.Parts) -> None:
         self.on_device = None
         if pc.comm.size > 1:
             raise ValueError(
                 f"qrcuda factors a matrix on one rank, and this one is spread over {pc.comm.size}; "
                 "use -pc_type redundant -redundant_pc_type qrcuda, or -sub_pc_type qrcuda"
             )
-        matrix, found = with_entries(pc)
         (offload,), backend = found.offloads(), found.backend
         with backend.set_up():
             if self._problem is None or self._version != (offload, offload.pattern_version):
@@ -84,10 +81,10 @@ class Qr:
         space = Space(backend, matrix.getSize()[1], values.dtype, found.counters)
         log.flops(int(self._problem.flops), space.on_gpu)
         self.on_device = _Solve(space, self._problem)
-        capi.advance_state(pc.handle)
 
     @capi.explained
     def apply(self, pc: PETSc.PC, b: PETSc.Vec, x: PETSc.Vec) -> None:
+        self.follow(pc)
         assert self.on_device is not None
         assert self._problem is not None
         of_x = self.on_device.space
