@@ -97,3 +97,31 @@ def gradient(side, dimensions, dtype=float):
     matrix = problems.gradient(problems.grid(side, dimensions)(np)).astype(dtype)
     phases = np.exp(1j * np.arange(matrix.shape[0])) if matrix.dtype.kind == "c" else 1
     return sp.csr_array(matrix.multiply(np.reshape(phases, (-1, 1)))).astype(dtype)
+
+
+def second_difference(n, diagonal=2.0):
+    return sp.csr_array(_line(n, -1.0, diagonal, -1))
+
+
+def free_grid(n):
+    """The 5-point Laplacian with Neumann boundaries, in whole numbers."""
+    line = second_difference(n).tolil()
+    line[0, 0] = line[-1, -1] = 1
+    return sp.csr_array(sp.kronsum(line, line))
+
+
+def boundary_problem(kind, size, n=17):
+    """A, b and u = 1 + x, for Laplace's equation with u given on the boundary.
+
+    "penalty" puts `size` on the boundary's diagonal. The others have identity rows there, beside
+    coefficients of `size`: "rows" leaves the boundary's columns, and "symmetric" moves them to b.
+    """
+    across, along = np.indices((n, n)).reshape(2, -1)
+    held, u = 1.0 * ((across % (n - 1) == 0) | (along % (n - 1) == 0)), 1 + along / (n - 1)
+    if kind == "penalty":
+        return sp.csr_array(free_grid(n) + sp.diags_array(size * held)), size * held * u, u
+    free = sp.diags_array(1 - held)
+    rows = size * free @ free_grid(n)
+    if kind == "rows":
+        return sp.csr_array(rows + sp.diags_array(held)), held * u, u
+    return sp.csr_array(rows @ free + sp.diags_array(held)), held * u - rows @ (held * u), u

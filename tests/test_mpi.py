@@ -13,7 +13,7 @@ from support import run_python
 @pytest.mark.parametrize(
     ("name", "ranks"),
     [
-        *itertools.product(["named", "shell", "solvers", "qr"], [2, 3]),
+        *itertools.product(["named", "shell", "solvers", "qr", "edits", "verdict"], [2, 3]),
         *itertools.product(["krylov", "multigrid"], [2, 3, 4]),
         pytest.param("wide_indices", 2, marks=needs_wide_indices),
     ],

@@ -403,6 +403,7 @@ STALLED = {REASON.DIVERGED_BREAKDOWN, REASON.DIVERGED_MAX_IT}
 
 
 @one_rank
+@pytest.mark.filterwarnings("ignore::mattypes.solvers.ConvergenceWarning")
 @pytest.mark.parametrize("path", data_files("matrices/*.mtx*"))
 def test_real_matrices(name, path, solver):
     matrix = io.read_matrix(path)
@@ -420,6 +421,8 @@ def test_real_matrices(name, path, solver):
         nudged = b * (1 + 1e-15 * (seed > 0) * systems.rhs(matrix, seed).real)
         x = solve(theirs, nudged[order])[np.argsort(order)]
         their_residual = systems.residual(matrix, x, b)
+        if theirs.reason > 0 and their_residual >= 0.1:  # PETSc's verdict is false.
+            return ours.reason < 0 or residual < 1e-5
         if name == "bcgs" and {ours.reason, theirs.reason} == STALLED:
             return 0.8 < residual / their_residual < 1.25
         is_close = ours.reason < 0 or residual < 10 * their_residual + 1e-14

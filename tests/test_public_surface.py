@@ -37,10 +37,11 @@ PUBLIC = {
     "solvers.multigrid": "A near_null_space coordinates options",
     "solvers.qr": "A order tolerance",
     "solvers.lstsq": "A b order tolerance",
+    "solvers.ConvergenceWarning": "",
     "solvers.Fit": "x rank",
     "solvers.Preconditioner": "matvec describe",
     "solvers.QR": "rank order R of_adjoint row_weights solve describe",
-    "solvers.Result": "x reason steps norms converged",
+    "solvers.Result": "x reason steps norms converged true_residual relative_residual",
     "solvers.Reason": "ITERATING CONVERGED_RTOL CONVERGED_ATOL CONVERGED_ITS DIVERGED_MAX_IT "
     "CONVERGED_HAPPY_BREAKDOWN DIVERGED_DTOL DIVERGED_BREAKDOWN DIVERGED_NANORINF "
     "DIVERGED_INDEFINITE_PC DIVERGED_INDEFINITE_MAT",

@@ -1,0 +1,151 @@
+"""The functions' defaults give the right x however the system is scaled."""
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from numpy.testing import assert_allclose, assert_array_equal
+
+import mattypes
+from mattypes import solvers
+from systems import (
+    boundary_problem,
+    definite,
+    neumann,
+    nonsymmetric,
+    residual,
+    rhs,
+    second_difference,
+)
+
+pytestmark = pytest.mark.filterwarnings("error")
+
+
+@pytest.fixture(params=["cg", "bicgstab", "gmres"])
+def method(request):
+    return getattr(solvers, request.param)
+
+
+@pytest.fixture
+def on(device):
+    return lambda matrix: mattypes.create("sellcuda", matrix, device=device)
+
+
+@pytest.mark.parametrize("preconditioner", [None, "jacobi", "multigrid"])
+@pytest.mark.parametrize(
+    ("kind", "size"),
+    [("penalty", 1e10), ("penalty", 1e30), ("symmetric", 1e-14), ("symmetric", 2e11)],
+)
+def test_boundary_values(method, on, preconditioner, kind, size):
+    matrix, b, u = boundary_problem(kind, size)
+    result = method(on(matrix), b, preconditioner=preconditioner)
+    assert result
+    assert_allclose(result.x, u, rtol=1e-3)
+
+
+@pytest.mark.parametrize("preconditioner", [None, "jacobi", "multigrid"])
+@pytest.mark.parametrize("stiffness", [1e-14, 1, 2e5, 2e11])
+@pytest.mark.parametrize("method", [solvers.bicgstab, solvers.gmres])
+def test_identity_rows_that_carry_the_only_load(method, on, stiffness, preconditioner):
+    matrix, b, u = boundary_problem("rows", stiffness)
+    result = method(on(matrix), b, preconditioner=preconditioner)
+    assert result
+    assert_allclose(result.x, u, rtol=1e-3)
+    assert residual(matrix, result.x, b) < max(1e-5, 1e-13 * stiffness)
+
+
+def test_penalties_from_scikit_fem(device):
+    skfem = pytest.importorskip("skfem")
+    from skfem.models.poisson import laplace
+
+    basis = skfem.Basis(skfem.MeshTri().refined(5), skfem.ElementTriP1())
+    u = 1 + basis.mesh.p[0]
+    matrix, b = skfem.penalize(laplace.assemble(basis), 0 * u, x=u, D=basis.get_dofs())
+    A = mattypes.create("autocuda", matrix, device=device)
+    assert_allclose(solvers.cg(A, b, preconditioner="multigrid", rtol=1e-8).x, u, rtol=1e-6)
+
+
+def test_every_type_and_scalar(method, create, dtype):
+    matrix = definite(6, dtype)
+    x, scales = rhs(matrix), sp.diags_array(np.resize([1, 1, 1e-8, 1e9], 36))
+    matrix = sp.csr_array(scales @ matrix @ (scales if method is solvers.cg else sp.identity(36)))
+    x = x / scales.diagonal() if method is solvers.cg else x
+    result = method(create(matrix.astype(dtype)), matrix @ x, rtol=1e-6)
+    assert result
+    assert_allclose(result.x, x, rtol=1e-3)
+
+
+@pytest.mark.parametrize("seed", range(8))
+@pytest.mark.parametrize("method", [solvers.bicgstab, solvers.gmres])
+def test_random_scales_of_the_rows(method, seed, device):
+    rng = np.random.default_rng(seed)
+    order, scales = rng.permutation(400), 10 ** rng.uniform(-40, 40, 400)
+    matrix = nonsymmetric(20)[order][:, order]
+    x, scaled = rhs(matrix), sp.csr_array(sp.diags_array(scales) @ matrix)
+    A = mattypes.create("pkt", scaled.T, device=device, packet_rows=64).T
+    A = A if seed % 2 else A.duplicate()
+    result = method(A, scaled @ x, preconditioner=[None, "jacobi"][seed // 4])
+    assert result
+    assert_allclose(result.x, x, atol=1e-3)
+    assert_allclose(result.norms[0], np.linalg.norm(scaled @ x))
+    assert result.relative_residual <= 1e-5
+
+
+def test_rows_that_are_alike_get_the_unweighted_test(method, on):
+    matrix = definite()
+    default, plain = (
+        method(on(matrix), rhs(matrix), **given) for given in ({}, {"norm": "unpreconditioned"})
+    )
+    assert_array_equal(default.norms, plain.norms)
+
+
+def test_a_null_space_beside_uneven_rows(method, on):
+    matrix = neumann(5).tolil()
+    matrix[:2, :2] += 1e6 * np.array([[1, -1], [-1, 1]])
+    x = rhs(matrix) - rhs(matrix).mean()
+    result = method(on(matrix), matrix @ x, null_space=np.ones(25), rtol=1e-12)
+    assert_allclose(result.x, x, atol=1e-6)
+
+
+@pytest.mark.parametrize(
+    ("of_A", "of_b"), [(1e-60, 1e-60), (1, 1e-300), (1e-200, 1e-200), (1e200, 1), (1e250, 1e250)]
+)
+def test_sizes_whose_squares_are_out_of_range(method, on, of_A, of_b):
+    assert_allclose(method(on(of_A * np.identity(2)), [of_b, of_b]).x, of_b / of_A)
+    matrix = definite()
+    result = method(on(of_A * matrix), of_b * rhs(matrix))
+    left = residual(matrix, result.x * of_A / of_b, rhs(matrix))
+    assert left < 1e-5
+    assert_allclose([result.relative_residual, result.true_residual / result.norms[0]], left, 1e-3)
+
+
+@pytest.mark.parametrize("of_b", [1e-30, 1e30])
+def test_a_solution_that_the_scalar_type_cannot_hold(method, on, of_b):
+    with pytest.warns(solvers.ConvergenceWarning):
+        assert not method(on((definite(4) / of_b).astype(np.float32)), np.full(16, of_b))
+
+
+@pytest.mark.parametrize("answer", [1e-5, 1e-30, 1e-200, 0])
+def test_a_poor_first_guess(method, on, answer):
+    matrix = second_difference(100, 4.0)
+    result = method(on(matrix), matrix @ np.full(100, answer), np.ones(100))
+    assert result
+    assert_allclose(result.x, answer, rtol=1e-3)
+
+
+def test_an_absolute_tolerance_is_on_the_plain_residual(method, on):
+    matrix, b, _ = boundary_problem("symmetric", 2e11)
+    assert 1e3 < method(on(matrix), b, rtol=0, atol=1e6).true_residual <= 1e6
+    assert method(on(definite()), np.full(64, 1e-9), atol=1e-6).steps == 0
+
+
+def test_columns_as_vectors(method, on):
+    matrix = definite()
+    b = rhs(matrix)[:, None]
+    result = method(on(matrix), b, b.tolist())
+    assert result.x.shape == (64, 1)
+    assert residual(matrix, result.x, b) < 1e-5
+
+
+def test_bicgstab_restarts_as_often_as_a_front_moves(on):
+    upwind = sp.csr_array(sp.diags_array([-1.0, 1], offsets=[-1, 0], shape=(12, 12)))
+    assert_allclose(solvers.bicgstab(on(upwind), np.identity(12)[0]).x, 1, rtol=1e-4)
