@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import contextlib
 import weakref
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -65,6 +67,18 @@ def make_recipe(
     if block:
         check_divides(block, shape)
     return Recipe(layout_type, from_keywords(layout_type.options, options), backend, block)
+
+
+@contextlib.contextmanager
+def locked(*matrices: Matrix) -> Iterator[None]:
+    """Keep other threads from these matrices, and from their plans, preconditioners and factors.
+
+    It may be entered again. Name all in one call, which takes their locks in one fixed order.
+    """
+    with contextlib.ExitStack() as held:
+        for lock in sorted({A._content.offload.lock for A in matrices}, key=id):
+            held.enter_context(lock)
+        yield
 
 
 def _is_sparse(operand: Any) -> bool:

@@ -58,7 +58,7 @@ class Offload:
         self._device: DeviceCopy | None = None
         self._rows: Csr | None = None
         """The device's content, while it is newer than any layout: until a product needs one."""
-        self._lock = threading.RLock()
+        self.lock = threading.RLock()
         self._trim = weakref.finalize(self, recipe.backend.trim)
         self._trim.atexit = False  # type: ignore[misc]
 
@@ -77,7 +77,7 @@ class Offload:
 
     def write_host(self, matrix: Csr) -> None:
         """Take `matrix` as the new content. The layout stays if the pattern is the old one."""
-        with self._lock:
+        with self.lock:
             if self._take_pattern(matrix.pattern):
                 self._pattern = matrix.pattern
             self._values, self._rows = matrix.values, None
@@ -91,27 +91,27 @@ class Offload:
             self._take_pattern(matrix.pattern)
             return DeviceCopy(self.recipe, matrix, self.counters, planned=planned)
 
-        with self._lock, self.recipe.backend.set_up():
+        with self.lock, self.recipe.backend.set_up():
             self._device = build()
         self._mask = Mask.GPU
 
     def write_device_rows(self, matrix: Csr) -> None:
         """Take kept arrays of the device as the first content, or as new values of the pattern."""
-        with self._lock:
+        with self.lock:
             if self._mask is Mask.UNALLOCATED:
                 self._take_pattern(matrix.pattern)
             self._rows, self._mask = matrix, Mask.GPU
 
     def write_device_values(self, make: Callable[[], Array]) -> None:
         """Take what `make` computes on the device as the new values of the same pattern."""
-        with self._lock:
+        with self.lock:
             device = self._device or self.read_device()
             with self.recipe.backend.set_up():
                 device.put_values(make())
             self._rows, self._mask = None, Mask.GPU
 
     def read_pattern(self) -> Pattern:
-        with self._lock:
+        with self.lock:
             if self._pattern is None:
                 with self.recipe.backend.set_up():
                     self._pattern = self._download_pattern()
@@ -123,7 +123,7 @@ class Offload:
         return Pattern(pattern.shape, *indices)
 
     def read_host(self) -> Csr:
-        with self._lock:
+        with self.lock:
             pattern = self.read_pattern()
             if self._mask is Mask.GPU:
                 backend = self.recipe.backend
@@ -133,7 +133,7 @@ class Offload:
             return Csr(pattern, self._values)
 
     def read_device(self, transposed: bool = False) -> DeviceCopy:
-        with self._lock:
+        with self.lock:
             if self._mask is Mask.CPU:
                 with self.recipe.backend.set_up():
                     self._lay_out(self._uploaded(self.read_host()))
@@ -159,13 +159,13 @@ class Offload:
 
         With `again`, they will be read often, and the layout's positions are kept for that.
         """
-        with self._lock:
+        with self.lock:
             self._place_rows()
             return self._rows.values if self._rows else self.read_device().get_values(again)
 
     def read_device_rows(self, *, again: bool = False) -> Csr:
         """Compressed rows, for which no layout is built. Inside `backend.set_up()`."""
-        with self._lock:
+        with self.lock:
             values = self.read_device_values(again=again)
             return Csr(self._device_pattern(), values)
 
@@ -178,7 +178,7 @@ class Offload:
 
     def edit_values(self, edit: Callable[[Array], Array]) -> None:
         """Replace the values by `edit` of them, on the device if they are current there."""
-        with self._lock:
+        with self.lock:
             if self._mask is Mask.CPU:
                 self._values = edit(self._values)
             else:
@@ -190,7 +190,7 @@ class Offload:
 
     def upload_borrowed(self, matrix: Csr, recipe: Recipe) -> None:
         """Bring the device in step with a host copy whose arrays are ours only for this call."""
-        with self._lock:
+        with self.lock:
             self._mask = Mask.CPU
             if recipe != self.recipe:
                 self.recipe, self._device = recipe, None
@@ -224,7 +224,7 @@ class Offload:
 
     def multiply(self, x: Operand, z: Operand | None, y: Operand, transposed: bool) -> None:
         """Set y = A x + z, or the same with the transpose. z may be None, or y itself."""
-        with self._lock:
+        with self.lock:
             device = self._device
             if device is None or transposed or self._rows or self._mask is Mask.CPU:
                 device = self.read_device(transposed)
@@ -232,14 +232,14 @@ class Offload:
 
     def own_order(self) -> tuple[Array, Product] | None:
         """The layout's own order of rows, on the device, and the product in that order."""
-        with self._lock:
+        with self.lock:
             return self.read_device().own_order()
 
     def stats(self) -> dict[str, Any]:
         return dataclasses.asdict(self.counters) | {"offload_mask": self._mask.name}
 
     def release(self) -> None:
-        with self._lock:
+        with self.lock:
             self._pattern = self._values = self._device = self._rows = None
             self._mask = Mask.UNALLOCATED
         self._trim()
