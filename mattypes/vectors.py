@@ -54,34 +54,54 @@ class Vectors:
 
     def apply(self, multiply: Multiply, x: Any, z: Any, y: Any) -> Any:
         """y = A x + z through `multiply`. A missing y is made where x is."""
-        rows, columns = self._shape
         with scope_of(self._backend, x, z, y):
-            source = self._input(x, self._names[0], columns)
-            addend = None if z is None else self._input(z, self._names[1], rows)
+            source, addend = self._inputs(x, z)
             if y is None:
-                y = self._module(source).empty(rows, self._dtype)
-            result = self._output(y, rows)
-            if _overlap(source, result):
-                source = source.copy()
-            if addend is not None and _overlap(addend, result):
-                addend = result if _address(addend) == _address(result) else addend.copy()
-            multiply(
-                _operand(source), None if addend is None else _operand(addend), _operand(result)
-            )
-        return y
+                y = self._result(source, self._dtype)
+                _multiply(multiply, source, addend, y)
+                return y
+            memory = self._output(y, self._shape[0])
+            _multiply(multiply, source, addend, memory)
+            if memory is not y and not isinstance(memory, np.ndarray):
+                self._backend.finish_output(y, memory)
+            return y
 
-    def apply_to_columns(self, multiply: Multiply, x: Any) -> Array:
-        """A x for a vector, or for each column of a dense matrix."""
+    def apply_to_columns(self, multiply: Multiply, x: Any, *, conjugate: bool = False) -> Array:
+        """A x, or conj(A) x, for a vector or for each column of a dense matrix."""
         with scope_of(self._backend, x):
             x = self._array(x)
-            if x.ndim != 2:
-                return self.apply(multiply, x, None, None)
-            if x.shape[0] != self._shape[1]:
-                raise ValueError(f"x has {x.shape[0]} rows, and {self._shape[1]} are needed")
-            result = self._module(x).empty((self._shape[0], x.shape[1]), self._dtype, order="F")
-            for k in range(x.shape[1]):
-                self.apply(multiply, x[:, k], None, result[:, k])
+            result = self._result(x, self._dtype)
+            self._fill_columns(multiply, x.conj() if conjugate else x, result)
+            return self._module(x).conjugate(result, out=result) if conjugate else result
+
+    def apply_to_parts(self, multiply: Multiply, x: Any) -> Array:
+        """`apply_to_columns` for a real matrix and a complex x."""
+        with scope_of(self._backend, x):
+            x = self._array(x)
+            result = self._result(x, np.result_type(self._dtype, np.complex64))
+            part = self._module(x).empty(result.shape, self._dtype, order="F")
+            for source, target in (x.real, result.real), (x.imag, result.imag):
+                self._fill_columns(multiply, source, part)
+                target[...] = part
             return result
+
+    def _fill_columns(self, multiply: Multiply, x: Array, result: Array) -> None:
+        if x.ndim != 2:
+            _multiply(multiply, *self._inputs(x, None), result)
+            return
+        if x.shape[0] != self._shape[1]:
+            raise ValueError(f"x has {x.shape[0]} rows, and {self._shape[1]} are needed")
+        for k in range(x.shape[1]):
+            _multiply(multiply, *self._inputs(x[:, k], None), result[:, k])
+
+    def _result(self, x: Array, dtype: np.dtype) -> Array:
+        shape = (self._shape[0], x.shape[1]) if x.ndim == 2 else self._shape[:1]
+        return (np.empty if isinstance(x, np.ndarray) else self._backend.result)(shape, dtype, "F")
+
+    def _inputs(self, x: Any, z: Any) -> tuple[Array, Array | None]:
+        rows, columns = self._shape
+        source = self._input(x, self._names[0], columns)
+        return source, None if z is None else self._input(z, self._names[1], rows)
 
     def _module(self, array: Array) -> Any:
         return np if isinstance(array, np.ndarray) else self._backend.xp
@@ -97,20 +117,27 @@ class Vectors:
         return array if _is_aligned(array) else array.copy()
 
     def _output(self, given: Any, size: int) -> Array:
-        if not (on_gpu(given) or isinstance(given, np.ndarray)):
+        interface = getattr(given, "__cuda_array_interface__", None)
+        if not (interface or isinstance(given, np.ndarray)):
             raise TypeError(
                 f"y must be an array that can be written to, not {type(given).__name__}"
             )
-        array = self._array(given)
+        array = (self._backend.xp if interface else np).asarray(given)
         _check_shape(array, "y", size)
         if array.dtype != self._dtype:
             raise TypeError(f"y is {array.dtype}, and the matrix {self._dtype}")
-        locked = (
-            given.__cuda_array_interface__["data"][1] if on_gpu(given) else not array.flags["W"]
-        )
+        locked = interface["data"][1] if interface else not array.flags["W"]
         if locked or not array.flags.c_contiguous or not _is_aligned(array):
             raise ValueError("y must be writable, contiguous and aligned")
         return array
+
+
+def _multiply(multiply: Multiply, x: Array, z: Array | None, y: Array) -> None:
+    if _overlap(x, y):
+        x = x.copy()
+    if z is not None and _overlap(z, y):
+        z = y if _address(z) == _address(y) else z.copy()
+    multiply(_operand(x), None if z is None else _operand(z), _operand(y))
 
 
 def _check_shape(array: Array, name: str, size: int) -> None:

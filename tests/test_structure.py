@@ -13,7 +13,7 @@ PACKAGE = Path(mattypes.__file__).parent
 FILES = package_files("*.py")
 # Each part may import those of the lines above its own.
 LAYERS = [
-    {"counters", "options", "io", "gallery"},
+    {"counters", "locking", "options", "io", "gallery"},
     {"backend"},
     {"ops"},
     {"layout", "vectors", "long_rows"},
@@ -56,9 +56,13 @@ def test_imports_run_one_way(file):
         assert top != "petsc4py" or own in ("petsc", "cli") or "petsc" in file.parts, name
         assert top != "ctypes" or str(file) in (
             "petsc/capi.py",
+            "backend/context.py",
             "backend/cuda.py",
             "backend/driver.py",
             "backend/cusparse.py",
+            "backend/graphs.py",
+            "backend/libcuda.py",
+            "backend/streams.py",
             "io/matrix_market/parsing.py",  # libc's strcspn
         ), name
 

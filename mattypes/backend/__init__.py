@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import re
 import sys
+import threading
 from collections.abc import Callable
 
 from . import cuda, driver, launcher
@@ -12,6 +13,8 @@ from .base import Array, Backend, Operand, Product
 from .host import HostBackend
 
 __all__ = ["Array", "Backend", "Operand", "Product", "parse_request", "select"]
+
+_OPENING = threading.RLock()  # Threads that start together must get the same back end.
 
 
 def parse_request(request: str) -> tuple[str, int | None]:
@@ -28,10 +31,11 @@ def select(request: str = "auto", default_gpu: Callable[[], int | None] = lambda
     With no N, the GPU is the one that `default_gpu` names, or else this rank's turn on its node.
     """
     kind, number = parse_request(request)
-    if kind == "cpu" or (kind == "auto" and not _has_gpu()):
-        return _host()
-    driver.load()
-    return cuda.open_gpu(default_gpu() if number is None else number)
+    with _OPENING:
+        if kind == "cpu" or (kind == "auto" and not _has_gpu()):
+            return _host()
+        driver.load()
+        return cuda.open_gpu(default_gpu() if number is None else number)
 
 
 @functools.cache

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -37,12 +37,20 @@ class Backend(ABC):
     """The size of its last cache."""
 
     @abstractmethod
-    def active(self) -> AbstractContextManager[None]:
+    def active(self) -> AbstractContextManager[Any]:
         """The scope for launches, copies and `zeros`."""
 
     @abstractmethod
     def set_up(self) -> AbstractContextManager[None]:
         """The scope for work with `xp`. Arrays made in it are scratch, unless kept."""
+
+    def as_caller(self) -> AbstractContextManager[None]:
+        """Inside `active()`: the scope for a user's code, with the context and stream it had."""
+        return nullcontext()
+
+    def call(self, function: Callable[[Array], Any], argument: Array) -> Any:
+        """Inside `active()`: a user's `function` of an array of the device, run to its end."""
+        return function(argument)
 
     @abstractmethod
     def keep(self, array: Array) -> Array:

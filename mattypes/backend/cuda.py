@@ -1,8 +1,7 @@
 """The GPU back end: PyCUDA loads and launches kernels, CuPy holds arrays and sets up layouts.
 
 All work goes to the legacy default stream of the device's primary context, which PETSc, CuPy and
-PyTorch use too. The context is pushed only for the length of a call, so any thread may call, the
-caller's current device is left alone, and PyCUDA finds nothing pushed at exit.
+PyTorch use too.
 """
 
 from __future__ import annotations
@@ -16,22 +15,22 @@ import threading
 import weakref
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 
 from ..counters import Counters
-from . import driver, launcher, nvcc
+from . import driver, graphs, launcher, libcuda, nvcc, tensors
 from .base import Array, Backend, Operand, Product
+from .context import Context, keep_until_exit
 from .staging import Staging, Transfer
+from .streams import LEGACY, Scope, Streams
 
 WARP = 32
 # Allocating and freeing wait for the GPU, and would be most of a small matrix's set-up.
 _SMALL_BYTES, _CACHED_BYTES = 1 << 18, 1 << 23
 _ONE_BLOCK_BYTES, _SHED_BYTES = 1 << 27, 1 << 29
-_LEGACY_STREAMS = (None, 0, 1)
-_NON_BLOCKING = 1  # CU_STREAM_NON_BLOCKING
+_DEVICE_MAP = 2  # CU_MEMHOSTALLOC_DEVICEMAP
 
 TransferLog = Callable[[bool, int], contextlib.AbstractContextManager[None]]
 
@@ -46,10 +45,20 @@ def _empty_if_large(pool: Any, limit: int = _CACHED_BYTES) -> None:
         pool.free_all_blocks()
 
 
+def _is_ours(product: Product) -> bool:
+    """Whether it is sure to launch only through `kernel`. A plugin's own function may use CuPy."""
+    function = product.func if isinstance(product, functools.partial) else product
+    return str(getattr(function, "__module__", "")).startswith("mattypes.")
+
+
 class _Thread(threading.local):
     sets_up = False
-    stream: Any = None
-    """Where this thread's kernels go: the legacy stream, unless a graph is being captured."""
+    recorded: list[Any] | None = None
+    """Where this thread's launches go in place of the GPU, while it makes a graph."""
+
+
+class _Allocation:
+    """Stands for a block of the GPU's memory, which is freed when this is dropped."""
 
 
 def open_gpu(number: int | None) -> CudaBackend:
@@ -86,30 +95,29 @@ class CudaBackend(Backend):
         self.resident_threads *= device.get_attribute(attribute.MAX_THREADS_PER_MULTIPROCESSOR)
         self.cache_bytes = device.get_attribute(attribute.L2_CACHE_SIZE)
         try:
-            self._context = device.retain_primary_context()
+            self._context = Context(device, number)
         except Exception as error:
             driver.raise_if_full(error, self.description)
             raise
         self._context_handle = self._context.handle
         self._get_current = ctypes.PyDLL(driver.LIBRARY).cuCtxGetCurrent
+        self._cu = libcuda.load()
+        self._streams = Streams(self._context, self.xp, self.description)
         self._staging = Staging(self._driver, self._context)
         # Pools of our own: emptying CuPy's would take the user's cached memory with it.
-        self._scratch, self._transit, self._small = (self.xp.cuda.MemoryPool() for _ in range(3))
-        self._modules: dict[object, Any] = {}
+        with self._context:
+            pools = [self.xp.cuda.MemoryPool() for _ in range(3)]
+        self._scratch, self._transit, self._small = pools
+        self._modules: dict[object, tuple[Any, bytes]] = {}
         self._thread = _Thread()
         self._kept: weakref.WeakValueDictionary[int, Array] = weakref.WeakValueDictionary()
+        keep_until_exit(self)
 
-    @contextlib.contextmanager
-    def active(self) -> Iterator[None]:
-        self._context.push()
-        try:
-            with self.xp.cuda.Stream.null:
-                yield
-        except Exception as error:
-            driver.raise_if_full(error, self.description)
-            raise
-        finally:
-            self._context.pop()
+    def active(self) -> contextlib.AbstractContextManager[Any]:
+        return Scope(self._streams)
+
+    def as_caller(self) -> contextlib.AbstractContextManager[None]:
+        return self._streams.as_caller()
 
     @contextlib.contextmanager
     def set_up(self) -> Iterator[None]:
@@ -124,18 +132,19 @@ class CudaBackend(Backend):
                     _empty_if_large(self._scratch)
 
     def empty(self, shape: tuple[int, ...], dtype: Any) -> Array:
-        cuda = self.xp.cuda
-
-        def allocate(size: int) -> Any:
-            is_small = size <= _SMALL_BYTES
-            return (
-                self._small.malloc(size) if is_small else cuda.MemoryPointer(cuda.Memory(size), 0)
-            )
-
-        with cuda.using_allocator(allocate):
+        with self.xp.cuda.using_allocator(self._allocate):
             array = self.xp.empty(shape, dtype)
         self._kept[id(array)] = array
         return array
+
+    def _allocate(self, size: int) -> Any:
+        if size <= _SMALL_BYTES:
+            return self._small.malloc(size)
+        # CuPy's own memory is freed in whatever context is current, and makes one if none is.
+        cuda, holder = self.xp.cuda, _Allocation()
+        address = cuda.runtime.malloc(size)
+        self._context.when_dropped(holder, cuda.runtime.free, address)
+        return cuda.MemoryPointer(cuda.UnownedMemory(address, size, holder, self.number), 0)
 
     def expect(self, size: int) -> None:
         if _CACHED_BYTES < size <= _ONE_BLOCK_BYTES:
@@ -217,7 +226,14 @@ class CudaBackend(Backend):
     def apply(
         self, product: Product, alpha: float, x: Array, beta: float, z: Array, y: Array
     ) -> None:
-        product(alpha, x.data.ptr, beta, z.data.ptr, y.data.ptr)
+        arguments, recorded = (
+            (alpha, x.data.ptr, beta, z.data.ptr, y.data.ptr),
+            self._thread.recorded,
+        )
+        if recorded is None or _is_ours(product):
+            product(*arguments)
+        else:
+            recorded.append(functools.partial(product, *arguments))
 
     def copy_in(self, source: Operand, target: Array, counters: Counters) -> None:
         if isinstance(source, np.ndarray):
@@ -232,60 +248,60 @@ class CudaBackend(Backend):
             self._driver.memcpy_dtod(target, source.data.ptr, source.nbytes)
 
     def mailbox(self, size: int, dtype: np.dtype) -> np.ndarray:
-        mapped = self._driver.host_alloc_flags.DEVICEMAP
-        return self._driver.pagelocked_zeros(max(size, 1), dtype, mem_flags=mapped)[:size]
+        length = max(size, 1) * np.dtype(dtype).itemsize
+        address = libcuda.output(self._cu.cuMemHostAlloc, length, _DEVICE_MAP)
+        memory = (ctypes.c_char * length).from_address(address)
+        self._context.when_dropped(memory, self._cu.cuMemFreeHost, address)
+        ctypes.memset(address, 0, length)
+        return np.frombuffer(memory, dtype)[:size]
 
     def mark(self) -> Callable[[], None]:
-        return self._driver.Event(self._driver.event_flags.DISABLE_TIMING).record().synchronize
+        return self._streams.mark()
 
     def capture(self, work: Callable[[], None]) -> Callable[[], None]:
-        """What replays the launches of `work`, which are not run now, as one CUDA graph."""
-        self._thread.stream = own = self._driver.Stream(_NON_BLOCKING)
-        try:
-            with self._as_cupy_stream(own.handle) as stream:
-                stream.begin_capture()
-                try:
-                    work()
-                finally:
-                    graph = stream.end_capture()
-        finally:
-            self._thread.stream = None
-        return graph.launch
+        """What replays the launches of `work`, which are not run now, as a CUDA graph.
 
-    def _as_cupy_stream(self, handle: int) -> Any:
-        cuda = self.xp.cuda
-        if hasattr(cuda.Stream, "from_external"):  # CuPy 14, which warns of the other way.
-            return cuda.Stream.from_external(SimpleNamespace(__cuda_stream__=lambda: (0, handle)))
-        return cuda.ExternalStream(handle)
+        Only products and the launches of `kernel` are recorded: no copy, and nothing of CuPy's.
+        """
+        recorded: list[Any] = []
+        self._thread.recorded = recorded
+        try:
+            work()
+        finally:
+            self._thread.recorded = None
+        return graphs.replay_of(self._context, recorded)
 
     def trim(self) -> None:
-        with self.active():
+        with self._context:
             _empty_if_large(self._transit)
             _empty_if_large(self._small)
 
     def synchronize(self) -> None:
-        with self.active():
-            self._context.synchronize()
+        self._context.synchronize(self._context_handle)
+
+    def for_user_arrays(self, *arrays: Any) -> contextlib.AbstractContextManager[None]:
+        """The scope for work on the user's `arrays`, in order with their owners' work."""
+        return self._streams.ordered(arrays)
 
     def view(self, array: Any) -> Array:
-        """A CuPy array over the memory of any `array` with `__cuda_array_interface__`."""
-        address = array.__cuda_array_interface__["data"][0]
-        owner = self.xp.cuda.runtime.pointerGetAttributes(address).device if address else None
-        if owner not in (None, self.number):
-            raise ValueError(f"the array is on GPU {owner}, and the matrix on GPU {self.number}")
-        return self.xp.asarray(array)
+        """The values of any `array` with `__cuda_array_interface__` as CuPy's, to be read only."""
+        return tensors.apply_lazy_flags(self.xp, array, self.xp.asarray(array))
 
-    @contextlib.contextmanager
-    def for_user_arrays(self, *arrays: Any) -> Iterator[None]:
-        """The scope for work on the user's `arrays`, in order with the streams that they name."""
-        interfaces = [getattr(array, "__cuda_array_interface__", {}) for array in arrays]
-        elsewhere = any(each.get("stream") not in _LEGACY_STREAMS for each in interfaces)
-        with self.active():
-            if elsewhere:
-                self._context.synchronize()
-            yield
-            if elsewhere:
-                self._context.synchronize()
+    def finish_output(self, array: Any, memory: Array) -> None:
+        """Make the user's `array` read as the values that were written to its `memory`."""
+        tensors.apply_lazy_flags(self.xp, array, memory, out=memory)
+
+    def result(self, shape: tuple[int, ...], dtype: Any, order: str = "C") -> Array:
+        """A new array for the user. Directly inside `for_user_arrays`."""
+        return self._streams.result(shape, dtype, order)
+
+    def call(self, function: Callable[[Array], Any], argument: Array) -> Any:
+        # It may work on streams of its own, of which nothing can be known outside it.
+        self._cu.cuStreamSynchronize(LEGACY)
+        with self.as_caller(), self._context:
+            result = function(argument)
+        self.synchronize()
+        return result
 
     def kernel(
         self, source: Path, name: str, signature: str, dtype: np.dtype, **defines: int
@@ -297,13 +313,21 @@ class CudaBackend(Backend):
         key = source, dtype, frozenset(defines.items())
         if key not in self._modules:
             cubin = nvcc.build(source, self.architecture, dtype, defines)
-            self._modules[key] = self._driver.module_from_buffer(cubin)
+            # Another thread may have been quicker, and be using its module.
+            self._modules.setdefault(key, (self._driver.module_from_buffer(cubin), cubin))
+        module, cubin = self._modules[key]
         # This is PyCUDA's prepared call, less the set-up that it repeats at every launch.
-        call = self._modules[key].get_function(name)._launch_kernel
+        call = module.get_function(name)._launch_kernel
         pack, thread = struct.Struct(signature).pack, self._thread
 
         def launch(blocks: int, threads: int, *arguments: float) -> None:
-            if blocks:
-                call((blocks, 1, 1), (threads, 1, 1), pack(*arguments), 0, thread.stream)
+            if not blocks:
+                return
+            if thread.recorded is None:
+                call((blocks, 1, 1), (threads, 1, 1), pack(*arguments), 0, None)
+            else:
+                thread.recorded.append(
+                    graphs.Launch(cubin, name, blocks, threads, pack(*arguments))
+                )
 
         return launch

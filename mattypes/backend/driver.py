@@ -7,9 +7,9 @@ import functools
 import importlib
 from typing import Any
 
-from . import nvcc
+from . import libcuda, nvcc
 
-LIBRARY = "libcuda.so.1"
+LIBRARY = libcuda.LIBRARY
 WHEN_FULL = (
     "free some of its memory (nvidia-smi lists who holds it), choose another with "
     "-mattypes_device cuda:N, or use -mattypes_device cpu"
@@ -56,7 +56,7 @@ def _import(module: str, package: str, to_install: str) -> Any:
 def raise_if_full(error: Exception, gpu: str) -> None:
     """PyCUDA and CuPy have several errors for it, most of which are no MemoryError."""
     cuda = importlib.import_module("cupy").cuda
-    with_status = cuda.runtime.CUDARuntimeError, cuda.driver.CUDADriverError
+    with_status = cuda.runtime.CUDARuntimeError, cuda.driver.CUDADriverError, libcuda.DriverError
     if isinstance(error, (cuda.memory.OutOfMemoryError, load().MemoryError)) or (
         isinstance(error, with_status) and error.status == _OUT_OF_MEMORY
     ):

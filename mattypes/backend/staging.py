@@ -65,9 +65,11 @@ class Staging:
             self._context.push()
             try:
                 pinned = self._take_buffer()
-                for piece, address in pieces:
-                    move(piece, pinned[: piece.size], address)
-                self._idle_buffers.put(pinned)
+                try:
+                    for piece, address in pieces:
+                        move(piece, pinned[: piece.size], address)
+                finally:
+                    self._idle_buffers.put(pinned)  # PyCUDA cannot free it from every thread.
             finally:
                 self._context.pop()
 

@@ -1,0 +1,74 @@
+"""The calls of CUDA's driver that PyCUDA lacks, or ties to the thread that made its context."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+from collections.abc import Callable
+from ctypes import c_char_p, c_int, c_size_t, c_uint, c_ulonglong, c_void_p
+from types import SimpleNamespace
+from typing import Any
+
+LIBRARY = "libcuda.so.1"
+
+# By their symbols, which fix the version of each interface.
+_QUICK = {
+    "cuCtxGetCurrent": [c_void_p],
+    "cuCtxGetDevice": [c_void_p],
+    "cuCtxPopCurrent_v2": [c_void_p],
+    "cuCtxPushCurrent_v2": [c_void_p],
+    "cuEventCreate": [c_void_p, c_uint],
+    "cuGraphAddKernelNode": [c_void_p, c_void_p, c_void_p, c_size_t, c_void_p],
+    "cuGraphCreate": [c_void_p, c_uint],
+    "cuGraphDestroy": [c_void_p],
+    "cuPointerGetAttributes": [c_uint, c_void_p, c_void_p, c_ulonglong],
+    "cuStreamGetCtx": [c_void_p, c_void_p],
+    "cuStreamIsCapturing": [c_void_p, c_void_p],
+    "cuThreadExchangeStreamCaptureMode": [c_void_p],
+}
+# These may wait for the GPU, and let other threads run meanwhile.
+_WAITING = {
+    "cuCtxSynchronize": [],
+    "cuEventRecord": [c_void_p, c_void_p],
+    "cuEventSynchronize": [c_void_p],
+    "cuGraphExecDestroy": [c_void_p],
+    "cuGraphInstantiateWithFlags": [c_void_p, c_void_p, c_ulonglong],
+    "cuGraphLaunch": [c_void_p, c_void_p],
+    "cuMemFreeHost": [c_void_p],
+    "cuMemHostAlloc": [c_void_p, c_size_t, c_uint],
+    "cuModuleGetFunction": [c_void_p, c_void_p, c_char_p],
+    "cuModuleLoadData": [c_void_p, c_char_p],
+    "cuStreamSynchronize": [c_void_p],
+    "cuStreamWaitEvent": [c_void_p, c_void_p, c_uint],
+}
+
+
+class DriverError(RuntimeError):
+    def __init__(self, call: str, status: int) -> None:
+        text = c_char_p()
+        ctypes.CDLL(LIBRARY).cuGetErrorString(status, ctypes.byref(text))
+        super().__init__(f"{call} failed: {(text.value or b'').decode()} (CUDA error {status})")
+        self.status = status
+
+
+def _check(status: Any, function: Any, arguments: Any) -> Any:
+    if status:
+        raise DriverError(function.__name__, status)
+
+
+@functools.cache
+def load() -> SimpleNamespace:
+    """The functions, named with no suffix. Each raises `DriverError` if it fails."""
+    functions = {}
+    for library, table in (ctypes.PyDLL(LIBRARY), _QUICK), (ctypes.CDLL(LIBRARY), _WAITING):
+        for symbol, types in table.items():
+            function = functions[symbol.removesuffix("_v2")] = getattr(library, symbol)
+            function.argtypes, function.restype, function.errcheck = types, c_int, _check
+    return SimpleNamespace(**functions)
+
+
+def output(function: Callable[..., None], *arguments: Any) -> int:
+    """The handle or the number that `function` leaves in its first argument."""
+    value = c_void_p()
+    function(ctypes.byref(value), *arguments)
+    return value.value or 0
