@@ -9,7 +9,7 @@ import numpy as np
 
 from .backend import Array
 from .device_copy import Recipe
-from .matrix import Matrix, on_device
+from .matrix import Matrix, locked, on_device
 from .offload import Offload
 from .ops.blocks import check_divides
 from .ops.csr import Csr
@@ -27,13 +27,14 @@ class Plan:
 
     def update(self, values: Any) -> None:
         """Replace the matrix's values by the sums of `values`. GPU arrays stay on the GPU."""
-        offload = self._matrix._assembled("a plan's update")
-        if offload.pattern_version != self._pattern_version:
-            raise RuntimeError("the matrix has gained or lost entries since the plan was made")
-        with scope_of(offload.recipe.backend, values):
-            given = _values(offload, values, self._value_shape, self._matrix.dtype)
-            offload.write_device_values(lambda: self._sums.entries(given()))
-        self._matrix._content.announce_change()
+        with locked(edited=self._matrix):
+            offload = self._matrix._assembled("a plan's update")
+            if offload.pattern_version != self._pattern_version:
+                raise RuntimeError("the matrix has gained or lost entries since the plan was made")
+            with scope_of(offload.recipe.backend, values):
+                given = _values(offload, values, self._value_shape, self._matrix.dtype)
+                offload.write_device_values(lambda: self._sums.entries(given()))
+            self._matrix._content.announce_change()
 
 
 def build(

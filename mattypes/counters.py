@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import threading
 from dataclasses import dataclass
+
+_ADDING = threading.Lock()
 
 
 @dataclass(slots=True)
@@ -17,8 +20,9 @@ class Counters:
     bytes_to_host: int = 0
 
     def add(self, name: str, amount: int = 1) -> None:
-        for counters in (self, PROCESS):
-            setattr(counters, name, getattr(counters, name) + amount)
+        with _ADDING:
+            for counters in (self, PROCESS):
+                setattr(counters, name, getattr(counters, name) + amount)
 
     def add_product(self, device: str) -> None:
         self.device = device

@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
-import contextlib
+import functools
+import threading
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar, cast
 
 import numpy as np
 
-from . import registry
+from . import locking, registry
 from .backend import Array, Backend, Operand
 from .device_copy import Recipe
 from .offload import Mask, Offload
@@ -20,10 +22,13 @@ from .ops.csr import Csr
 from .ops.diagonal import diagonal_blocks
 from .ops.sources import to_csr
 from .options import from_keywords
-from .vectors import Vectors, on_gpu
+from .vectors import Vectors, layout_of, on_gpu
 
 if TYPE_CHECKING:
     import scipy.sparse
+
+_Method = TypeVar("_Method", bound=Callable[..., Any])
+_LOOKING_UP = threading.RLock()  # The first look-up imports the types, and others must wait.
 
 
 class Watcher(Protocol):
@@ -40,6 +45,9 @@ class _Content:
     edits: list[triplets.Triplets] = field(default_factory=list)
     watchers: weakref.WeakSet[Watcher] = field(default_factory=weakref.WeakSet)
     destroyed: bool = False
+
+    def __post_init__(self) -> None:
+        self.guard = locking.Guard(self.offload.lock)
 
     def announce_change(self) -> None:
         for watcher in list(self.watchers):
@@ -62,23 +70,40 @@ def make_recipe(
     type_name: str, options: dict[str, Any], backend: Backend, shape: tuple[int, int]
 ) -> Recipe:
     """`options` are the type's, and may hold the matrix's `block_size`."""
-    layout_type, options = registry.lookup(type_name), dict(options)
+    with _LOOKING_UP:
+        layout_type, options = registry.lookup(type_name), dict(options)
     block = parse_block(options.pop("block_size", None))
     if block:
         check_divides(block, shape)
     return Recipe(layout_type, from_keywords(layout_type.options, options), backend, block)
 
 
-@contextlib.contextmanager
-def locked(*matrices: Matrix) -> Iterator[None]:
+def locked(*matrices: Matrix, edited: Matrix | None = None) -> AbstractContextManager[None]:
     """Keep other threads from these matrices, and from their plans, preconditioners and factors.
 
-    It may be entered again. Name all in one call, which takes their locks in one fixed order.
+    It may be entered again. Name all in one call, which takes their locks in one fixed order, and
+    name as `edited` the one that will change.
     """
-    with contextlib.ExitStack() as held:
-        for lock in sorted({A._content.offload.lock for A in matrices}, key=id):
-            held.enter_context(lock)
-        yield
+    guards = [A._content.guard for A in matrices]
+    return locking.held(guards, None if edited is None else edited._content.guard)
+
+
+def _reads(method: _Method) -> _Method:
+    @functools.wraps(method)
+    def call(self: Matrix, *arguments: Any, **keywords: Any) -> Any:
+        with self._content.offload.lock:
+            return method(self, *arguments, **keywords)
+
+    return cast(_Method, call)
+
+
+def _edits(method: _Method) -> _Method:
+    @functools.wraps(method)
+    def call(self: Matrix, *arguments: Any, **keywords: Any) -> Any:
+        with locked(edited=self):
+            return method(self, *arguments, **keywords)
+
+    return cast(_Method, call)
 
 
 def _is_sparse(operand: Any) -> bool:
@@ -121,6 +146,7 @@ class Matrix:
         return self._recipe.layout_type.name
 
     @property
+    @_reads
     def nnz(self) -> int:
         """The number of entries, stored zeros included."""
         return self._assembled("nnz").entries
@@ -130,6 +156,7 @@ class Matrix:
         """The transpose, as a view: an edit of either shows in both."""
         return Matrix(self._alive(), view=True, transposed=not self._transposed)
 
+    @_edits
     def set_values(self, rows: Any, columns: Any, values: Any, *, add: bool = False) -> None:
         """Insert or add triplets, to take effect in their order at the next `assemble`.
 
@@ -148,6 +175,7 @@ class Matrix:
             content.edits.append(triplets.Triplets(cells, values.copy(), add))
         content.assembled = False
 
+    @_edits
     def assemble(self) -> None:
         """Apply the values that were set. The device gets them at the next product."""
         content = self._alive()
@@ -157,6 +185,7 @@ class Matrix:
             content.announce_change()
         content.assembled = True
 
+    @_edits
     def scale(self, factor: complex) -> None:
         """Multiply every entry by `factor`, on the device if the values are there."""
         scalar = triplets.cast(factor, self.dtype, "the factor")
@@ -165,6 +194,7 @@ class Matrix:
         self._assembled("scale").edit_values(lambda values: values * scalar[()])
         self._content.announce_change()
 
+    @_edits
     def zero_entries(self) -> None:
         """Set every entry to zero and keep the pattern, ready for values to be added again."""
         offload = self._assembled("zero_entries")
@@ -172,21 +202,25 @@ class Matrix:
         offload.write_host(Csr(pattern, np.zeros(pattern.entries, self.dtype)))
         self._content.announce_change()
 
+    @_reads
     def mult(self, x: Any, y: Any = None) -> Any:
         """y = A x. Returns y, which is made where x is if it is not given."""
         return self._vectors("mult").apply(self._multiply, x, None, y)
 
+    @_reads
     def mult_add(self, x: Any, z: Any, y: Any = None) -> Any:
         """y = A x + z."""
         if z is None:
             raise TypeError("mult_add needs a vector z to add")
         return self._vectors("mult_add").apply(self._multiply, x, z, y)
 
+    @_reads
     def mult_transpose(self, x: Any, y: Any = None) -> Any:
         """y = A^T x, with no conjugation."""
         self._assembled("mult_transpose")
         return self.T.mult(x, y)
 
+    @_reads
     def mult_transpose_add(self, x: Any, z: Any, y: Any = None) -> Any:
         """y = A^T x + z."""
         self._assembled("mult_transpose_add")
@@ -195,7 +229,8 @@ class Matrix:
     def __matmul__(self, x: Any) -> Array:
         if _is_sparse(x):
             return _sparse_product(self, x)
-        return self._vectors("@").apply_to_columns(self._multiply, x)
+        with self._content.offload.lock:
+            return self._vectors("@").apply_to_columns(self._multiply, x)
 
     def __rmatmul__(self, x: Any) -> Array:
         if _is_sparse(x):
@@ -204,15 +239,21 @@ class Matrix:
 
     def matvec(self, x: Any) -> Array:
         """A x, for `scipy.sparse.linalg`, whose solvers may bring a complex x to a real matrix."""
-        if self.dtype.kind != "c" and np.iscomplexobj(x):
-            x = x if on_gpu(x) else np.asarray(x)
-            return self @ x.real + 1j * (self @ x.imag)
-        return self @ x
+        if self.dtype.kind == "c" or _is_sparse(x) or layout_of(x)[1].kind != "c":
+            return self @ x
+        with self._content.offload.lock:
+            return self._vectors("matvec").apply_to_parts(self._multiply, x)
 
     def rmatvec(self, x: Any) -> Array:
         """A^H x, for `scipy.sparse.linalg`."""
-        return self.T.matvec(np.conj(x)).conj()
+        transpose = self.T
+        if self.dtype.kind != "c":
+            return transpose.matvec(x)
+        with self._content.offload.lock:
+            vectors = transpose._vectors("rmatvec")
+            return vectors.apply_to_columns(transpose._multiply, x, conjugate=True)
 
+    @_reads
     def diagonal(self) -> np.ndarray:
         offload = self._assembled("diagonal")
         if offload.mask is not Mask.GPU:
@@ -222,11 +263,13 @@ class Matrix:
             blocks = diagonal_blocks(backend.xp, offload.read_device_rows(), 1)
             return backend.download(blocks.ravel(), offload.counters)
 
+    @_reads
     def duplicate(self) -> Matrix:
         """An independent copy, of the same type and options."""
         self._assembled("duplicate")
         return self._copy(self._recipe)
 
+    @_reads
     def transpose(self) -> Matrix:
         """The transpose as an independent matrix, where `T` is a view."""
         self._assembled("transpose")
@@ -238,6 +281,7 @@ class Matrix:
     def __deepcopy__(self, memo: object) -> Matrix:
         return self.duplicate()
 
+    @_reads
     def convert(self, type: str, **options: Any) -> Matrix:  # noqa: A002
         """An independent copy on the same device, as `type` with `options`."""
         backend = self._assembled("convert").recipe.backend
@@ -254,6 +298,7 @@ class Matrix:
         copy.write_device(lambda: offload.read_device().get_matrix(self._transposed))
         return on_device(copy, self.dtype)
 
+    @_reads
     def permutation(self) -> np.ndarray | None:
         """The type's own order of a square matrix's rows and columns, if it has one."""
         offload = self._assembled("permutation")
@@ -263,6 +308,7 @@ class Matrix:
         with offload.recipe.backend.set_up():
             return offload.recipe.backend.download(own[0], offload.counters).copy()
 
+    @_reads
     def mult_permuted(self, x: Any, y: Any = None) -> Any:
         """The quicker product in that order p: given x[p], it sets y to (A x)[p]."""
         offload = self._assembled("mult_permuted")
@@ -276,6 +322,7 @@ class Matrix:
 
         return self._vectors("mult_permuted").apply(multiply, x, None, y)
 
+    @_reads
     def to_scipy(self) -> scipy.sparse.csr_array:
         self._assembled("to_scipy")
         return self._as_scipy().tocsr(copy=True)
@@ -290,10 +337,12 @@ class Matrix:
 
         return shell.wrap(self, comm)
 
+    @_reads
     def describe(self) -> str:
         """The type, the device and the layout that was chosen, in a line."""
         return self._assembled("describe").read_device().describe()
 
+    @_edits
     def destroy(self) -> None:
         """Free both copies now. A view made by `T` leaves its matrix alone."""
         self._destroyed = True
@@ -319,12 +368,15 @@ class Matrix:
         recipe = self._content.offload.recipe
         return recipe.transposed() if self._transposed else recipe
 
+    @_reads
     def _stats(self) -> dict[str, Any]:
         return self._content.offload.stats()
 
+    @_reads
     def _watch(self, watcher: Watcher) -> None:
         self._content.watchers.add(watcher)
 
+    @_edits
     def _replace(self, content: Csr) -> None:
         if self._transposed:
             content = to_csr(content.to_scipy().T)

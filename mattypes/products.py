@@ -6,7 +6,7 @@ import dataclasses
 import numbers
 from typing import Any
 
-from .matrix import Matrix, from_csr, on_device
+from .matrix import Matrix, from_csr, locked, on_device
 from .offload import Offload
 from .ops import blocks
 from .ops.block_csr import BlockCsr, Blocking, Transposition, kept
@@ -39,7 +39,7 @@ class MatrixProduct:
     """The plan of a product: `update` gives it the values that its factors now make."""
 
     def __init__(self, A: Matrix, B: Matrix, workspace: int | None, *, triple: bool) -> None:
-        recipe = A._recipe
+        recipe, self._operands = A._recipe, (A, B)
         self._backend = backend = recipe.backend
         left, right = (M._recipe.block or (1, 1) for M in (A, B))
         result_block = (right[1] if triple else left[0]), right[1]
@@ -83,13 +83,14 @@ class MatrixProduct:
             strips.take(self._sources, 0, out.reshape(-1, B.block[1]))
 
     def update(self) -> None:
-        offload = self._matrix._assembled("a plan's update")
-        if offload.pattern_version != self._version:
-            raise RuntimeError("the product has gained or lost entries since the plan was made")
-        with self._backend.set_up():
-            self._multiply()
-        offload.write_device_rows(self._rows)
-        self._matrix._content.announce_change()
+        with locked(*self._operands, edited=self._matrix):
+            offload = self._matrix._assembled("a plan's update")
+            if offload.pattern_version != self._version:
+                raise RuntimeError("the product has gained or lost entries since the plan was made")
+            with self._backend.set_up():
+                self._multiply()
+            offload.write_device_rows(self._rows)
+            self._matrix._content.announce_change()
 
 
 def matmul(A: Any, B: Any, *, workspace: int | None = None) -> tuple[Matrix, MatrixProduct]:
@@ -98,7 +99,8 @@ def matmul(A: Any, B: Any, *, workspace: int | None = None) -> tuple[Matrix, Mat
     `workspace` is the most bytes for rows that must be sorted; by default a quarter of the free.
     """
     A, B = _checked(A, B, workspace)
-    plan = MatrixProduct(A, B, workspace, triple=False)
+    with locked(A, B):
+        plan = MatrixProduct(A, B, workspace, triple=False)
     return plan._matrix, plan
 
 
@@ -107,7 +109,8 @@ def ptap(A: Any, P: Any, *, workspace: int | None = None) -> tuple[Matrix, Matri
     A, P = _checked(A, P, workspace)
     if A.shape[0] != A.shape[1]:
         raise ValueError("in P^T A P, A must be square, and it is {} x {}".format(*A.shape))
-    plan = MatrixProduct(A, P, workspace, triple=True)
+    with locked(A, P):
+        plan = MatrixProduct(A, P, workspace, triple=True)
     return plan._matrix, plan
 
 

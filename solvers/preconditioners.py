@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import numbers
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
 
+from mattypes import locking
 from mattypes.api import create
 from mattypes.backend import Array
-from mattypes.matrix import Matrix
+from mattypes.matrix import Matrix, locked
 from mattypes.ops.blocks import check_divides
 from mattypes.ops.diagonal import diagonal_blocks
 from mattypes.ops.triplets import cast, check_castable
@@ -46,6 +48,18 @@ def map_of(A: Matrix) -> MatrixMap:
     return MatrixMap(space, offload.read_device(A._transposed), offload.counters)
 
 
+def in_use(A: Any, preconditioner: Any) -> AbstractContextManager[None]:
+    """The scope of a whole solve, which keeps other threads from the matrices that it uses."""
+    other = preconditioner._matrix if isinstance(preconditioner, Preconditioner) else preconditioner
+    return locking.solving(M._content.guard for M in (A, other) if isinstance(M, Matrix))
+
+
+def call_back(A: Matrix, function: Callable[..., object], *arguments: Any) -> None:
+    """Call a user's monitor from a solve with `A`, as if from outside it."""
+    with locking.paused(), A._recipe.backend.as_caller():
+        function(*arguments)
+
+
 def whole_number(name: str, value: Any, least: int) -> int:
     if not isinstance(value, numbers.Integral) or int(value) < least:
         raise ValueError(f"{name} must be a whole number, at least {least}, not {value!r}")
@@ -62,8 +76,9 @@ class Preconditioner:
         self._matrix, self._build = A, build
         self.shape, self.dtype = A.shape, A.dtype
         self._built: Map | None = None
-        A._watch(self)
-        self._map()
+        with locked(A):
+            A._watch(self)
+            self._map()
 
     def _matrix_changed(self) -> None:
         self._built = None
@@ -76,6 +91,10 @@ class Preconditioner:
         return self._built
 
     def __matmul__(self, r: Any) -> Array:
+        with locked(self._matrix):
+            return self._apply(r)
+
+    def _apply(self, r: Any) -> Array:
         M = self._map()
         backend, counters = M.space.backend, M.space.counters
 
@@ -91,7 +110,8 @@ class Preconditioner:
     matvec = __matmul__
 
     def describe(self) -> str:
-        return self._map().description
+        with locked(self._matrix):
+            return self._map().description
 
 
 def _inverse_diagonal(A: Matrix, space: Space, side: int) -> Map:
@@ -221,7 +241,10 @@ class _Function(Map):
         self.space, self._function = space, function
 
     def apply(self, x: Array, y: Array) -> None:
-        backend, result = self.space.backend, self._function(x.copy())
+        backend, copy = self.space.backend, x.copy()
+        with locking.paused():
+            # Held until the next call, or its owner could reuse the memory before we have read it.
+            self._result = result = backend.call(self._function, copy)
         shape, dtype = layout_of(result)
         if shape != y.shape:
             raise ValueError(f"the preconditioner gave shape {shape}, and {y.shape} is needed")
