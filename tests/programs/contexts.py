@@ -79,6 +79,7 @@ def autoinit():
     result = solvers.cg(A, y, preconditioner=lambda r: r / 4, max_steps=2, norm="none")
     assert result.steps == 2
     A.destroy()
+    del late, x, y, values
     assert current_context() == pycuda.autoinit.context.handle
 
     # CuPy, like PyTorch, puts the primary context in its place, and PyCUDA does not know.
