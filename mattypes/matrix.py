@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import threading
 import weakref
 from collections.abc import Callable
 from contextlib import AbstractContextManager
@@ -28,7 +27,6 @@ if TYPE_CHECKING:
     import scipy.sparse
 
 _Method = TypeVar("_Method", bound=Callable[..., Any])
-_LOOKING_UP = threading.RLock()  # The first look-up imports the types, and others must wait.
 
 
 class Watcher(Protocol):
@@ -70,8 +68,7 @@ def make_recipe(
     type_name: str, options: dict[str, Any], backend: Backend, shape: tuple[int, int]
 ) -> Recipe:
     """`options` are the type's, and may hold the matrix's `block_size`."""
-    with _LOOKING_UP:
-        layout_type, options = registry.lookup(type_name), dict(options)
+    layout_type, options = registry.lookup(type_name), dict(options)
     block = parse_block(options.pop("block_size", None))
     if block:
         check_divides(block, shape)

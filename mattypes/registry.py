@@ -33,6 +33,7 @@ class SolverType:
 Entry = TypeVar("Entry", bound=type[Layout] | SolverType)
 
 _DISCOVERY = threading.Event()
+_DISCOVERING = threading.RLock()  # Another thread would find only some of the types.
 _ENTRIES: dict[str, dict[str, Any]] = {"mat": {}, "ksp": {}, "pc": {}}
 _WATCHERS: list[Callable[[Any], None]] = []
 
@@ -93,9 +94,13 @@ def watch(watcher: Callable[[type[Layout] | SolverType], None]) -> None:
 
 def _discover() -> None:
     """Import every module that registers types, once. They come back here as they register."""
-    if _DISCOVERY.is_set():
-        return
-    _DISCOVERY.set()
+    with _DISCOVERING:
+        if not _DISCOVERY.is_set():
+            _DISCOVERY.set()
+            _import_types()
+
+
+def _import_types() -> None:
     formats = importlib.import_module(f"{__package__}.formats")
     for folder in pkgutil.iter_modules(formats.__path__):
         importlib.import_module(f"{formats.__name__}.{folder.name}")

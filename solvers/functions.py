@@ -137,7 +137,7 @@ def _solve(
     def report(step: int, norm: float) -> None:
         history.append(norm)
         if settings.monitor:
-            settings.monitor(step, norm)
+            preconditioners.call_back(matrix, settings.monitor, step, norm)
 
     def run(rhs: Operand, guess: Operand | None, x: Operand) -> None:
         own = preconditioners.map_of(matrix)
@@ -158,9 +158,10 @@ def _solve(
             solver.write_solution(x)
         tally.take_flops()
 
-    backend = matrix._assembled("a solve").recipe.backend
-    vectors = Vectors(backend, matrix.shape, matrix.dtype, ("b", "x0"))
-    x = vectors.apply(run, _flat(b), _flat(x0), None)
+    with preconditioners.in_use(matrix, settings.preconditioner):
+        backend = matrix._assembled("a solve").recipe.backend
+        vectors = Vectors(backend, matrix.shape, matrix.dtype, ("b", "x0"))
+        x = vectors.apply(run, _flat(b), _flat(x0), None)
     return _result(x[:, None] if _is_column(b) else x, *ending, history, stop.atol)
 
 
@@ -181,9 +182,9 @@ def _result(
     reason, (residual, of_b) = Reason(outcome.reason), true_norms
     relative = residual / of_b if of_b else math.inf if residual else 0.0
     converged, notice = reason > 0, outcome.notice
-    if reason == Reason.CONVERGED_ITS:  # The steps were taken, with no test of where they led.
-        converged = relative < 1 or residual <= atol
-    if not converged:
+    if reason == Reason.CONVERGED_ITS and not (relative < 1 or residual <= atol):
+        converged, notice = False, f"after its {outcome.steps} steps, |b - A x| is not below |b|"
+    elif not converged:
         notice = notice or f"|b - A x| is {relative:.1e} of |b|"
         notice = f"the solve failed with {reason.name} after {outcome.steps} steps: {notice}"
     if notice:

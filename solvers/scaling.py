@@ -47,7 +47,7 @@ def equilibration(A: MatrixMap, weights: Array, *, hermitian: bool) -> Diagonal:
 
 
 def largest_element(space: Space, vector: Array, weights: Array | None = None) -> float:
-    with space.backend.set_up(), np.errstate(all="ignore"):
+    with space.backend.set_up():
         return space.largest(abs(vector if weights is None else weights * vector))
 
 

@@ -22,7 +22,10 @@ _STEPS_IN_A_LONG_GRAPH = 8
 
 
 class Solver:
-    """Solves with one method, operator and preconditioner. All needs `backend.active()`."""
+    """Solves with one method, operator and preconditioner. All needs `backend.active()`.
+
+    NumPy's warnings are off, as infinities end the solve with a reason on both devices.
+    """
 
     def __init__(self, make_method: Callable[[System], Method], system: System) -> None:
         self.space = space = system.space
@@ -48,6 +51,7 @@ class Solver:
         else:
             self._load(guess, self.method.x)
 
+    @np.errstate(all="ignore")
     def rescale(self, *, drop_poor_guess: bool) -> None:
         """After `load`: work on b times a power of two that keeps all squares in range.
 
@@ -67,38 +71,38 @@ class Solver:
             weighted, plain = self._true_residual.norms(method.b)
             self._unit *= plain / weighted if 0 < weighted < math.inf else 1
 
+    @np.errstate(all="ignore")
     def solve(self, stop: Stopping, observer: Observer) -> Outcome:
         """Iterate on what was loaded, up to the stop. `write_solution` then gives x."""
         self._observer, self._test, self._reported = observer, observer.test, 0
         self._test_has_accepted = False
-        with np.errstate(all="ignore"):  # Infinities end the solve with a reason, on both devices.
-            state = self._iterate(self._start(stop))
-            while self._verdict.concerns(state):
-                max_steps = observer.max_steps() if observer.max_steps else stop.max_steps
-                if not (restart := self._verify(state, max_steps)):
-                    break
-                state = self._iterate(self._resume(state, restart))
-            self._report(state, tested=True)
+        state = self._iterate(self._start(stop))
+        while self._verdict.concerns(state):
+            max_steps = observer.max_steps() if observer.max_steps else stop.max_steps
+            if not (restart := self._verify(state, max_steps)):
+                break
+            state = self._iterate(self._resume(state, restart))
+        self._report(state, tested=True)
         tally.add_flops(state.steps * self.method.flops_per_row * self.space.size)
         return Outcome(state.reason, state.steps, state.norm * self._unit, self._verdict.notice)
 
+    @np.errstate(all="ignore")
     def true_norms(self) -> tuple[float, float]:
         """After a solve, the 2-norms of b - A x and of b."""
-        with np.errstate(all="ignore"):
-            self._update_x()
-            residual = self._verdict.residual or self._verdict.measure()
+        self._update_x()
+        residual = self._verdict.residual or self._verdict.measure()
         return residual.plain / self._factor, self._true_residual.norm_of_b / self._factor
 
+    @np.errstate(all="ignore")
     def write_solution(self, target: Operand) -> None:
         """The current solution: after a solve, or inside an observer that has a test."""
         method, space = self.method, self.space
-        with np.errstate(all="ignore"):
-            if self._factor != 1:
-                self._update_x()
-                x = method.scratch[0]
-                space.run(elementwise.combine, x, 1 / self._factor, None, method.x, None)
-            else:
-                x = method.x if self._x_is_current else method.solution()
+        if self._factor != 1:
+            self._update_x()
+            x = method.scratch[0]
+            space.run(elementwise.combine, x, 1 / self._factor, None, method.x, None)
+        else:
+            x = method.x if self._x_is_current else method.solution()
         if self._order is not None:
             space.run(elementwise.scatter, self._unpermuted, x, self._order)
             x = self._unpermuted
@@ -113,8 +117,7 @@ class Solver:
             space.run(elementwise.gather, target, self._unpermuted, self._order)
 
     def _scale(self, vector: Array, factor: float) -> None:
-        with np.errstate(all="ignore"):
-            self.space.run(elementwise.combine, vector, factor, None, vector, None)
+        self.space.run(elementwise.combine, vector, factor, None, vector, None)
 
     def _update_x(self) -> None:
         """This ends the recurrence. x keeps only what survives its return to b's own scale."""

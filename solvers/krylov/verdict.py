@@ -85,7 +85,8 @@ class Verdict:
             return None
         self._claim = self._claim or max(state.reason, 0)
         self._test_misleads |= self._passes_test(residual) and self._is_misled(residual)
-        if self._miss(residual, wanted=True) <= 1:
+        # An exact zero may be an accident of rounding, where that is as large as b.
+        if self._miss(residual, wanted=True) <= 1 and (residual.plain or not state.steps):
             state.reason = self._claim or Reason.CONVERGED_RTOL
             return None
         now = _Iterate(residual, self._true.rounding(self._method.x), state.steps)
@@ -96,7 +97,7 @@ class Verdict:
             if earlier and not self._miss(residual) <= self._miss(earlier.residual):
                 now = self._return_to(earlier)
         is_rounding = self._is_rounding(now, _NEAR_ROUNDING if has_stalled else 1)
-        is_small = self._is_small(now.residual)
+        is_small = self._is_small(now.residual if now.residual.plain else now.rounding)
         if is_rounding and not is_small and has_steps and self._beats_zero(now.residual):
             return self._confirm(now, max_steps)
         self._conclude(state, now.residual, is_rounding and is_small, max_steps)
@@ -104,7 +105,8 @@ class Verdict:
 
     def _conclude(self, state: State, residual: Norms, is_rounding: bool, max_steps: int) -> None:
         share = f"|b - A x| is {residual.plain / (self._true.norm_of_b or 1):.1e} of |b|"
-        if self._beats_zero(residual) and (is_rounding or self._miss(residual) <= 1):
+        passes = self._miss(residual) <= 1 and residual.plain > 0
+        if self._beats_zero(residual) and (is_rounding or passes):
             state.reason = self._claim or Reason.CONVERGED_RTOL
             if self._miss(residual) > _FAR_ABOVE:
                 self.notice = f"rounding keeps the residual far above the tolerance: {share}"
@@ -112,7 +114,9 @@ class Verdict:
         if state.reason > 0 or (state.reason == Reason.DIVERGED_MAX_IT and state.steps < max_steps):
             is_cut_short = state.steps >= max_steps
             state.reason = Reason.DIVERGED_MAX_IT if is_cut_short else Reason.DIVERGED_BREAKDOWN
-        if self._claim:
+        if self._is_confirming:
+            self.notice = "x is so large that rounding hides b; the system may have no solution"
+        elif self._claim:
             self.notice = f"the iteration's own residual met the tolerance, but {share}"
 
     # The two criteria
