@@ -26,6 +26,7 @@ petsc4py.init(sys.argv)
 from petsc4py import PETSc  # noqa: E402
 
 import mattypes  # noqa: E402
+from mattypes.petsc import parts  # noqa: E402
 
 from . import elements, measure, petsc_alone, problems  # noqa: E402
 
@@ -107,13 +108,18 @@ def _gamg(system: System, where: Callable[..., petsc_alone.Outcome], options: st
     return Run(outcome.set_up, outcome.solve, outcome.steps)
 
 
-def _run(system: System, A: PETSc.Mat, options: str = "", *, again: bool = False) -> Run:
-    """`solve` is the first solve, and `again` a set-up with new values that are on the GPU."""
+def _solver(A: PETSc.Mat, options: str = "") -> PETSc.KSP:
     ksp, prefix = PETSc.KSP().create(), next(_PREFIXES)
     PETSc.Options().insertString(f" {_OURS} {options} {_STOP}".replace(" -", f" -{prefix}"))
     ksp.setOptionsPrefix(prefix)
     ksp.setOperators(A)
     ksp.setFromOptions()
+    return ksp
+
+
+def _run(system: System, A: PETSc.Mat, options: str = "", *, again: bool = False) -> Run:
+    """`solve` is the first solve, and `again` a set-up with new values that are on the GPU."""
+    ksp = _solver(A, options)
     x, b = A.createVecs()
     b.setArray(system.b)
     A.mult(b, x)
@@ -173,6 +179,38 @@ def growth() -> None:
     systems = map(_grid, (32, 64, 128, 256))
     lines = [[s.name, *_median_run(s, s.on_gpu()).cells()] for s in systems]
     measure.print_table("amgcuda, in milliseconds.", ["problem", "set-up", "solve", "steps"], lines)
+
+
+def _repeated(system: System, A: PETSc.Mat) -> list[str]:
+    ksp, (x, b) = _solver(A), A.createVecs()
+    b.setArray(system.b)
+
+    def look_for_edits() -> None:
+        """As a solve does: for the operator, and for the preconditioner."""
+        parts.content_version(A, None)
+        ksp.getPC().getPythonContext().follow(ksp.getPC())
+
+    solves, looks = [], []
+    for _ in range(1 + _ROUNDS):  # In turn, so that each look finds the caches as a solve does.
+        solves.append(measure.once(lambda: ksp.solve(b, x), _synchronize))
+        looks.append(measure.once(look_for_edits))
+    _require_solved(system, _OURS, (b - A @ x).norm() / b.norm())
+    solve, look = statistics.median(solves[1:]), statistics.median(looks[1:])
+    return [f"{1e3 * solve:.1f}", f"{1e3 * look:.2f}", f"{look / solve:.1%}"]
+
+
+def edits() -> None:
+    system = _grid(160)
+    matrix = system.matrix
+    arrays = matrix.indptr, matrix.indices, matrix.data
+    makers = {
+        "autocuda": system.on_gpu,
+        "plain AIJ": lambda: PETSc.Mat().createAIJ(matrix.shape, csr=arrays),
+        "the user's arrays": lambda: PETSc.Mat().createAIJWithArrays(matrix.shape, arrays),
+    }
+    lines = [[name, *_repeated(system, make())] for name, make in makers.items()]
+    title = f"A repeated solve on {system.name}, and its look for edits, in milliseconds."
+    measure.print_table(title, ["matrix", "solve", "look", "share"], lines)
 
 
 def _peak_bytes(action: Callable[[], object]) -> int:
@@ -238,6 +276,7 @@ PARTS = {
     "suite": suite,
     "products": products,
     "growth": growth,
+    "edits": edits,
     "large": large,
     "other-peers": other_peers,
 }

@@ -132,7 +132,7 @@ def _solve(
         raise ValueError(f"norm cannot be {settings.norm!r}; the choices are {', '.join(sides)}")
     is_hermitian = make is ConjugateGradients
     history: list[float] = []
-    ending = []
+    endings: list[tuple[Outcome, tuple[float, float]]] = []
 
     def report(step: int, norm: float) -> None:
         history.append(norm)
@@ -154,7 +154,7 @@ def _solve(
             solver = Solver(make, System(space, own, M, *sides[settings.norm], weights))
             solver.load(rhs, guess)
             solver.rescale(drop_poor_guess=not null_vectors)
-            ending.extend([solver.solve(stop, Observer(report)), solver.true_norms()])
+            endings.append((solver.solve(stop, Observer(report)), solver.true_norms()))
             solver.write_solution(x)
         tally.take_flops()
 
@@ -162,7 +162,7 @@ def _solve(
         backend = matrix._assembled("a solve").recipe.backend
         vectors = Vectors(backend, matrix.shape, matrix.dtype, ("b", "x0"))
         x = vectors.apply(run, _flat(b), _flat(x0), None)
-    return _result(x[:, None] if _is_column(b) else x, *ending, history, stop.atol)
+    return _result(x[:, None] if _is_column(b) else x, *endings[0], history, stop.atol)
 
 
 def _is_column(vector: Any) -> bool:

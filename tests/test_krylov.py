@@ -16,6 +16,8 @@ from mattypes.solvers import Reason
 from support import run_python
 from systems import definite, neumann, nonsymmetric, residual, rhs
 
+pytestmark = pytest.mark.filterwarnings("ignore::mattypes.solvers.ConvergenceWarning")
+
 METHODS = {
     "cg": solvers.cg,
     "bicgstab": solvers.bicgstab,

@@ -89,7 +89,7 @@ def add_squares(
         b, r = np.float64(factor) * b, np.float64(factor) * r
     if weights is not None:
         u, v = weights * u, weights * v
-    sums = inner(b, b), inner(r, r), 0 if u is None else inner(u, v)
+    sums = inner(b, b), inner(r, r), 0 if u is None or v is None else inner(u, v)
     frame.state.alpha, frame.state.beta, frame.state.rho = frame.total(*sums)
 
 
