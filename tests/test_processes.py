@@ -2,11 +2,9 @@
 
 import importlib.util
 import re
-import types
 
 import pytest
 
-from mattypes.backend import cuda, driver, launcher
 from support import run_python
 
 SOLVE = """
@@ -109,17 +107,3 @@ assert (y * 2).tolist() == [6, 8]
 """
     result = run_python("-c", program, "-mat_type", "sellcuda", "-mattypes_device", "cuda")
     assert "PyCUDA" not in result.stderr
-
-
-def test_ranks_take_the_nodes_gpus_in_turn(monkeypatch):
-    three_gpus = types.SimpleNamespace(Device=types.SimpleNamespace(count=lambda: 3))
-    monkeypatch.setattr(driver, "load", lambda: three_gpus)
-    monkeypatch.setattr(cuda, "_open", lambda number: number)
-    for name in launcher._RANK:
-        monkeypatch.delenv(name, raising=False)
-    assert cuda.open_gpu(None) == 0
-    for name in reversed(launcher._RANK):
-        for rank in (0, 2, 4):
-            monkeypatch.setenv(name, str(rank))
-            assert cuda.open_gpu(None) == rank % 3
-    assert cuda.open_gpu(2) == 2

@@ -1,17 +1,17 @@
-"""For the commands that one process does alone, even under mpiexec, and with PETSc or without."""
+"""For the commands that one process does alone, under any launcher, and with PETSc or without."""
 
-import os
+from importlib.util import find_spec
 from typing import Any
 
+from mattypes.backend import launcher
 from mattypes.cli.job import Job
 
-# Asking MPI itself would start it, and these commands also serve where there is none.
-_JOB_SIZES = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE")
 
-
-def is_spare_rank() -> bool:
+def is_spare_rank(*, starts_petsc: bool) -> bool:
     """Whether this is a rank other than the first, and so has nothing to do."""
-    return _has_other_ranks() and Job().rank > 0
+    if starts_petsc and find_spec("petsc4py") and launcher.has_mpi_peers():
+        Job()  # PETSc starts MPI on the first rank, and that waits for all.
+    return launcher.rank() > 0
 
 
 def start_petsc(*options: str) -> Any:
@@ -19,7 +19,7 @@ def start_petsc(*options: str) -> Any:
     import petsc4py
 
     comm = None
-    if _has_other_ranks():
+    if launcher.has_mpi_peers():
         from mpi4py import MPI
 
         comm = MPI.COMM_SELF
@@ -27,7 +27,3 @@ def start_petsc(*options: str) -> Any:
     from petsc4py import PETSc
 
     return PETSc
-
-
-def _has_other_ranks() -> bool:
-    return any(os.environ.get(name, "1") != "1" for name in _JOB_SIZES)

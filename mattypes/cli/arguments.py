@@ -24,22 +24,27 @@ def pair_up(arguments: Sequence[str]) -> Iterator[tuple[str | None, str | None]]
         yield flag, None
 
 
+def files_among(arguments: Sequence[str]) -> list[str]:
+    """The words that are no option's value."""
+    pairs = pair_up(arguments)
+    return [word for flag, word in pairs if flag in (None, "-json") and word is not None]
+
+
 def file_and_options(
     command: str, arguments: Sequence[str], *flags: str
 ) -> tuple[str | None, dict[str, str]]:
     """For a command with no PETSc options: its file, and the values of those `flags` it got."""
-    files, values = [], {}
+    files, values = files_among(arguments), {}
     for flag, word in pair_up(arguments):
         if flag in (None, "-json"):
-            files += [] if word is None else [word]
-        elif flag not in flags:
+            continue
+        if flag not in flags:
             raise ValueError(
                 f"{command} has no option {flag}: choose from {', '.join(flags)}, -json"
             )
-        elif not word:
+        if not word:
             raise ValueError(f"{flag} needs a value")
-        else:
-            values[flag] = word
+        values[flag] = word
     if len(files) > 1:
         raise ValueError(f"{command} takes one matrix file, but got {' and '.join(files)}")
     return (files[0] if files else None), values

@@ -7,7 +7,7 @@ from typing import Any
 
 import mattypes
 from mattypes.cli import alone, plots
-from mattypes.cli.arguments import file_and_options, option_files
+from mattypes.cli.arguments import file_and_options, files_among, option_files
 from mattypes.cli.output import json_document, print_table
 
 USAGE = """\
@@ -35,7 +35,7 @@ _LIBRARIES = (
 
 
 def main(arguments: list[str]) -> int:
-    if alone.is_spare_rank():
+    if alone.is_spare_rank(starts_petsc=not files_among(arguments)):
         return 0
     as_json = "-json" in arguments
     with json_document(as_json) as document:

@@ -28,7 +28,7 @@ Set-up is conversion, upload and the first product."""
 
 
 def main(arguments: list[str]) -> int:
-    if alone.is_spare_rank():
+    if alone.is_spare_rank(starts_petsc=True):
         return 0
     from mattypes.cli.structure import size_of
     from mattypes.io import read_matrix
