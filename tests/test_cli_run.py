@@ -5,6 +5,7 @@ from pathlib import Path
 
 import pytest
 
+from mattypes.cli.stopping import STOPPED
 from support import run_python
 
 pytest.importorskip("petsc4py")
@@ -97,12 +98,27 @@ def test_a_traceback_is_shown_once_and_ends_the_job(ranks, failing):
     assert result.stderr.count('  File "') == 1
     assert ("ending the job" in result.stderr) == (len(failing) < ranks)
     assert "PETSC ERROR" not in result.stderr
+    assert STOPPED not in result.stderr
+
+
+@pytest.mark.parametrize("others", ["time.sleep(60)", "pass"])
+def test_a_failure_is_no_interrupt_wherever_the_other_ranks_are(tmp_path, others):
+    script = tmp_path / "fails.py"
+    script.write_text(
+        "import time\nfrom mpi4py import MPI\n"
+        f"if MPI.COMM_WORLD.rank == 1: raise KeyError('lost')\n{others}\n"
+    )
+    result = run(script, ranks=2, check=False, TMPDIR=tmp_path)
+    assert (result.returncode, result.stderr.count("KeyError: 'lost'")) == (1, 1)
+    assert STOPPED not in result.stderr
+    assert not list(tmp_path.glob("mattypes-*"))
 
 
 def test_an_exit_on_one_rank_ends_the_job_with_its_status():
     result = run(FAILURE, "exit", 1, ranks=2, check=False)
     assert result.returncode == 7
     assert result.stderr.count("rank 1 of 2 failed with status 7") == 1
+    assert STOPPED not in result.stderr
 
 
 def test_an_exit_with_a_message_prints_it_once():

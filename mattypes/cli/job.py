@@ -4,6 +4,7 @@ import signal
 import sys
 import time
 from collections.abc import Iterator
+from pathlib import Path
 from typing import Any
 
 from mattypes.cli import stopping
@@ -32,19 +33,22 @@ class Job:
         self._comm = MPI.COMM_WORLD.Dup()
         self._sends: list[Any] = []
         self.rank, self.size = self._comm.rank, self._comm.size
+        self._token = self._shared_token() if self.size > 1 else None
         self.stop_on(signal.SIGTERM)  # What Open MPI makes of Ctrl-C.
 
     def stop_on(self, *signals: signal.Signals) -> None:
         """End the job at these signals, with one message. Call it again after PETSc has started,
         which would report a termination as a crash, on every rank."""
         for number in signals:
-            stopping.stop_on(number, self.rank, self.size)
+            stopping.stop_on(number, self.rank, self._token)
 
     def fail(self, message: str, status: int) -> int:
         """Print the message of the lowest failing rank, and end the job.
 
         Returns `status`, to exit with, if every rank failed. Otherwise it aborts.
         """
+        if self._token:
+            Path(self._token).unlink(missing_ok=True)
         if self.size == 1 or self._mpi.Is_finalized():
             _say(message)
             return status
@@ -83,6 +87,13 @@ class Job:
             if len(results) == self.size:
                 return results
         return None
+
+    def _shared_token(self) -> str:
+        token: str = self._comm.bcast(stopping.new_token() if self.rank == 0 else None)
+        if not all(self._comm.allgather(Path(token).exists())):
+            # A rank on another node could not remove it, so no signal is known as an interrupt.
+            Path(token).unlink(missing_ok=True)
+        return token
 
     def _tell_others(self, printing: bool) -> None:
         others = (rank for rank in range(self.size) if rank != self.rank)

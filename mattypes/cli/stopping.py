@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+import tempfile
 import time
 from contextlib import suppress
 from functools import cache
@@ -17,12 +18,23 @@ WAIT_FOR_OUTPUT_S = 0.2  # A launcher drops the output that it has not yet passe
 _WAIT_FOR_RANK_0_S = 2
 
 
-def stop_on(number: signal.Signals, rank: int, ranks: int) -> None:
+def new_token() -> str:
+    """A file that a failing rank removes, to say that the signal which follows is no interrupt.
+
+    A message would not do: rank 0 may be waiting inside PETSc.
+    """
+    descriptor, path = tempfile.mkstemp(prefix="mattypes-job-")
+    os.close(descriptor)
+    return path
+
+
+def stop_on(number: signal.Signals, rank: int, token: str | None) -> None:
+    """`token` is that of a job of several ranks."""
     faulthandler.unregister(number)
     signal.signal(number, _stop if rank == 0 else _follow_rank_0)
     if rank == 0:
         # Python's handlers and threads wait for PETSc to return, but this one writes at once.
-        faulthandler.register(number, cast(IO[bytes], _watcher(ranks).stdin), chain=True)
+        faulthandler.register(number, cast(IO[bytes], _watcher(token).stdin), chain=True)
     os.register_at_fork(after_in_child=lambda: _leave_to_parent(number))
 
 
@@ -58,20 +70,20 @@ def _leave_to_parent(number: signal.Signals) -> None:
 
 
 @cache
-def _watcher(ranks: int) -> subprocess.Popen[bytes]:
+def _watcher(token: str | None) -> subprocess.Popen[bytes]:
     program = Path(__file__).with_name("watcher.py")
     return subprocess.Popen(
-        [sys.executable, "-I", "-S", program, str(os.getpid()), STOPPED],
+        [sys.executable, "-I", "-S", program, str(os.getpid()), STOPPED, token or ""],
         stdin=subprocess.PIPE,
         stdout=subprocess.DEVNULL,
-        stderr=_heard_while_stopping(ranks),
+        stderr=_heard_while_stopping() if token else None,
         start_new_session=True,
     )
 
 
-def _heard_while_stopping(ranks: int) -> int:
+def _heard_while_stopping() -> int:
     """The launcher's stderr or terminal: after Ctrl-C, Open MPI drops what ranks print."""
-    for place in (f"/proc/{os.getppid()}/fd/2", "/dev/tty") if ranks > 1 else ():
+    for place in (f"/proc/{os.getppid()}/fd/2", "/dev/tty"):
         with suppress(OSError):
             return os.open(place, os.O_WRONLY | os.O_APPEND)
     return 2
