@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from importlib import import_module
 
 import mattypes
+from mattypes.cli.arguments import with_flags_lowered
 from mattypes.cli.errors import ERROR_STATUS, explain
 from mattypes.cli.stopping import STOPPED
 
@@ -38,6 +39,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if command not in COMMANDS:
             raise ValueError(f"unknown command {command!r}: choose from {', '.join(COMMANDS)}")
         module = import_module(f"mattypes.cli.{command}")
+        if command != "run":  # A script's arguments are its own.
+            rest = with_flags_lowered(rest)
         # After `run SCRIPT`, a plea for help is the script's to answer.
         pleas = {"--help", "-h"} | ({"-help"} if command != "solve" else set())
         if pleas & set(rest[:1] if command == "run" else rest):

@@ -24,6 +24,11 @@ def pair_up(arguments: Sequence[str]) -> Iterator[tuple[str | None, str | None]]
         yield flag, None
 
 
+def with_flags_lowered(arguments: Sequence[str]) -> list[str]:
+    """PETSc takes an option's name in any case."""
+    return [word.lower() if _FLAG.match(word) else word for word in arguments]
+
+
 def files_among(arguments: Sequence[str]) -> list[str]:
     """The words that are no option's value."""
     pairs = pair_up(arguments)
@@ -60,7 +65,7 @@ def with_option_files_found(arguments: Sequence[str]) -> list[str]:
     """`arguments`, with the path for each `-options_file` that names a ready file."""
     found = list(arguments)
     for position, flag in enumerate(arguments):
-        if flag == "-options_file":
+        if flag.lower() == "-options_file":
             name = arguments[position + 1] if position + 1 < len(arguments) else ""
             found[position + 1 : position + 2] = [_option_file(name)]
     return found

@@ -70,7 +70,8 @@ def _type_choices(kind: str, given: str) -> str:
 
     solvers = [solver.name for solver in registry.solvers() if solver.kind == kind.lower()]
     ours = list(registry.types()) if kind == "Mat" else solvers
-    subtypes = [v for k, v in PETSc.Options().getAll().items() if k.endswith("mat_seqaij_type")]
+    options = PETSc.Options().getAll().items()
+    subtypes = [value for name, value in options if name.lower().endswith("mat_seqaij_type")]
     if kind == "Mat" and (given.startswith("seqaij") or given in subtypes):
         ours = [f"seqaij{name}" for name in ours]
     # petsc4py also has the names of packages that this PETSc was built without.

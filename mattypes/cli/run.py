@@ -145,7 +145,7 @@ def _warn_if_type_unused(job: Job, command_line: list[str]) -> None:
 
     running = mattypes.petsc.is_initialised()
     options = sys.modules["petsc4py.PETSc"].Options().getAll() if running else {}
-    asked = [(name, kind) for name, kind in options.items() if name.endswith("mat_type")]
+    asked = [(name, kind) for name, kind in options.items() if name.lower().endswith("mat_type")]
     ours = [(name, kind) for name, kind in asked if kind in types()]
     results = job.collect((mattypes.stats()["device"] is not None, _solvers_taken()))
     if results is None:
@@ -177,7 +177,7 @@ def _warn_if_solver_unused(options: dict[str, Any], taken: set[tuple[str, str]])
         f"-{flag} {name}"
         for flag, value in options.items()
         for kind, name in idle
-        if flag.endswith(f"{kind}_type") and value == name
+        if flag.lower().endswith(f"{kind}_type") and value == name
     ]
     if ignored:
         print(

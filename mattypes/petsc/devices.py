@@ -22,12 +22,16 @@ def requested(prefix: str | None = None) -> str:
     return next((options.getString(name) for name in names if options.hasName(name)), "auto")
 
 
+def _is_cuda_disabled() -> bool:
+    """PETSc reads a choice in any case, and no value as the first choice, which is none."""
+    options = PETSc.Options()
+    choice = options.getString("device_enable_cuda", options.getString("device_enable", "lazy"))
+    return choice.lower() in ("none", "")
+
+
 @functools.cache
 def _petsc_gpu() -> int | None:
-    if not PETSc.Sys.hasExternalPackage("cuda"):
-        return None
-    options = PETSc.Options()
-    if options.getString("device_enable_cuda", options.getString("device_enable", "")) == "none":
+    if not PETSc.Sys.hasExternalPackage("cuda") or _is_cuda_disabled():
         return None
     return capi.cuda_device_number()
 
@@ -49,14 +53,20 @@ def shares_vectors(place: Any) -> bool:
     return bool(place.name == "cuda" and place.number == _petsc_gpu())
 
 
+def _told_gpu_aware() -> bool | None:
+    """PETSc's option, or failing that its alias."""
+    options = PETSc.Options()
+    names = filter(options.hasName, ("use_gpu_aware_mpi", "sf_use_gpu_aware_mpi"))
+    return next(map(options.getBool, names), None)
+
+
 def avoid_gpu_aware_abort() -> None:
     """A CUDA build aborts at its first CUDA vector unless it is told that MPI takes none."""
     is_aware = capi.variable("use_gpu_aware_mpi", "bool")
-    told = PETSc.Options().hasName("use_gpu_aware_mpi")
     if (
         PETSc.Sys.hasExternalPackage("cuda")
         and is_aware
-        and not told
+        and _told_gpu_aware() is None
         and capi.mpi_takes_cuda() is False
     ):
         is_aware.value = False
@@ -64,4 +74,5 @@ def avoid_gpu_aware_abort() -> None:
 
 def mpi_takes_gpu_arrays() -> bool:
     """As `-use_gpu_aware_mpi` says, or else as the MPI library does."""
-    return bool(PETSc.Options().getBool("use_gpu_aware_mpi", bool(capi.mpi_takes_cuda())))
+    told = _told_gpu_aware()
+    return bool(capi.mpi_takes_cuda() if told is None else told)
