@@ -260,3 +260,21 @@ def test_a_written_vector_that_looks_like_another_type_reads_back(tmp_path, valu
     io.write_vector(tmp_path / "x.bin", values)
     read = io.read_vector(tmp_path / "x.bin")
     assert (read.dtype, read.tobytes()) == (values.dtype, values.tobytes())
+
+
+@pytest.mark.parametrize("wrap", [bytes, gzip.compress])
+@pytest.mark.parametrize("scalar", [">f4", ">f8", ">c16"])
+@pytest.mark.parametrize(
+    ("index", "marker"), [(">i4", 2**31 - 1), (">i8", 2**31 - 1), (">i8", 2**63 - 1)]
+)
+def test_a_count_that_is_the_marker(saved, wrap, scalar, index, marker):
+    types = {"index": index, "scalar": scalar}
+    header = pack([1211216, 4, 3, marker], **types)
+    matrix = header + matrix_bytes(DENSE, **types)[len(header) :]
+    assert (io.read_matrix(saved(wrap(matrix))).toarray() == DENSE).all()
+    path = saved(wrap(2 * matrix + vector_bytes([1, 2, 3, 4], **types)))
+    assert (reading.read_rows(path, 2, 4).toarray() == DENSE[2:]).all()
+    assert reading.has_vector(path)
+    assert io.read_vector(path).tolist() == [1, 2, 3, 4]
+    with pytest.raises(ValueError, match="truncated"):
+        io.read_matrix(saved(wrap(matrix[:-1])))

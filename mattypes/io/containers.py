@@ -1,4 +1,4 @@
-"""What a file may be wrapped in: compression, and the SuiteSparse collection's archives."""
+"""A file's bytes, out of the compression that it may be wrapped in."""
 
 import bz2
 import gzip
@@ -10,7 +10,7 @@ import zipfile
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 from typing import IO, Any, NamedTuple
 
 from tqdm import tqdm
@@ -19,6 +19,7 @@ from tqdm.utils import CallbackIOWrapper
 FilePath = str | os.PathLike[str]
 
 _DAMAGE = (EOFError, OSError, zlib.error, lzma.LZMAError, tarfile.TarError, zipfile.BadZipFile)
+_LOOK_AHEAD = 1 << 20  # bytes
 _PROGRESS_DELAY = 0.5  # seconds, so that a small file shows no bar
 
 
@@ -56,12 +57,19 @@ def unpacked(path: FilePath, progress: bool = False) -> Iterator[IO[bytes]]:
 
 @contextmanager
 def _checksum_first(stream: IO[bytes]) -> Iterator[None]:
-    """In a compressed file, damage looks like a fault of the content until the final checksum."""
+    """In a compressed file, damage looks like a fault of the content until the next checksum.
+
+    That is looked for only a little further on: the rest may unpack to any size.
+    """
     try:
         yield
-    except ValueError:
-        stream.seek(0)  # it may have failed already, while reading ahead
-        stream.seek(0, os.SEEK_END)
+    except ValueError as error:
+        if is_compressed(stream):
+            reach = stream.tell() + _LOOK_AHEAD
+            stream.seek(0)  # it may have failed already, while reading ahead
+            stream.seek(reach)
+            if stream.read(1):
+                raise ValueError(f"{error}; or else the compressed file is damaged") from None
         raise
 
 
@@ -95,45 +103,6 @@ def peek(stream: IO[bytes], count: int) -> bytes:
     return start
 
 
-def is_archive(stream: IO[bytes]) -> bool:
-    return peek(stream, 262)[257:] == b"ustar"
-
-
-def has_member(stream: IO[bytes], ending: str) -> bool:
-    with tarfile.open(fileobj=stream, mode="r:") as archive:
-        return _find_member(archive, ending) is not None
-
-
-@contextmanager
-def member(stream: IO[bytes], ending: str) -> Iterator[IO[bytes]]:
-    """The archive's file NAME/NAME`ending`, or for .mtx, failing that, its only one."""
-    with tarfile.open(fileobj=stream, mode="r:") as archive:
-        found = _find_member(archive, ending)
-        content = archive.extractfile(found) if found else None
-        if found is None or content is None:
-            names = ", ".join(archive.getnames()[:8])
-            raise ValueError(
-                f"the archive has no NAME/NAME{ending}; it holds {names}: unpack it and name one"
-            )
-        with refusals_in(found.name):
-            yield content
-    stream.seek(0, os.SEEK_END)  # a compressed file's checksum is tested at its end
-
-
-def _find_member(archive: tarfile.TarFile, ending: str) -> tarfile.TarInfo | None:
-    """Hidden files, such as the ._ twins that macOS adds, do not count."""
-    paths = {PurePosixPath(entry.name): entry for entry in archive if entry.isfile()}
-    _check_end(archive)
-    visible = [path for path in paths if path.name.endswith(ending) and path.name[0] != "."]
-    found = [path for path in visible if path.name == path.parent.name + ending]
-    if len(found) > 1:
-        raise ValueError(f"the archive holds {found[0]} and {found[1]}: unpack it and name one")
-    found = found or (visible if len(visible) == 1 and ending == ".mtx" else [])
-    return paths[found[0]] if found else None
-
-
-def _check_end(archive: Any) -> None:
-    """tarfile takes a damaged or missing header for the end, which is a block of zeros."""
-    archive.fileobj.seek(archive.offset)
-    if archive.fileobj.read(tarfile.BLOCKSIZE) != bytes(tarfile.BLOCKSIZE):
-        raise tarfile.ReadError(f"no whole header at byte {archive.offset} of the archive")
+def is_compressed(stream: IO[bytes]) -> bool:
+    """Then a seek unpacks all that it passes, and one backwards starts again."""
+    return isinstance(stream, gzip.GzipFile | bz2.BZ2File | lzma.LZMAFile)

@@ -1,6 +1,7 @@
 """PETSc's binary format: big-endian objects, one after another, each led by a class id."""
 
 import os
+import sys
 import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
@@ -9,13 +10,15 @@ from typing import IO
 import numpy as np
 from scipy import sparse
 
-from .containers import peek, refusals_in
+from .containers import is_compressed, peek, refusals_in
 from .limits import MAX_INDEX, check_filled, check_shape
 from .precision import check_type
 
 _VECTOR, _MATRIX, _INDEX_SET = 1211214, 1211216, 1211218
 _CLASS_IDS = range(1211211, 1211230)
 _DENSE = -1  # in place of a matrix's number of entries
+# In its place too, from a matrix with more entries than its PETSc's largest integer.
+_UNCOUNTED = (2**31 - 1, 2**63 - 1)
 _INDEX_TYPES = (np.dtype(">i4"), np.dtype(">i8"))
 _SCALAR_TYPES = (np.dtype(">f4"), np.dtype(">f8"), np.dtype(">c16"))
 _CHUNK = 1 << 18  # numbers read at a time
@@ -71,7 +74,9 @@ class PetscBinary:
             raise ValueError("not a PETSc binary file")
         self._stream = stream
         self._index = index_type
-        self._size = stream.seek(0, os.SEEK_END)
+        self._is_compressed = is_compressed(stream)
+        # A compressed file's size is learnt by meeting its end, which may be far behind a fault.
+        self._size = sys.maxsize if self._is_compressed else stream.seek(0, os.SEEK_END)
 
     def shape(self) -> tuple[int, int]:
         """The shape of the first matrix, if it is one that can be read."""
@@ -96,6 +101,7 @@ class PetscBinary:
         arrays = values, columns.astype(index, copy=False), pointers.astype(index)
         rows = sparse.csr_array(arrays, shape=(stop - start, width))
         rows.sum_duplicates()
+        self._test_checksum()
         return rows
 
     def has_vector(self, name: str) -> bool:
@@ -119,39 +125,68 @@ class PetscBinary:
         values = self._read(vector.values, vector.dtype, vector.count)
         if vector.body == 2 * self._index.itemsize and vector.end == self._size:
             check_type(values[:_SAMPLE])  # Alone in its file, nothing else bears its type out.
+        self._test_checksum()
         return values
 
     def _pattern(
         self, matrix: _Object, start: int, stop: int
     ) -> tuple[int, np.ndarray, np.ndarray]:
         """How many entries precede the rows, and the rows' pointers and columns."""
-        height, width = matrix.shape
-        skipped = self._count_entries(matrix, 0, start)
-        total = skipped + self._count_entries(matrix, start, height)
-        if total != matrix.count:
-            raise ValueError(f"the rows have {total} entries, but the header says {matrix.count}")
+        skipped = self._count_entries(matrix.body, 0, start, matrix.count)
+        self._check_total(matrix, start, skipped)
         lengths = self._read(matrix.body, self._index, stop - start, start)
         pointers = np.concatenate([[0], np.cumsum(lengths)])
-        columns = self._read(matrix.body, self._index, int(pointers[-1]), height + skipped)
+        return skipped, pointers, self._columns(matrix, skipped, int(pointers[-1]))
+
+    def _check_pattern(self, matrix: _Object) -> None:
+        check_filled(matrix.shape, matrix.count)
+        self._check_total(matrix, 0, 0)
+        for first in range(0, matrix.count, _CHUNK):
+            self._columns(matrix, first, min(_CHUNK, matrix.count - first))
+
+    def _check_total(self, matrix: _Object, start: int, skipped: int) -> None:
+        """Given the number of entries before row `start`."""
+        total = skipped + self._count_entries(matrix.body, start, matrix.shape[0], matrix.count)
+        if total != matrix.count:
+            found = f"at least {total}" if total > matrix.count else total
+            raise ValueError(f"the rows have {found} entries, but the header says {matrix.count}")
+
+    def _columns(self, matrix: _Object, skipped: int, count: int) -> np.ndarray:
+        height, width = matrix.shape
+        columns = self._read(matrix.body, self._index, count, height + skipped)
         outside = (columns < 0) | (columns >= width)
         if outside.any():
-            entry = outside.argmax()
-            row = start + np.searchsorted(pointers, entry, side="right") - 1
+            entry = int(outside.argmax())
             raise ValueError(
-                f"row {row} has column {columns[entry]}, outside the {height} x {width} matrix"
+                f"row {self._row_of(matrix, skipped + entry)} has column {columns[entry]}, "
+                f"outside the {height} x {width} matrix"
             )
-        return skipped, pointers, columns
+        return columns
 
-    def _count_entries(self, matrix: _Object, start: int, stop: int) -> int:
+    def _row_of(self, matrix: _Object, entry: int) -> int:
+        row = total = 0
+        for lengths in self._lengths(matrix.body, 0, matrix.shape[0], matrix.count):
+            ends = total + np.cumsum(lengths)
+            row, total = row + int(np.count_nonzero(ends <= entry)), int(ends[-1])
+        return row
+
+    def _count_entries(self, body: int, start: int, stop: int, limit: int) -> int:
+        """Of the rows from `start`: up to `stop`, or to the chunk in which they pass `limit`."""
         total = 0
+        for lengths in self._lengths(body, start, stop, limit):
+            total += int(lengths.sum(dtype=np.int64))
+            if total > limit:
+                break
+        return total
+
+    def _lengths(self, body: int, start: int, stop: int, limit: int) -> Iterator[np.ndarray]:
         for first in range(start, stop, _CHUNK):
-            lengths = self._read(matrix.body, self._index, min(_CHUNK, stop - first), first)
-            wrong = (lengths < 0) | (lengths > matrix.count)
+            lengths = self._read(body, self._index, min(_CHUNK, stop - first), first)
+            wrong = (lengths < 0) | (lengths > min(limit, MAX_INDEX))
             if wrong.any():
                 row = wrong.argmax()
                 raise ValueError(f"row {first + row} has the impossible length {lengths[row]}")
-            total += int(lengths.sum(dtype=np.int64))
-        return total
+            yield lengths
 
     def _first(self, class_id: int, name: str) -> _Object:
         for found in self._objects():
@@ -215,14 +250,18 @@ class PetscBinary:
         dense = count == _DENSE
         body = offset + len(header) * self._index.itemsize
         if dense:
-            count, values = height * width, body
-        else:
-            values = body + (height + count) * self._index.itemsize
-        dtype = self._index if class_id == _INDEX_SET else scalar
-        return _Object(class_id, (height, width), count, dense, dtype, body, values)
+            dtype = self._index if class_id == _INDEX_SET else scalar
+            return _Object(class_id, (height, width), height * width, True, dtype, body, body)
+        if count in _UNCOUNTED:
+            count = self._count_entries(body, 0, height, sys.maxsize)
+        values = body + (height + count) * self._index.itemsize
+        found = _Object(class_id, (height, width), count, False, scalar, body, values)
+        if self._is_compressed:
+            self._check_pattern(found)  # on the way to its values, which unpacks it anyway
+        return found
 
     def _ends_well(self, found: _Object) -> bool:
-        return found.end == self._size or self._class_id(found.end) in _CLASS_IDS
+        return self._class_id(found.end) in _CLASS_IDS or found.end == self._size
 
     def _is_borne_out(self, found: _Object) -> bool:
         """Whether the file ends with the object, or a whole object of the same type follows."""
@@ -234,20 +273,34 @@ class PetscBinary:
             return False
 
     def _class_id(self, offset: int) -> int:
-        if offset + self._index.itemsize > self._size:
-            return 0
-        return int(self._read(offset, self._index, 1)[0])
+        content = self._bytes(offset, self._index.itemsize)
+        return int.from_bytes(content, "big") if len(content) == self._index.itemsize else 0
 
     def _read(self, offset: int, dtype: np.dtype, count: int, skipped: int = 0) -> np.ndarray:
-        offset += skipped * dtype.itemsize
-        if offset + count * dtype.itemsize > self._size:
-            raise ValueError(f"the file is truncated at byte {self._size}")
-        self._stream.seek(offset)
+        """Numbers of an object whose end was found, or at most a chunk of them."""
         numbers = np.empty(count, dtype.newbyteorder("="))
         for start in range(0, count, _CHUNK):
             chunk = numbers[start : start + _CHUNK]
-            chunk[:] = np.frombuffer(self._stream.read(chunk.nbytes), dtype, len(chunk))
+            content = self._bytes(offset + (skipped + start) * dtype.itemsize, chunk.nbytes)
+            if len(content) < chunk.nbytes:
+                raise ValueError(f"the file is truncated at byte {self._size}")
+            chunk[:] = np.frombuffer(content, dtype)
         return numbers
+
+    def _bytes(self, offset: int, count: int) -> bytes:
+        """Fewer at the end of the file."""
+        if offset >= self._size:
+            return b""
+        self._stream.seek(offset)
+        content = self._stream.read(count)
+        if len(content) < count:
+            self._size = self._stream.tell()
+        return content
+
+    def _test_checksum(self) -> None:
+        """A compressed file has it at its end."""
+        if self._size == sys.maxsize:
+            self._size = self._stream.seek(0, os.SEEK_END)
 
 
 def _index_type(stream: IO[bytes]) -> np.dtype | None:

@@ -1,13 +1,17 @@
 """Read a file of any supported kind."""
 
 import os
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
 from typing import IO
 
 import numpy as np
 from scipy import sparse
 
 from . import npz, triangles
-from .containers import FilePath, has_member, is_archive, member, unpacked
+from .archives import has_member, is_archive, read_member
+from .containers import FilePath, unpacked
 from .petsc_binary import PetscBinary, is_petsc_binary
 
 _MATRIX_MEMBER, _VECTOR_MEMBER = ".mtx", "_b.mtx"
@@ -51,29 +55,36 @@ def read_vector(path: FilePath) -> np.ndarray:
     with unpacked(path, progress=True) as stream:
         if is_petsc_binary(stream):
             return PetscBinary(stream).vector()
-        may_have_several = is_archive(stream)
-        columns = _read_whole(stream, path, _VECTOR_MEMBER)
-        return _to_vector(columns[:, :1] if may_have_several else columns)
+        if is_archive(stream):  # It may have several.
+            return _to_vector(_read_whole(stream, path, _VECTOR_MEMBER)[:, :1])
+        return _to_vector(_read_whole(stream, path, _VECTOR_MEMBER, _check_is_vector))
 
 
-def _read_whole(stream: IO[bytes], path: FilePath, member_ending: str) -> sparse.csr_array:
+def _read_whole(
+    stream: IO[bytes],
+    path: FilePath,
+    member_ending: str,
+    accept: Callable[[tuple[int, int]], None] = lambda shape: None,
+) -> sparse.csr_array:
     if npz.is_npz(stream):
-        return npz.read(stream)
+        npz.check_directory_in_reach(stream, Path(path).stat().st_size)
+        return npz.read(stream, accept)
     from .matrix_market import entries  # Arrow is slow to load, and only text needs it
 
-    if is_archive(stream):
-        with member(stream, member_ending) as content:
-            return entries.read(content, os.fspath(path))
-    return entries.read(stream, os.fspath(path))
+    read = partial(entries.read, name=os.fspath(path), accept=accept)
+    return read_member(stream, member_ending, read) if is_archive(stream) else read(stream)
+
+
+def _check_is_vector(shape: tuple[int, int]) -> None:
+    if 1 not in shape:
+        raise ValueError(
+            f"a vector has one column or one row, and this is a {shape[0]} x {shape[1]} matrix"
+        )
 
 
 def _to_vector(column: sparse.csr_array) -> np.ndarray:
+    _check_is_vector(column.shape)
     column = column.T.tocsr() if column.shape[0] == 1 else column
-    height, width = column.shape
-    if width != 1:
-        raise ValueError(
-            f"a vector has one column or one row, and this is a {height} x {width} matrix"
-        )
-    vector = np.zeros(height, column.dtype)
+    vector = np.zeros(column.shape[0], column.dtype)
     vector[np.diff(column.indptr) > 0] = column.data  # toarray would turn -0.0 into 0.0
     return vector

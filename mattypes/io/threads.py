@@ -15,17 +15,24 @@ R = TypeVar("R")
 _MAX_THREADS = 16  # more would only wait for the one thread that reads the file
 
 
-def in_parallel(work: Callable[[T], R], items: Iterable[T]) -> Generator[R, None, None]:
-    """Like `map`. Unlike a pool's own, it takes few items ahead, so a file streams through."""
+def in_parallel(
+    work: Callable[[T], R], items: Iterable[T], slow_start: bool = False
+) -> Generator[R, None, None]:
+    """Like `map`. Unlike a pool's own, it takes few items ahead, so a file streams through.
+
+    With `slow_start` it is never further ahead than the number of results that were taken.
+    """
     threads = min(len(os.sched_getaffinity(0)), _MAX_THREADS)
     _let_malloc_reuse_blocks()
     pending: deque[Future[R]] = deque()
     pool = ThreadPoolExecutor(threads)
+    ahead = 0 if slow_start else 2 * threads
     try:
         for future in _submitted(pool, work, items):
             pending.append(future)
-            if len(pending) > 2 * threads:
+            if len(pending) > ahead:
                 yield pending.popleft().result()
+                ahead = min(ahead + 1, 2 * threads)
         while pending:
             yield pending.popleft().result()
     finally:

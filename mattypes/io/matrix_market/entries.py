@@ -2,7 +2,7 @@
 
 import re
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
 from functools import partial
@@ -43,13 +43,20 @@ class _Block:
             raise ValueError(f"line {first_line + index}: {cause}; found {quote(line)}")
 
 
-def read(stream: IO[bytes], name: str) -> sparse.csr_array:
-    """The matrix in float64 or complex128, with duplicates summed and stored zeros kept."""
+def read(
+    stream: IO[bytes], name: str, accept: Callable[[tuple[int, int]], None]
+) -> sparse.csr_array:
+    """The matrix in float64 or complex128, with duplicates summed and stored zeros kept.
+
+    `accept` may refuse its shape.
+    """
     texts = blocks(stream)
     header, rest = read_header(map(b"".join, texts))
+    accept(header.shape)
     bands = Bands(header.shape, complex if header.field == "complex" else float, header.count)
     array_values = []
-    with closing(in_parallel(partial(_parse, header, bands), chain([[rest]], texts))) as parsed:
+    parsed = in_parallel(partial(_parse, header, bands), chain([[rest]], texts), slow_start=True)
+    with closing(parsed):
         for first, block in _in_sequence(header, parsed, name):
             bands.add(block.by_band)
             if header.layout == "array":

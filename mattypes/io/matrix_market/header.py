@@ -13,6 +13,7 @@ from .lines import is_content, listed, long_line_located, quote
 MIRRORS = {"symmetric": np.positive, "skew-symmetric": np.negative, "hermitian": np.conjugate}
 
 _BANNER = "%%MatrixMarket matrix coordinate real general"
+_MAX_BLANK_LINES = 1000  # before the banner
 _INDICES = {"coordinate": {"a row": "int64", "a column": "int64"}, "array": {}}
 _FIELDS = {
     "real": {"a real value": "float64"},
@@ -50,6 +51,8 @@ def read_header(blocks: Iterator[bytes]) -> tuple[Header, bytes]:
             if banner is None:
                 if text := found[1].decode("utf-8-sig", errors="replace").strip():
                     banner = _parse_banner(text)
+                elif number == _MAX_BLANK_LINES:
+                    raise ValueError(f"the lines are blank where a banner is due: '{_BANNER}'")
             elif is_content(found[1]):
                 header = Header(*banner, *_parse_size(found[1], banner[0], banner[2]), number)
                 return header, found.string[found.end() :]

@@ -6,6 +6,7 @@ from typing import IO, TypeVar
 T = TypeVar("T")
 
 _BLOCK = 1 << 23  # bytes; with fewer, the threads would queue for the interpreter's lock
+_FIRST_BLOCK = 1 << 16  # they double from here, so that an early fault is found early
 _MAX_LINE = 1 << 20  # a file of another kind may have no line ends at all
 
 
@@ -27,8 +28,9 @@ def blocks(stream: IO[bytes]) -> Iterator[list[bytes]]:
 
     Only the last block can lack a line end: at the end of the file, or in an endless line.
     """
-    carried = b""
-    while body := stream.read(_BLOCK):
+    carried, size = b"", min(_FIRST_BLOCK, _BLOCK)
+    while body := stream.read(size):
+        size = min(2 * size, _BLOCK)
         tail = stream.readline(_MAX_LINE)
         cut = len(tail)
         if cut == _MAX_LINE and not tail.endswith(b"\n"):

@@ -1,0 +1,172 @@
+"""A compressed file that is wrong early is refused with little of it unpacked."""
+
+import bz2
+import gzip
+import lzma
+import os
+import tarfile
+import zipfile
+from functools import cache
+from io import BytesIO
+
+import numpy as np
+import pytest
+from scipy import sparse
+
+from mattypes import io
+
+GIB, PIECE, ALLOWED = 1 << 30, 1 << 22, 1 << 24
+BANNER = b"%%MatrixMarket matrix coordinate real general\n"
+MANY = 2**28
+
+
+@pytest.fixture
+def unpacked_bytes(monkeypatch):
+    """Counts what leaves the decompressors, however often, and fails a test once it is too much."""
+    total = [0]
+
+    def count(owner, name):
+        method = getattr(owner, name)
+
+        def counted(*arguments):
+            content = method(*arguments)
+            total[0] += len(content)
+            assert total[0] < ALLOWED
+            return content
+
+        monkeypatch.setattr(owner, name, counted)
+
+    count(gzip._GzipReader, "read")
+    count(gzip._GzipReader.__base__, "read")  # bzip2's and xz's
+    count(zipfile.ZipExtFile, "_read1")
+    monkeypatch.setattr(os, "sched_getaffinity", lambda _: range(16))  # and so read far ahead
+    return lambda: total[0]
+
+
+@cache
+def filler(module, pattern):
+    """Two GiB. Each format allows one stream after another."""
+    return module.compress(pattern * (PIECE // len(pattern))) * (2 * GIB // PIECE)
+
+
+def integers(*numbers, index=">i4"):
+    return np.array(numbers, index).tobytes()
+
+
+def tar_header(name, size=2 * GIB, kind=tarfile.REGTYPE):
+    entry = tarfile.TarInfo(name)
+    entry.size, entry.type = size, kind
+    return entry.tobuf(tarfile.USTAR_FORMAT)
+
+
+CASES = [
+    (b"", b"\0", "line 1: not PETSc binary"),
+    (b"", b"junk\n", "line 1: not PETSc binary"),
+    (b"", b"\n", "line 1000: the lines are blank"),
+    (BANNER, b"1 1 x\n", "line 2: expected the numbers"),
+    (BANNER + b"2 2 999999999\n", b"3 1 1.0\n", "line 3: outside"),
+    (BANNER + b"2 2 1\n", b"1 1 1.0\n", "line 4: more than the 1 entries"),
+    (integers(1211216, -1, 2, 2), b"\0", "negative"),
+    (integers(1211216, 2**31 - 2, 2, 0), b"\0", "2147483646 rows for 0 entries"),
+    (integers(1211216, 2, 2, MANY), b"\0", "the rows have 0 entries"),
+    (integers(1211216, MANY, 2, MANY), b"\xff", "row 0 has the impossible length -1"),
+    (integers(1211216, MANY, 2, MANY), integers(MANY), "the rows have at least"),
+    (integers(1211216, MANY, 2, 2**31 - 1, index=">i8"), b"\xff", "impossible length -1"),
+    (integers(1211216, 2, 2, MANY, 0, MANY), integers(7), "row 1 has column 7"),
+    (integers(1211216, 1, 1, 1, 1, 0), b"\0", "data that is not PETSc's"),
+    (tar_header("a/a.mtx"), b"junk\n", "a/a.mtx: line 1: not PETSc binary"),
+    (tar_header("mine.mtx"), b"junk\n", "mine.mtx: line 1: not PETSc binary"),
+    (tar_header("a/a.mtx", 0), b"\0", "a/a.mtx: line 1: the file is empty"),
+    (tar_header("notes", 0), b"\0", "the archive has no NAME/NAME.mtx"),
+    (tar_header("notes", 0), b"junk", "no whole header at byte 512"),
+    (tar_header("pax", kind=tarfile.XHDTYPE), b"\0", "a header of 2147483648 bytes"),
+]
+
+
+@pytest.mark.parametrize("module", [gzip, bz2, lzma], ids=["gzip", "bzip2", "xz"])
+@pytest.mark.parametrize(("start", "pattern", "message"), CASES, ids=[case[2] for case in CASES])
+def test_each_format_in_each_compression(tmp_path, unpacked_bytes, module, start, pattern, message):
+    (tmp_path / "a").write_bytes(module.compress(start) + filler(module, pattern))
+    with pytest.raises(ValueError, match=message):
+        io.read_matrix(tmp_path / "a")
+    assert 0 < unpacked_bytes() < ALLOWED
+
+
+def test_a_matrix_in_place_of_a_vector(tmp_path, unpacked_bytes):
+    start = gzip.compress(BANNER + b"2 2 %d\n" % MANY)
+    (tmp_path / "a").write_bytes(start + filler(gzip, b"1 1 1.0\n"))
+    with pytest.raises(ValueError, match="this is a 2 x 2 matrix"):
+        io.read_vector(tmp_path / "a")
+    assert 0 < unpacked_bytes() < ALLOWED
+
+
+def test_a_zip_archive_inside_a_compression(tmp_path, unpacked_bytes):
+    (tmp_path / "a").write_bytes(bz2.compress(b"PK\x03\x04") + filler(bz2, b"\0"))
+    with pytest.raises(ValueError, match="undo that compression first"):
+        io.read_matrix(tmp_path / "a")
+    assert 0 < unpacked_bytes() < ALLOWED
+    content = BytesIO()
+    sparse.save_npz(content, sparse.csr_array([[1.0, 2.0]]))
+    (tmp_path / "a").write_bytes(bz2.compress(content.getvalue()))
+    assert io.read_matrix(tmp_path / "a").toarray().tolist() == [[1, 2]]
+
+
+def long(value, *rows):
+    return np.broadcast_to(np.int64(value), (*rows, ALLOWED // 8))
+
+
+CSR = {"format": b"csr", "shape": (1, 2), "data": long(1), "indptr": [0, ALLOWED // 8]}
+COO = {"format": b"coo", "shape": (1, 2), "data": long(1)}
+
+
+@pytest.mark.parametrize(
+    ("arrays", "message"),
+    [
+        ({"format": b"x" * ALLOWED}, "format.npy: expected text"),
+        ({"format": b"csr", "shape": long(1)}, "2 dimensions, not"),
+        (CSR, "has no indices.npy"),
+        (CSR | {"indices": [0]}, "indices.npy: its length is 1"),
+        (CSR | {"indices": long(2)}, "indices.npy: entry 0 is 2"),
+        (CSR | {"indices": long(0), "shape": (ALLOWED // 8 - 1, 2), "indptr": long(1)}, "rise"),
+        (COO | {"row": long(1), "col": long(0)}, "row.npy: entry 0 is 1"),
+        (COO | {"row": long(0), "col": [0]}, "col.npy: its length is 1"),
+        (COO | {"coords": long(1, 2)}, "coords.npy: entry 0 is 1, outside the indices 0 to 0"),
+        (COO | {"format": b"dia", "data": long(1, 1), "offsets": [0, 1]}, "offsets.npy"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_npz(tmp_path, unpacked_bytes, arrays, message):
+    np.savez_compressed(tmp_path / "a.npz", **arrays)
+    with pytest.raises(ValueError, match=message):
+        io.read_matrix(tmp_path / "a.npz")
+    assert 0 < unpacked_bytes() < ALLOWED / 8
+
+
+@pytest.mark.parametrize("method", [zipfile.ZIP_BZIP2, zipfile.ZIP_LZMA])
+def test_a_zip_member_that_would_be_unpacked_all_at_once(tmp_path, unpacked_bytes, method):
+    with zipfile.ZipFile(tmp_path / "a.npz", "w", method) as archive:
+        archive.writestr("format.npy", bytes(ALLOWED))
+    with pytest.raises(ValueError, match=r"format\.npy: it is neither stored nor deflated"):
+        io.read_matrix(tmp_path / "a.npz")
+    assert unpacked_bytes() == 0
+
+
+def test_the_checksum_behind_a_binary_matrix_is_still_tested(tmp_path):
+    values = np.full(ALLOWED // 8, 1.5, ">f8").tobytes()
+    matrix = integers(1211216, 1, 1, 1, 1, 0) + values[:8]
+    stored = gzip.compress(matrix + integers(1211214, ALLOWED // 8) + values, 0)
+    (tmp_path / "a").write_bytes(stored.replace(values[:8], bytes(8), 1))
+    for read in (io.read_matrix, io.read_vector):
+        with pytest.raises(ValueError, match=r"damaged or truncated \(CRC"):
+            read(tmp_path / "a")
+
+
+@pytest.mark.parametrize("names", [["mine.mtx"], ["a/a_b.mtx", "a/a.mtx", "a/a_x.mtx"]])
+def test_large_members_of_an_archive(tmp_path, names):
+    with tarfile.open(tmp_path / "a.tar.gz", "w:gz") as archive:
+        for name in names:
+            content = BANNER + b"1 1 1\n1 1 %d\n" % len(name) + b"%% padding\n" * 200_000
+            entry = tarfile.TarInfo(name)
+            entry.size = len(content)
+            archive.addfile(entry, BytesIO(content))
+    assert io.read_matrix(tmp_path / "a.tar.gz")[0, 0] == len(min(names, key=len))
