@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import dataclasses
 import os
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from . import assembly, backend, petsc
 from .counters import PROCESS
@@ -13,6 +13,10 @@ from .ops.blocks import parse_block
 from .ops.csr import scalar_type
 from .ops.sources import holding, is_shape, parse_shape, to_csr
 from .vectors import layout_of
+
+if TYPE_CHECKING:
+    from .io.precision import Scalars
+    from .io.triangles import Triangle
 
 
 def create(
@@ -73,11 +77,20 @@ def _backend(device: str | None) -> backend.Backend:
     return backend.select(device or "auto")
 
 
-def read(path: str | os.PathLike[str], comm: Any = None) -> Any:
-    """An assembled `PETSc.Mat` from a file, split over the ranks and typed by the options."""
+def read(
+    path: str | os.PathLike[str],
+    comm: Any = None,
+    *,
+    triangle: Triangle | None = None,
+    scalars: Scalars | None = None,
+) -> Any:
+    """An assembled `PETSc.Mat` from a file, split over the ranks and typed by the options.
+
+    `triangle` and `scalars` say what a file leaves in doubt, as for `mattypes.io.read_matrix`.
+    """
     from .petsc import files
 
-    return files.read(path, comm)
+    return files.read(path, comm, triangle=triangle, scalars=scalars)
 
 
 def stats(matrix: Any = None) -> dict[str, Any]:

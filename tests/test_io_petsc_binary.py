@@ -6,6 +6,7 @@ from io import BytesIO
 
 import numpy as np
 import pytest
+import scipy.io
 from scipy import sparse
 
 from mattypes import io
@@ -95,24 +96,134 @@ def test_a_vector_before_the_matrix_is_its_right_hand_side(saved):
     assert io.read_vector(path).tolist() == [1, 2, 3, 4]
 
 
-def test_a_vector_out_of_reach_is_not_ignored_silently(saved):
+def test_a_vector_out_of_reach_is_refused(saved):
     matrix, grid = matrix_bytes(DENSE), pack([1211221, 0, 0, 0])
-    with pytest.warns(UserWarning, match=f"a.bin: byte {len(matrix)}: .*right-hand side"):
-        assert not reading.has_vector(saved(matrix + grid + vector_bytes([1, 2, 3, 4])))
+    with pytest.raises(ValueError, match=f"a.bin: byte {len(matrix)}: .*right-hand side"):
+        reading.has_vector(saved(matrix + grid + vector_bytes([1, 2, 3, 4])))
+    assert not reading.has_vector(saved(matrix + grid))
+
+
+def in_blocks(pattern, block):
+    """Symmetric in the diagonal blocks, and with no other symmetry."""
+    places = np.arange(1.0, len(pattern) * block + 1)
+    columns = np.arange(1.0, pattern.shape[1] * block + 1)
+    return np.kron(pattern, np.ones((block, block))) * (np.outer(places, columns) + 1)
 
 
 @pytest.mark.filterwarnings("error")
 @pytest.mark.parametrize("block", [1, 2, 3])
-def test_only_the_half_of_a_matrix_gets_a_warning(saved, block):
-    def in_blocks(pattern):
-        return np.kron(pattern, np.ones((block, block)))
+@pytest.mark.parametrize("diagonal", [[1, 1, 1, 1], [0, 1, 0, 0], [0, 0, 0, 0]])
+def test_the_upper_half_is_refused_until_its_meaning_is_given(saved, block, diagonal):
+    half = np.diag(diagonal) + np.eye(4, k=1)
+    path = saved(matrix_bytes(in_blocks(half, block)))
+    with pytest.raises(ValueError, match=r'a\.bin: .*upper triangle.*"symmetric".*"triangular"'):
+        io.read_matrix(path)
+    for triangle, pattern in ("triangular", half), ("symmetric", half + np.eye(4, k=-1)):
+        matrix, dense = io.read_matrix(path, triangle=triangle), in_blocks(pattern, block)
+        np.testing.assert_array_equal(matrix.toarray(), dense)
+        assert matrix.nnz == np.count_nonzero(dense)
+        assert matrix.has_canonical_format
 
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("block", [1, 2, 3])
+def test_what_sbaij_cannot_have_saved_is_read_as_it_stands(saved, block):
     half = np.eye(4) + np.eye(4, k=1)
-    with pytest.warns(UserWarning, match=r"a\.bin: .*upper triangular.*SBAIJ"):
-        matrix = io.read_matrix(saved(matrix_bytes(in_blocks(half))))
-    np.testing.assert_array_equal(matrix.toarray(), in_blocks(half))
-    for whole in (half + half.T, half.T, half[:3], np.eye(4), np.ones((4, 4)), np.zeros((4, 4))):
-        assert io.read_matrix(saved(matrix_bytes(in_blocks(whole)))).sum() == whole.sum() * block**2
+    ragged = half + np.diag([1, 0, 0], k=-1)
+    for whole in (half + half.T, half.T, half[:3], ragged, np.eye(4), np.ones((4, 4)), half * 0):
+        dense = in_blocks(whole, block)
+        np.testing.assert_array_equal(io.read_matrix(saved(matrix_bytes(dense))).toarray(), dense)
+    stored_zero = pack([1211216, 2, 2, 3, 2, 1, 0, 1, 1], [1, 0, 3])
+    assert io.read_matrix(saved(stored_zero)).toarray().tolist() == [[1, 0], [0, 3]]
+    dense_format = pack([1211216, 4, 4, -1], half)
+    np.testing.assert_array_equal(io.read_matrix(saved(dense_format)).toarray(), half)
+
+
+def test_a_complex_half(saved):
+    path = saved(matrix_bytes([[1, 2 + 1j], [0, 3]], scalar=">c16"))
+    with pytest.raises(ValueError, match='"symmetric" or "hermitian"'):
+        io.read_matrix(path)
+    assert io.read_matrix(path, triangle="symmetric")[1, 0] == 2 + 1j
+    assert io.read_matrix(path, triangle="hermitian")[1, 0] == 2 - 1j
+
+
+@pytest.mark.parametrize("side", [np.triu, np.tril, np.array])
+def test_other_formats_mean_what_they_hold_unless_told(tmp_path, side):
+    whole = in_blocks(np.ones((3, 3)), 1)
+    scipy.io.mmwrite(tmp_path / "a.mtx", sparse.coo_array(side(whole)), symmetry="general")
+    sparse.save_npz(tmp_path / "a.npz", sparse.csr_array(side(whole)))
+    for path in tmp_path.iterdir():
+        np.testing.assert_array_equal(io.read_matrix(path).toarray(), side(whole))
+        np.testing.assert_array_equal(io.read_matrix(path, triangle="symmetric").toarray(), whole)
+
+
+@pytest.mark.parametrize(
+    ("dense", "triangle", "message"),
+    [
+        ([[1, 2], [3, 1e30]], "symmetric", "not symmetric: row 1 has .*3.* in column 0"),
+        ([[1, 2, 2], [0, 1, 0], [0, 5, 1]], "symmetric", "not symmetric: row 2"),
+        ([[1j, 2], [0, 1]], "hermitian", "not hermitian: row 0"),
+        (DENSE, "symmetric", "must be square, not 4 x 3"),
+        (DENSE, "upper", "the choices are symmetric, hermitian, triangular"),
+    ],
+)
+def test_a_meaning_that_the_file_contradicts(saved, dense, triangle, message):
+    with pytest.raises(ValueError, match=message):
+        io.read_matrix(saved(matrix_bytes(dense, scalar=">c16")), triangle=triangle)
+
+
+def stencil(diagonal, beside, order=6):
+    return diagonal * np.eye(order) + beside * (np.eye(order, k=1) + np.eye(order, k=-1))
+
+
+@pytest.mark.parametrize(
+    "dense",
+    [
+        stencil(4, -1),
+        stencil(2, -1),
+        stencil(6, -1),
+        stencil(2.5, -1),
+        stencil(1, 0),
+        stencil(0.2, -0.1),
+        stencil(200, -100),
+        stencil(4 + 1j, -1),
+        stencil(2 + 0.5j, -1 - 0.25j),
+        stencil(np.pi + np.e * 1j, -1),
+        np.arange(1, 401).reshape(20, 20),
+    ],
+    ids=lambda dense: str(dense[0, :2]),
+)
+def test_single_precision_complex_is_refused_until_it_is_named(saved, dense):
+    b = np.ones(len(dense))
+    path = saved(matrix_bytes(dense, scalar=">c8") + vector_bytes(b, scalar=">c8"))
+    for read in (io.read_matrix, io.read_vector):
+        with pytest.raises(ValueError, match='scalars="complex64" or scalars="float64"'):
+            read(path)
+    matrix = io.read_matrix(path, scalars="complex64")
+    np.testing.assert_array_equal(matrix.toarray(), dense.astype(np.complex64))
+    np.testing.assert_array_equal(io.read_vector(path, scalars="complex64"), b)
+
+
+def test_a_named_type_settles_the_doubt_and_must_fit(saved):
+    path = saved(matrix_bytes(stencil(4, -1), scalar=">c8"))
+    matrix = io.read_matrix(path, scalars="float64")
+    np.testing.assert_array_equal(matrix.toarray(), stencil(512, -0.0078125))
+    with pytest.raises(ValueError, match="is of another type: as float32"):
+        io.read_matrix(path, scalars="float32")
+    with pytest.raises(ValueError, match="the choices are float32, float64, complex64, complex128"):
+        io.read_matrix(path, scalars="double")
+
+
+@pytest.mark.parametrize("scalar", [">f4", ">f8", ">c16"])
+@pytest.mark.parametrize("boundary", [None, 1, 1e30])
+@pytest.mark.parametrize("centre", [2, 4, 6, -4])
+def test_scaled_stencils_are_not_doubted(saved, scalar, boundary, centre):
+    for n in [*range(1, 40), 100, 1000, *2 ** np.arange(6, 14), *2 ** np.arange(6, 14) - 1]:
+        for scale, shift in ((n**2, 0), (n**2, 1), (n, 0), (1 / n, 0), (1 / n**2, 0)):
+            dense = stencil(centre * scale + shift, -scale).astype(scalar[1:])
+            dense[0, 0] = boundary or dense[0, 0]
+            path = saved(matrix_bytes(dense, scalar=scalar))
+            np.testing.assert_array_equal(io.read_matrix(path).toarray(), dense)
 
 
 def test_a_range_does_not_load_the_rest(saved):
@@ -145,6 +256,9 @@ def as_float128(values):
         (matrix_bytes(RANDOM[0])[:-800] + as_float128(RANDOM[0]), "quadruple precision"),
         (matrix_bytes(RANDOM[0])[:-400], "truncated halfway"),
         (matrix_bytes(np.ones((10, 10)))[:-400], "truncated halfway"),
+        (matrix_bytes(stencil(4, -1))[:-64], "halfway through its float64"),
+        (matrix_bytes(stencil(4, -1), scalar=">c16")[:-128], "halfway through its complex128"),
+        (pack([1211216, 1, 2, 2, 2, 0, 1]) + as_float128(np.array([4.0, -1])), "quadruple"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )

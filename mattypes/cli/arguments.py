@@ -3,8 +3,11 @@
 import re
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import mattypes
+
+FILE_FLAGS = ("-triangle", "-scalars")  # the keywords of the readers
 
 _FLAG = re.compile(r"--?(?!(inf|infinity|nan)$)[a-z]", re.IGNORECASE)
 
@@ -53,6 +56,10 @@ def file_and_options(
     if len(files) > 1:
         raise ValueError(f"{command} takes one matrix file, but got {' and '.join(files)}")
     return (files[0] if files else None), values
+
+
+def file_keywords(values: dict[str, str]) -> dict[str, Any]:
+    return {flag[1:]: values[flag].lower() for flag in FILE_FLAGS if flag in values}
 
 
 def option_files() -> dict[str, Path]:

@@ -7,7 +7,13 @@ from typing import Any
 
 import mattypes
 from mattypes.cli import alone, plots
-from mattypes.cli.arguments import file_and_options, files_among, option_files
+from mattypes.cli.arguments import (
+    FILE_FLAGS,
+    file_and_options,
+    file_keywords,
+    files_among,
+    option_files,
+)
 from mattypes.cli.output import json_document, print_table
 
 USAGE = """\
@@ -16,6 +22,8 @@ usage: mattypes info [FILE] [options]
 Without FILE: the versions, PETSc's build, the GPU, the matrix types and the ready option files.
 With FILE: the structure of its matrix, and the type that autocuda picks for it, and why.
 
+  -triangle <meaning>: of a file that holds one: symmetric, hermitian or triangular
+  -scalars <type>: of a PETSc binary file that leaves it in doubt, such as float64 or complex64
   -plot <file>: draw the matrix's pattern and row lengths, as .png, .pdf or .svg
   -mattypes_device <auto>: the device to pick the type for
   -json: print one JSON document in place of the text"""
@@ -39,11 +47,15 @@ def main(arguments: list[str]) -> int:
         return 0
     as_json = "-json" in arguments
     with json_document(as_json) as document:
-        file, options = file_and_options("info", arguments, "-plot", "-mattypes_device")
+        file, options = file_and_options(
+            "info", arguments, "-plot", "-mattypes_device", *FILE_FLAGS
+        )
         if file is not None:
             document.update(_describe_file(file, options, quiet=as_json))
         elif "-plot" in options:
             raise ValueError("-plot draws a matrix: write mattypes info FILE -plot PICTURE")
+        elif given := file_keywords(options):
+            raise ValueError(f"-{min(given)} is for a matrix file, but none was given")
         else:
             document.update(_installation())
             if not as_json:
@@ -58,7 +70,7 @@ def _describe_file(path: str, options: dict[str, str], *, quiet: bool) -> dict[s
     picture, device = options.get("-plot"), options.get("-mattypes_device")
     if picture is not None:
         plots.check_ready(picture, path)
-    matrix = read_matrix(path)
+    matrix = read_matrix(path, **file_keywords(options))
     facts = structure(matrix)
     if not quiet:
         print_table([("file", path), *in_words(facts)])

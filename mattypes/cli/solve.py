@@ -19,6 +19,8 @@ Exits with 0 if the solver converged, 1 if it did not, and 2 on an error.
   -n <32>: its grid points along an edge; for elasticity, elements (default 8)
   -dim <2>: its dimensions, 2 or 3; elasticity has 3
   -rhs <file>: b; by default the vector in FILE if there is one, else A times ones
+  -triangle <meaning>: of a file that holds one: symmetric, hermitian or triangular
+  -scalars <type>: of a PETSc binary file that leaves it in doubt, such as float64 or complex64
   -solution <file>: where to write x
   -plot <file>: draw the convergence, as .png, .pdf or .svg
   -json: print the summary as one JSON document, and all else to stderr

@@ -10,6 +10,7 @@ from petsc4py import PETSc
 
 from mattypes import gallery
 from mattypes.cli import plots
+from mattypes.cli.arguments import FILE_FLAGS, file_keywords
 from mattypes.petsc import files
 from mattypes.petsc.assembly import from_rows, to_mpi
 
@@ -49,22 +50,27 @@ def load_system(file: str | None) -> System:
             to_mpi(None), lambda: plots.check_ready(picture_file, file, rhs_file, solution_file)
         )
 
+    said = file_keywords({flag: value for flag in FILE_FLAGS if (value := _option(flag[1:]))})
+    scalars = said.get("scalars")
+
     start = time.perf_counter()
     if file is None:
+        if "triangle" in said:
+            raise ValueError("-triangle is for a matrix file, but none was given")
         problem = _built_in_problem()
         matrix, source = _assemble(problem), problem.description
     else:
         for name in ("problem", "n", "dim"):
             if options.hasName(name):
                 raise ValueError(f"-{name} is for a built-in problem, but {file} was given too")
-        matrix, source = files.read(file), file
-        if rhs_file is None and files.has_vector(file):
+        matrix, source = files.read(file, **said), file
+        if rhs_file is None and files.has_vector(file, scalars=scalars):
             rhs_file = file
 
     rhs, rhs_source = None, "A times ones"
     if rhs_file:
         rhs, rhs_source = matrix.createVecLeft(), f"the vector in {rhs_file}"
-        files.read_vector(rhs_file, rhs)
+        files.read_vector(rhs_file, rhs, scalars=scalars)
     seconds = time.perf_counter() - start
     return System(matrix, source, rhs, rhs_source, solution_file, picture_file, seconds)
 

@@ -38,7 +38,8 @@ def read_member(stream: IO[bytes], ending: str, read: Callable[[IO[bytes]], T]) 
             with refusals_in(entry.name):
                 return read(archive.extractfile(entry))  # type: ignore[arg-type]
 
-        chosen, contents = None, {}
+        chosen = None
+        contents: dict[tarfile.TarInfo, T] = {}
         for number, entry in enumerate(_candidates(archive, ending)):
             if _is_named(entry, ending):
                 contents.clear()

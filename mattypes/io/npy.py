@@ -63,8 +63,8 @@ class StoredArray:
                 if len(chunk := stream.read(due)) < due:
                     self._check_held(first * self._dtype.itemsize + len(chunk))
                 content += checked(np.frombuffer(chunk, self._dtype), first).view(np.uint8).data
-        order = "F" if self.is_fortran else "C"
-        return np.frombuffer(content, dtype).reshape(self.shape, order=order)
+        flat = np.frombuffer(content, dtype)
+        return flat.reshape(self.shape, order="F" if self.is_fortran else "C")
 
     def _check_held(self, held: int) -> None:
         if held != (declared := self.size * self._dtype.itemsize):

@@ -2,17 +2,16 @@
 
 import os
 import sys
-import warnings
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from typing import IO
+from typing import IO, get_args
 
 import numpy as np
 from scipy import sparse
 
 from .containers import is_compressed, peek, refusals_in
 from .limits import MAX_INDEX, check_filled, check_shape
-from .precision import check_type
+from .precision import Scalars, check_type, check_whole
 
 _VECTOR, _MATRIX, _INDEX_SET = 1211214, 1211216, 1211218
 _CLASS_IDS = range(1211211, 1211230)
@@ -60,20 +59,31 @@ def write_vector(stream: IO[bytes], values: np.ndarray) -> None:
         )
     try:
         check_type(values[:_SAMPLE])
+        check_whole(values[:_SAMPLE], is_sparse=False)
     except ValueError:
-        # These bits look like another type's. An empty vector after them shows where they end.
+        # These bits look like another type's. An empty vector after them vouches for them.
         stream.write(np.array([_VECTOR, 0], ">i4").tobytes())
 
 
-class PetscBinary:
-    """An open PETSc binary file. Nothing is read until the file is known to hold it."""
+def check_choice(scalars: str | None) -> None:
+    if scalars not in (None, *get_args(Scalars)):
+        choices = ", ".join(get_args(Scalars))
+        raise ValueError(f"scalars cannot be {scalars!r}; the choices are {choices}")
 
-    def __init__(self, stream: IO[bytes]) -> None:
+
+class PetscBinary:
+    """An open PETSc binary file. Nothing is read until the file is known to hold it.
+
+    `scalars` is the type of its values, which is otherwise worked out.
+    """
+
+    def __init__(self, stream: IO[bytes], scalars: Scalars | None = None) -> None:
         index_type = _index_type(stream)
         if index_type is None:
             raise ValueError("not a PETSc binary file")
         self._stream = stream
         self._index = index_type
+        self._stated = None if scalars is None else np.dtype(scalars).newbyteorder(">")
         self._is_compressed = is_compressed(stream)
         # A compressed file's size is learnt by meeting its end, which may be far behind a fault.
         self._size = sys.maxsize if self._is_compressed else stream.seek(0, os.SEEK_END)
@@ -82,7 +92,7 @@ class PetscBinary:
         """The shape of the first matrix, if it is one that can be read."""
         matrix = self._first(_MATRIX, "matrix")
         check_filled(matrix.shape, matrix.count)
-        check_type(self._read(matrix.values, matrix.dtype, min(matrix.count, _SAMPLE)))
+        self._check_scalars(matrix)
         return matrix.shape
 
     def rows(self, start: int, stop: int) -> sparse.csr_array:
@@ -96,7 +106,7 @@ class PetscBinary:
             columns = np.arange(pointers[-1]) % max(width, 1)
         else:
             skipped, pointers, columns = self._pattern(matrix, start, stop)
-        values = self._read(matrix.values, matrix.dtype, len(columns), skipped)
+        values = self._values(matrix, len(columns), skipped)
         index = np.int32 if len(columns) <= MAX_INDEX else np.int64
         arrays = values, columns.astype(index, copy=False), pointers.astype(index)
         rows = sparse.csr_array(arrays, shape=(stop - start, width))
@@ -104,29 +114,57 @@ class PetscBinary:
         self._test_checksum()
         return rows
 
-    def has_vector(self, name: str) -> bool:
-        """Whether `vector` would find one. It warns if part of the file is out of its reach."""
-        end = 0
+    def has_vector(self) -> bool:
+        """Whether `vector` would find one. A right-hand side out of its reach is refused."""
+        objects = []
         for found in self._objects():
             if found.class_id == _VECTOR:
                 return True
-            end = found.end
-        if end < self._size:
-            warnings.warn(
-                f"{name}: byte {end}: this object is no matrix, vector or index set, so a "
-                "right-hand side after it cannot be found; save that to a file of its own",
-                stacklevel=1,
+            objects.append(found)
+        matrix = next((found for found in objects if found.class_id == _MATRIX), None)
+        if matrix and self._holds(objects[-1].end, [_VECTOR, matrix.shape[0]]):
+            raise ValueError(
+                f"byte {objects[-1].end}: this object is no matrix, vector or index set, so the "
+                "right-hand side after it cannot be placed; save that to a file of its own, and "
+                "give it as -rhs"
             )
         return False
 
     def vector(self) -> np.ndarray:
         """The first vector after the first matrix, or else the first in the file."""
-        vector = self._vector_after_matrix() or self._first(_VECTOR, "vector")
-        values = self._read(vector.values, vector.dtype, vector.count)
-        if vector.body == 2 * self._index.itemsize and vector.end == self._size:
-            check_type(values[:_SAMPLE])  # Alone in its file, nothing else bears its type out.
+        matrix, vector = self._matrix_and_vector()
+        self._check_scalars(*filter(None, (matrix, vector)))
+        values = self._values(vector, vector.count)
         self._test_checksum()
         return values
+
+    def _values(self, found: _Object, count: int, skipped: int = 0) -> np.ndarray:
+        values = self._read(found.values, found.dtype, count, skipped)
+        return values.astype(complex) if values.dtype == np.complex64 else values
+
+    def _check_scalars(self, *objects: _Object) -> None:
+        """Refuse values whose bits leave their type in doubt."""
+        typed = [found for found in objects if found.is_typed]
+        if self._stated is not None or not typed or self._is_vouched_for(typed[0]):
+            return
+        samples = [self._read(each.values, each.dtype, min(each.count, _SAMPLE)) for each in typed]
+        check_type(np.concatenate(samples))
+        if typed[0].end == self._size:
+            check_whole(samples[0], is_sparse=not typed[0].dense)
+
+    def _is_vouched_for(self, found: _Object) -> bool:
+        """As by `write_vector`."""
+        mark = np.array([_VECTOR, 0], self._index).tobytes()
+        return found.class_id == _VECTOR and self._bytes(found.end, len(mark) + 1) == mark
+
+    def _holds(self, offset: int, integers: list[int]) -> bool:
+        """Whether they stand anywhere from `offset` on."""
+        wanted, content = np.array(integers, self._index).tobytes(), b""
+        while chunk := self._bytes(offset, _CHUNK):
+            offset, content = offset + len(chunk), content[-len(wanted) :] + chunk
+            if wanted in content:
+                return True
+        return False
 
     def _pattern(
         self, matrix: _Object, start: int, stop: int
@@ -194,17 +232,19 @@ class PetscBinary:
                 return found
         raise ValueError(f"this PETSc binary file holds no {name} that can be read")
 
-    def _vector_after_matrix(self) -> _Object | None:
-        after_matrix = False
+    def _matrix_and_vector(self) -> tuple[_Object | None, _Object]:
+        """The first matrix and the vector after it, or else the first vector alone."""
+        matrix = None
         for found in self._objects():
-            if after_matrix and found.class_id == _VECTOR:
-                return found
-            after_matrix |= found.class_id == _MATRIX
-        return None
+            if matrix and found.class_id == _VECTOR:
+                return matrix, found
+            if not matrix and found.class_id == _MATRIX:
+                matrix = found
+        return None, self._first(_VECTOR, "vector")
 
     def _objects(self) -> Iterator[_Object]:
         """The objects in order, up to the first of a class whose length is not known."""
-        offset, scalar = 0, None
+        offset, scalar = 0, self._stated
         while self._class_id(offset) in (_VECTOR, _MATRIX, _INDEX_SET):
             with refusals_in(f"byte {offset}"):
                 found = self._object(offset, scalar)
@@ -222,9 +262,10 @@ class PetscBinary:
         found = self._declared(offset, np.dtype(">f8") if earlier is None else earlier)
         if earlier is not None and found.is_typed:
             if not self._ends_well(found):
+                cause = "mixes scalar types" if self._stated is None else "is of another type"
                 raise ValueError(
-                    f"the file is truncated, or mixes scalar types: as {earlier.name}, like those "
-                    f"before, the {found.count} values end neither with the file nor at an object"
+                    f"the file is truncated, or {cause}: as {earlier.name}, the {found.count} "
+                    "values end neither with the file nor at an object"
                 )
             return found
         types = _SCALAR_TYPES if found.is_typed else [found.dtype]

@@ -9,52 +9,67 @@ from typing import IO
 import numpy as np
 from scipy import sparse
 
-from . import npz, triangles
+from . import npz, petsc_binary, triangles
 from .archives import has_member, is_archive, read_member
-from .containers import FilePath, unpacked
+from .containers import FilePath, refusals_in, unpacked
 from .petsc_binary import PetscBinary, is_petsc_binary
+from .precision import Scalars
+from .triangles import Triangle
 
 _MATRIX_MEMBER, _VECTOR_MEMBER = ".mtx", "_b.mtx"
 
 
-def read_matrix(path: FilePath) -> sparse.csr_array:
-    """The file's matrix, with sorted columns, duplicates summed and stored zeros kept."""
+def read_matrix(
+    path: FilePath, *, triangle: Triangle | None = None, scalars: Scalars | None = None
+) -> sparse.csr_array:
+    """The file's matrix, with sorted columns, duplicates summed and stored zeros kept.
+
+    PETSc binary does not record what one `triangle` stands for ("symmetric", "hermitian" or
+    "triangular"), nor the type of its `scalars`. A file that leaves either in doubt is refused
+    unless it is given.
+    """
+    triangles.check_choice(triangle)
+    petsc_binary.check_choice(scalars)
     with unpacked(path, progress=True) as stream:
         if is_petsc_binary(stream):
-            binary = PetscBinary(stream)
-            height, width = binary.shape()
-            matrix = binary.rows(0, height)
-            if height == width and triangles.is_upper_half(matrix):
-                triangles.warn_of_upper_half(path)
-            return matrix
-        return _read_whole(stream, path, _MATRIX_MEMBER)
+            binary = PetscBinary(stream, scalars)
+            matrix = binary.rows(0, binary.shape()[0])
+        else:
+            matrix = _read_whole(stream, path, _MATRIX_MEMBER)
+            if triangle is None:  # These formats say what they hold.
+                return matrix
+    with refusals_in(path):
+        return triangles.as_meant(matrix, matrix.shape[0], triangle, triangles.Share())
 
 
-def shape_if_splittable(path: FilePath) -> tuple[int, int] | None:
+def shape_if_splittable(path: FilePath, scalars: Scalars | None = None) -> tuple[int, int] | None:
     """The matrix's shape if `read_rows` can read parts of it, as in PETSc binary; else None."""
     with unpacked(path) as stream:
-        return PetscBinary(stream).shape() if is_petsc_binary(stream) else None
+        return PetscBinary(stream, scalars).shape() if is_petsc_binary(stream) else None
 
 
-def read_rows(path: FilePath, start: int, stop: int, progress: bool = False) -> sparse.csr_array:
-    """Rows `start` to `stop` of a PETSc binary matrix, without loading the others."""
+def read_rows(
+    path: FilePath, start: int, stop: int, scalars: Scalars | None = None, progress: bool = False
+) -> sparse.csr_array:
+    """Rows `start` to `stop` of a PETSc binary matrix as stored, without loading the others."""
     with unpacked(path, progress) as stream:
-        return PetscBinary(stream).rows(start, stop)
+        return PetscBinary(stream, scalars).rows(start, stop)
 
 
-def has_vector(path: FilePath) -> bool:
+def has_vector(path: FilePath, scalars: Scalars | None = None) -> bool:
     """Whether a matrix file also carries a right-hand side."""
     with unpacked(path) as stream:
         if is_petsc_binary(stream):
-            return PetscBinary(stream).has_vector(os.fspath(path))
+            return PetscBinary(stream, scalars).has_vector()
         return is_archive(stream) and has_member(stream, _VECTOR_MEMBER)
 
 
-def read_vector(path: FilePath) -> np.ndarray:
+def read_vector(path: FilePath, *, scalars: Scalars | None = None) -> np.ndarray:
     """The vector of a vector file, or the first right-hand side of a matrix file."""
+    petsc_binary.check_choice(scalars)
     with unpacked(path, progress=True) as stream:
         if is_petsc_binary(stream):
-            return PetscBinary(stream).vector()
+            return PetscBinary(stream, scalars).vector()
         if is_archive(stream):  # It may have several.
             return _to_vector(_read_whole(stream, path, _VECTOR_MEMBER)[:, :1])
         return _to_vector(_read_whole(stream, path, _VECTOR_MEMBER, _check_is_vector))

@@ -13,40 +13,53 @@ from mpi4py import MPI
 from petsc4py import PETSc
 from scipy import sparse
 
-from mattypes.io import reading, triangles, writing
-from mattypes.io.containers import FilePath
+from mattypes.io import petsc_binary, reading, triangles, writing
+from mattypes.io.bands import Triplets
+from mattypes.io.containers import FilePath, refusals_in
+from mattypes.io.precision import Scalars
+from mattypes.io.triangles import Triangle
 
 from .assembly import Comm, as_scalars, from_rows, on_every_rank, to_mpi
 
 T = TypeVar("T")
 
 
-def read(path: FilePath, comm: Comm = None) -> PETSc.Mat:
+def read(
+    path: FilePath,
+    comm: Comm = None,
+    *,
+    triangle: Triangle | None = None,
+    scalars: Scalars | None = None,
+) -> PETSc.Mat:
     """An assembled matrix from a file, split over the ranks and typed by the options."""
     mpi = to_mpi(comm)
-    shape = mpi.bcast(on_root(mpi, lambda: reading.shape_if_splittable(path)))
+    triangles.check_choice(triangle)
+    petsc_binary.check_choice(scalars)
+    shape = mpi.bcast(on_root(mpi, lambda: reading.shape_if_splittable(path, scalars)))
     if shape is not None:
-        return from_rows(shape, lambda start, stop: _own_rows(mpi, path, shape, start, stop), mpi)
+        return from_rows(shape, partial(_own_rows, mpi, path, shape[0], triangle, scalars), mpi)
 
     # In a list, so that rank 0 lets go of the whole matrix before PETSc allocates its rows.
-    whole = [on_root(mpi, lambda: _with_scalars(reading.read_matrix(path), path))]
+    whole = [
+        on_root(mpi, lambda: _with_scalars(reading.read_matrix(path, triangle=triangle), path))
+    ]
     shape = mpi.bcast(None if whole[0] is None else whole[0].shape)
     return from_rows(
         shape, lambda start, stop: _scatter_rows(mpi, whole.pop(), (stop - start, shape[1])), mpi
     )
 
 
-def has_vector(path: FilePath, comm: Comm = None) -> bool:
+def has_vector(path: FilePath, comm: Comm = None, *, scalars: Scalars | None = None) -> bool:
     """Whether a matrix file also carries a right-hand side."""
     mpi = to_mpi(comm)
-    return mpi.bcast(on_root(mpi, lambda: reading.has_vector(path)))
+    return mpi.bcast(on_root(mpi, lambda: reading.has_vector(path, scalars)))
 
 
-def read_vector(path: FilePath, vec: PETSc.Vec) -> None:
+def read_vector(path: FilePath, vec: PETSc.Vec, *, scalars: Scalars | None = None) -> None:
     """Fill `vec` from a vector file, or with the first right-hand side of a matrix file."""
 
     def load() -> np.ndarray:
-        values = reading.read_vector(path)
+        values = reading.read_vector(path, scalars=scalars)
         if len(values) != vec.getSize():
             raise ValueError(
                 f"{os.fspath(path)}: the vector has {len(values)} entries "
@@ -78,14 +91,35 @@ def on_root(comm: MPI.Intracomm, work: Callable[[], T]) -> T | None:
 
 
 def _own_rows(
-    comm: MPI.Intracomm, path: FilePath, shape: tuple[int, int], start: int, stop: int
+    comm: MPI.Intracomm,
+    path: FilePath,
+    height: int,
+    triangle: Triangle | None,
+    scalars: Scalars | None,
+    start: int,
+    stop: int,
 ) -> sparse.csr_array:
-    is_root = comm.rank == 0
-    rows = on_every_rank(comm, lambda: reading.read_rows(path, start, stop, progress=is_root))
-    largest = partial(comm.allreduce, op=MPI.MAX)
-    if shape[0] == shape[1] and triangles.is_upper_half(rows, start, largest) and is_root:
-        triangles.warn_of_upper_half(path)
+    read_rows = partial(reading.read_rows, path, start, stop, scalars, progress=comm.rank == 0)
+    rows = on_every_rank(comm, read_rows)
+    share = triangles.Share(start, comm.allgather, partial(_sent_to_owners, comm, start))
+    with refusals_in(path):
+        rows = triangles.as_meant(rows, height, triangle, share)
     return _with_scalars(rows, path)
+
+
+def _sent_to_owners(comm: MPI.Intracomm, start: int, triplets: Triplets) -> Triplets:
+    """Every rank's triplets that lie in this one's rows, which begin at `start`."""
+    order = np.argsort(triplets.rows)
+    rows, columns = (part[order].astype(np.int32) for part in triplets[:2])
+    sent = np.diff(np.searchsorted(rows, comm.allgather(start)), append=len(rows)).tolist()
+    received = comm.alltoall(sent)
+
+    def exchanged(part: np.ndarray) -> np.ndarray:
+        own = on_every_rank(comm, lambda: np.empty(sum(received), part.dtype))
+        comm.Alltoallv([part, sent], [own, received])
+        return own
+
+    return Triplets(*map(exchanged, (rows, columns, triplets.values[order])))
 
 
 def _with_scalars(matrix: sparse.csr_array, path: FilePath) -> sparse.csr_array:

@@ -2,7 +2,6 @@
 
 import sys
 import tracemalloc
-import warnings
 from contextlib import contextmanager
 from pathlib import Path
 from unittest import mock
@@ -17,6 +16,7 @@ petsc4py.init(sys.argv[:1])
 
 from petsc4py import PETSc  # noqa: E402
 
+import mattypes  # noqa: E402
 from mattypes import io  # noqa: E402
 from mattypes.io import containers  # noqa: E402
 from mattypes.petsc import files  # noqa: E402
@@ -134,18 +134,42 @@ def check_stored_zeros_and_later_edits():
     assert_holds(matrix, np.array([[0, 0, 0, 0], [5, 0, 0, 0], [7, 0, 0, 0], [0, 0, 0, 3]]))
 
 
-def check_a_saved_sbaij_gets_one_warning():
-    for kind, block_size, count in (("sbaij", 1, 1), ("sbaij", 3, 1), ("baij", 3, 0)):
-        with options(mat_type=kind, mat_block_size=block_size):
-            matrix = files.read(market_file(SYMMETRIC))
-        viewer = PETSc.Viewer().createBinary(str(FOLDER / "saved.bin"), "w")
-        matrix.view(viewer)
-        viewer.destroy()
-        COMM.barrier()
-        with warnings.catch_warnings(record=True) as caught:
-            warnings.simplefilter("always")
-            files.read(FOLDER / "saved.bin")
-        assert COMM.allreduce(sum("SBAIJ" in str(each.message) for each in caught)) == count
+def saved_as(kind, block_size, dense):
+    with options(mat_type=kind, mat_block_size=block_size):
+        matrix = files.read(market_file(dense))
+    viewer = PETSc.Viewer().createBinary(str(FOLDER / "saved.bin"), "w")
+    matrix.view(viewer)
+    viewer.destroy()
+    COMM.barrier()
+    return FOLDER / "saved.bin"
+
+
+def check_a_saved_sbaij_needs_its_meaning():
+    two_rows = np.array([[2.0, 1], [1, 3]])  # fewer than ranks
+    for block_size, dense in ((1, SYMMETRIC), (2, SYMMETRIC), (3, SYMMETRIC), (1, two_rows)):
+        path = saved_as("sbaij", block_size, dense)
+        with same_error(ValueError, "saved.bin: .*upper triangle"):
+            mattypes.read(path)
+        for kind in ("aij", "sellcuda", "sbaij"):
+            with options(mat_type=kind):
+                assert_holds(mattypes.read(path, triangle="symmetric"), dense)
+        blocks = np.arange(len(dense)) // block_size
+        half = dense * (blocks[:, None] <= blocks)
+        assert_holds(mattypes.read(path, triangle="triangular"), half)
+    assert_holds(mattypes.read(saved_as("baij", 3, SYMMETRIC)), SYMMETRIC)
+    assert_holds(mattypes.read(market_file(np.tril(SYMMETRIC)), triangle="symmetric"), SYMMETRIC)
+    with same_error(ValueError, "a.bin: the matrix is not symmetric"):
+        mattypes.read(binary_file(SQUARE), triangle="symmetric")
+
+
+def check_the_marker_in_place_of_the_count():
+    path = binary_file(SQUARE)
+    content, index = bytearray(path.read_bytes()), np.dtype(PETSc.IntType).newbyteorder(">")
+    np.frombuffer(content, index, 4)[3] = np.iinfo(index).max
+    on_root(lambda: path.write_bytes(content))
+    assert_holds(mattypes.read(path), SQUARE)
+    if COMM.size > 1:  # PETSc's sequential reader does not know it.
+        assert_holds(PETSc.Mat().load(PETSc.Viewer().createBinary(str(path))), SQUARE)
 
 
 def check_npz():

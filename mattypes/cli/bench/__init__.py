@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from mattypes import registry
 from mattypes.cli import alone
-from mattypes.cli.arguments import file_and_options
+from mattypes.cli.arguments import FILE_FLAGS, file_and_options, file_keywords
 from mattypes.cli.output import json_document, print_table
 
 if TYPE_CHECKING:
@@ -18,6 +18,8 @@ usage: mattypes bench FILE [options]
 Times y = A x on the matrix of FILE, with each matrix type and each peer that is installed.
 Exits with 0, with 1 if a product gave a wrong result, and with 2 on an error.
 
+  -triangle <meaning>: of a file that holds one: symmetric, hermitian or triangular
+  -scalars <type>: of a PETSc binary file that leaves it in doubt, such as float64 or complex64
   -mat_type <all>: the types to time, with commas between them
   -mattypes_device <auto>: where they run: auto, cuda, cuda:N or cpu
   -json: print one JSON document in place of the tables"""
@@ -38,12 +40,14 @@ def main(arguments: list[str]) -> int:
 
     as_json = "-json" in arguments
     with json_document(as_json) as document:
-        file, options = file_and_options("bench", arguments, "-mat_type", "-mattypes_device")
+        file, options = file_and_options(
+            "bench", arguments, "-mat_type", "-mattypes_device", *FILE_FLAGS
+        )
         if file is None:
             raise ValueError("bench needs a matrix: write mattypes bench FILE")
         types = _chosen_types(options.get("-mat_type", "all"))
         machine = Machine(options.get("-mattypes_device", "auto"))
-        work = Workload(read_matrix(file))
+        work = Workload(read_matrix(file, **file_keywords(options)))
         facts = {"file": file, **size_of(work.matrix), "device": machine.place.description}
         contest, rows = Contest(machine, work, types), []
         if not as_json:

@@ -1,0 +1,56 @@
+"""What a file leaves in doubt is said to each command in the same way."""
+
+import json
+
+import numpy as np
+import pytest
+
+from mattypes import io
+from support import run_python
+
+pytest.importorskip("petsc4py")
+
+
+@pytest.fixture
+def command(tmp_path):
+    """On the upper half of [[4, 1], [1, 3]], with b = (5, 3)."""
+    parts = ([1211216, 2, 2, 3, 2, 1, 0, 1, 1], [4, 1, 3], [1211214, 2], [5, 3])
+    for name, scalar in ("half", ">f8"), ("single", ">c8"):
+        arrays = map(np.array, parts, (">i4", scalar) * 2)
+        (tmp_path / name).write_bytes(b"".join(array.tobytes() for array in arrays))
+
+    def run(line, ranks=1):
+        words = "-m", "mattypes", *line.split(), "-json"
+        return json.loads(run_python(*words, ranks=ranks, cwd=tmp_path, check=False).stdout)
+
+    return run
+
+
+@pytest.mark.parametrize("name", ["solve", "info", "bench"])
+def test_a_half_is_refused_with_the_option_to_give(command, name):
+    assert "-triangle symmetric, or -triangle triangular" in command(f"{name} half")["error"]
+
+
+@pytest.mark.parametrize(
+    ("triangle", "ranks", "x"), [("symmetric", 2, [12 / 11, 7 / 11]), ("TRIANGULAR", 1, [1, 1])]
+)
+def test_solve(command, tmp_path, triangle, ranks, x):
+    assert command(f"solve half -triangle {triangle} -solution x.mtx", ranks)["converged"]
+    np.testing.assert_allclose(io.read_vector(tmp_path / "x.mtx"), x)
+
+
+@pytest.mark.parametrize("line", ["info", "bench -mat_type csrcuda"])
+def test_info_and_bench(command, line):
+    assert command(f"{line} half -triangle symmetric")["entries"] == 4
+
+
+def test_scalars(command):
+    assert "-scalars complex64" in command("info single")["error"]
+    assert command("info single -scalars complex64 -triangle hermitian")["scalars"] == "complex128"
+    summary = command("solve single -scalars float64 -triangle triangular")
+    assert summary["rhs_norm"] == pytest.approx(np.hypot(2048, 32))
+
+
+@pytest.mark.parametrize("name", ["solve", "info"])
+def test_a_triangle_needs_a_file(command, name):
+    assert "is for a matrix file" in command(f"{name} -triangle symmetric")["error"]
