@@ -127,7 +127,10 @@ def test_the_file_of_info_may_stand_anywhere(line):
         ("info -plot p.png", "write mattypes info FILE -plot PICTURE"),
         ("info system other", "one matrix file, but got system and other"),
         ("bench", "write mattypes bench FILE"),
-        ("bench system -type bsr", "choose from -mat_type, -mattypes_device, -json"),
+        (
+            "bench system -type bsr",
+            "choose from -mat_type, -mattypes_device, -triangle, -scalars, -json",
+        ),
         ("bench system -mat_type bsr,pkz", "unknown matrix type 'pkz'; the choices are"),
         ("bench system -mattypes_device gpu", "the choices are auto, cuda, cuda:N, cpu"),
     ],
