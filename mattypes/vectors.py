@@ -45,8 +45,11 @@ class Vectors:
         shape: tuple[int, int],
         dtype: np.dtype,
         names: tuple[str, str] = ("x", "z"),
+        *,
+        flatten: bool = False,
     ) -> None:
-        """`names` are what errors call x and z."""
+        """`names` are what errors call x and z. With `flatten`, either may be an n x 1 matrix."""
+        self._flatten = flatten
         self._names = names
         self._backend: Any = backend
         self._shape = shape
@@ -111,6 +114,8 @@ class Vectors:
 
     def _input(self, given: Any, name: str, size: int) -> Array:
         array = self._array(given)
+        if self._flatten and array.shape == (size, 1):
+            array = array[:, 0]
         _check_shape(array, name, size)
         check_castable(array.dtype, self._dtype, name)
         array = self._module(array).ascontiguousarray(array, self._dtype)

@@ -14,7 +14,7 @@ import numpy as np
 
 from mattypes.backend import Array, Operand
 from mattypes.matrix import Matrix
-from mattypes.vectors import Vectors, layout_of, on_gpu
+from mattypes.vectors import Vectors, layout_of
 
 from . import preconditioners, scaling, tally
 from .krylov.basis import Projected
@@ -160,19 +160,9 @@ def _solve(
 
     with preconditioners.in_use(matrix, settings.preconditioner):
         backend = matrix._assembled("a solve").recipe.backend
-        vectors = Vectors(backend, matrix.shape, matrix.dtype, ("b", "x0"))
-        x = vectors.apply(run, _flat(b), _flat(x0), None)
-    return _result(x[:, None] if _is_column(b) else x, *endings[0], history, stop.atol)
-
-
-def _is_column(vector: Any) -> bool:
-    return layout_of(vector)[0][1:] == (1,)
-
-
-def _flat(vector: Any) -> Any:
-    if not _is_column(vector):
-        return vector
-    return (vector if on_gpu(vector) else np.asarray(vector)).reshape(-1)
+        vectors = Vectors(backend, matrix.shape, matrix.dtype, ("b", "x0"), flatten=True)
+        x = vectors.apply(run, b, x0, None)
+    return _result(x.reshape(layout_of(b)[0]), *endings[0], history, stop.atol)
 
 
 def _result(

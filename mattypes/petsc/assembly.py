@@ -131,8 +131,17 @@ def _declare_symmetric(matrix: PETSc.Mat) -> None:
         raise ValueError(f"-mat_type sbaij needs a square matrix, not {height} x {width}")
     difference = matrix.transpose(PETSc.Mat())
     difference.axpy(-1, matrix)
-    asymmetry = difference.norm()
+    # Row by row, or one penalty on the diagonal would excuse everything.
+    rounding = 100 * np.finfo(PETSc.RealType).eps * _row_norms(matrix)
+    is_asymmetric = bool((_row_norms(difference) > rounding).any())
     difference.destroy()
-    if asymmetry > 100 * np.finfo(PETSc.RealType).eps * matrix.norm():
+    if matrix.comm.tompi4py().allreduce(is_asymmetric):
         raise ValueError("-mat_type sbaij needs a symmetric matrix, and this one is not")
     matrix.setOption(PETSc.Mat.Option.SYMMETRIC, True)
+
+
+def _row_norms(matrix: PETSc.Mat) -> np.ndarray:
+    """The 1-norm of each of this rank's rows."""
+    offsets, columns, values = matrix.getValuesCSR()
+    shape = len(offsets) - 1, matrix.getSize()[1]
+    return sparse.csr_array((abs(values), columns, offsets), shape).sum(axis=1)
