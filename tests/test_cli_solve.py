@@ -183,3 +183,10 @@ def test_json_of_an_overflow_has_nulls_and_status_one():
 def test_json_of_an_error_comes_once():
     result = solve("missing.mtx -json", ranks=2, check=False)
     assert error_message(result) == f"mattypes: {document(result)['error']}"
+
+
+def test_petscs_own_false_convergence_is_a_failure():
+    path = data_file("matrices/adder_dcop_05.mtx.gz")
+    result = solve(path, "-ksp_type gmres -pc_type jacobi", check=False)
+    assert (result.returncode, relative_residual(result) > 1) == (1, True)
+    assert field(result, "reason") == "CONVERGED_RTOL, but x = 0 is as good"

@@ -39,7 +39,9 @@ def solve(system: System) -> Summary:
     A.mult(x, product)
     product.aypx(-1, b)
     rows, columns = A.getSize()
-    pc = ksp.getPC()
+    pc, residual, of_b = ksp.getPC(), product.norm(), b.norm()
+    # PETSc's own solvers do not look at b - A x. In least squares, x = 0 may be the best.
+    beats_zero = residual < of_b or residual <= atol or rows != columns
     summary = Summary(
         matrix=system.source,
         rows=rows,
@@ -53,12 +55,12 @@ def solve(system: System) -> Summary:
         pc_type=pc.getType(),
         rtol=rtol,
         atol=atol,
-        converged=ksp.getConvergedReason() > 0,
+        converged=ksp.getConvergedReason() > 0 and beats_zero,
         reason=_name_in(PETSc.KSP.ConvergedReason, ksp.getConvergedReason()),
         pc_failure=_pc_failure(pc),
         steps=ksp.getIterationNumber(),
-        true_residual=product.norm(),
-        rhs_norm=b.norm(),
+        true_residual=residual,
+        rhs_norm=of_b,
         matrix_rank=int(pc.getPythonContext().rank) if pc.getType() == "qrcuda" else None,
         seconds={"read": system.read_seconds, "set_up": set_up - start, "solve": solved - set_up},
         norm_type=_NORMS[ksp.getNormType()],

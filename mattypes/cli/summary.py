@@ -36,6 +36,8 @@ class Summary:
 
     @property
     def full_reason(self) -> str:
+        if self.reason.startswith("CONVERGED") and not self.converged:
+            return f"{self.reason}, but x = 0 is as good"
         return f"{self.reason} ({self.pc_failure})" if self.pc_failure else self.reason
 
 

@@ -22,9 +22,9 @@ from .true_residual import Norms, TrueResidual
 
 _FAR_ABOVE = 100  # Times the tolerance.
 _NEAR_ROUNDING = 1000  # Times its estimate, for a residual that a restart has not halved.
-# The share of |b| at which |b - A x| shows that the norm of the test is misleading. With a null
-# space, b may rightly have a large part that no x meets.
-_MISLEADING, _MISLEADING_WITH_NULL_SPACE = 0.1, 1.0
+# A norm that passes is misleading if |b - A x| is this share of |b|, or so many times the
+# tolerance. Ordinary solves of large systems come within a factor of ten of both.
+_MISLEADING_SHARE, _MISLEADING_FACTOR = 0.1, 1e5
 _DISPLACEMENT, _RETURN = 0.25, 0.003  # Shares of x, in `_confirm`.
 _LEAST_STEPS_BETWEEN_LOOKS = 100
 
@@ -57,6 +57,7 @@ class Verdict:
 
     def __init__(self, method: Method, true_residual: TrueResidual, tolerance: Tolerance) -> None:
         self._method, self._true, self.tolerance = method, true_residual, tolerance
+        self._half_of_the_digits = math.sqrt(np.finfo(method.space.dtype).eps)
         self._claim, self._restarts = 0, 0
         self._test_misleads = self._is_confirming = False
         self._earlier: _Iterate | None = None
@@ -147,10 +148,11 @@ class Verdict:
         )
 
     def _is_misled(self, residual: Norms) -> bool:
-        tolerance = self.tolerance
-        share = _MISLEADING_WITH_NULL_SPACE if tolerance.has_null_space else _MISLEADING
-        asked = _FAR_ABOVE * self._plain_threshold() / (self._true.norm_of_b or 1)
-        return not self._beats_zero(residual, min(max(share, asked), 1))
+        if self.tolerance.has_null_space:  # b may rightly have a large part that no x meets.
+            return not self._beats_zero(residual)
+        asked = self._plain_threshold() / (self._true.norm_of_b or 1)
+        share = max(min(_MISLEADING_SHARE, _MISLEADING_FACTOR * asked), _FAR_ABOVE * asked)
+        return not self._beats_zero(residual, min(max(share, self._half_of_the_digits), 1))
 
     # Rounding
 
@@ -160,8 +162,9 @@ class Verdict:
 
     def _is_small(self, residual: Norms) -> bool:
         """Near the tolerance, or with half of the digits right."""
-        half = math.sqrt(np.finfo(self._method.space.dtype).eps)
-        sizes = half * np.array([self.tolerance.reference, self._true.norm_of_b])
+        sizes = self._half_of_the_digits * np.array(
+            [self.tolerance.reference, self._true.norm_of_b]
+        )
         bounds = np.maximum(_FAR_ABOVE * np.array(self._thresholds(False)), sizes)
         return _largest_ratio(residual, bounds) <= 1
 

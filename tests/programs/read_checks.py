@@ -252,6 +252,8 @@ def check_refusals():
         files.read(market_file(SQUARE))
     with options(mat_type="sbaij"), same_error(ValueError, "symmetric"):
         files.read(market_file(SQUARE))
+    with options(mat_type="sbaij"), same_error(ValueError, "symmetric"):
+        files.read(market_file(np.array([[1e30, 0, 0], [0, 2, 1], [0, 0, 2]])))
 
     path = binary_file(np.eye(6))
     content = bytearray(path.read_bytes())
