@@ -1,0 +1,95 @@
+"""Lets the preconditioners that hold other solvers recover from a failure that belongs to one b.
+
+PETSc marks such a PC as failed when a solver inside it fails, and never takes the mark off. That
+suits a zero pivot, but qrcuda fails on one b and meets the next. An inner solver has no way to the
+PC that holds it, so these PCs get hooks when they are made.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+from dataclasses import dataclass, field
+
+from petsc4py import PETSc
+
+from . import capi, operations
+
+_NAMES = ("bjacobi", "asm", "gasm", "redundant", "telescope", "mg", "fieldsplit", "ksp")
+
+
+@dataclass
+class _Solves:
+    may_recover: bool = False
+    running: list[int] = field(default_factory=list)
+    """Their PCs, the outermost first."""
+    count: int = 0
+
+
+_solves = _Solves()
+
+
+@functools.cache
+def install() -> None:
+    for name in _NAMES:
+        if constructor := capi.constructor("PC", name):
+            capi.register(
+                "PC", name, capi.callback("object", functools.partial(_make, constructor))
+            )
+
+
+def allow_recovery() -> None:
+    """Until a solver asks for this, the hooks change nothing."""
+    _solves.may_recover = True
+
+
+def outermost_solve() -> int | None:
+    """A number for the solve that is running with such a PC, if there is one. A solve from a
+    first guess may only continue the last, and keeps its number."""
+    return _solves.count if _solves.running else None
+
+
+def forget_failure(pc: PETSc.PC, ksp: PETSc.KSP) -> None:
+    """At the start of a solve, when `ksp` has already taken the old failure over."""
+    pc.setFailedReason(PETSc.PC.FailedReason.NOERROR)
+    if ksp.getConvergedReason() == PETSc.KSP.ConvergedReason.DIVERGED_PCSETUP_FAILED:
+        ksp.setConvergedReason(PETSc.KSP.ConvergedReason.CONVERGED_ITERATING)
+
+
+def _make(constructor: int, pc: int) -> None:
+    capi.native("object", constructor)(pc)
+    for offset, hook in _hooks():
+        if not capi.pointer_at(pc + offset):
+            capi.swap_pointer(pc + offset, hook)
+
+
+def _before_solve(handle: int, ksp: int, b: int, x: int) -> None:
+    _after_solve(handle, ksp, b, x)  # An error may have ended its last solve.
+    if not _solves.may_recover:
+        return
+    pc, solver = capi.as_pc(handle), capi.as_ksp(ksp)
+    _solves.count += not (_solves.running or solver.getInitialGuessNonzero())
+    _solves.running.append(handle)
+    if pc.getFailedReason() == PETSc.PC.FailedReason.SUBPC_ERROR:
+        forget_failure(pc, solver)  # A lasting failure comes again in this solve.
+
+
+def _after_solve(handle: int, ksp: int, b: int, x: int) -> None:
+    if handle in _solves.running:
+        del _solves.running[_solves.running.index(handle) :]
+
+
+@functools.cache
+def _hooks() -> list[tuple[int, int]]:
+    """With their places in a PC. These differ between versions, so see where a shell puts one."""
+    shell = PETSc.PC().create(PETSc.COMM_SELF)
+    shell.setType("shell")
+    first = operations.table_offset()
+    before, after = (capi.callback("mult_add", hook) for hook in (_before_solve, _after_solve))
+    places = range(first, first + 16 * capi.POINTER_SIZE, capi.POINTER_SIZE)
+    empty = [place for place in places if not capi.pointer_at(shell.handle + place)]
+    setter = ctypes.cast(ctypes.PyDLL(PETSc.__file__).PCShellSetPreSolve, ctypes.c_void_p).value
+    capi.native("with_object", setter)(shell.handle, before)
+    (place,) = (place for place in empty if capi.pointer_at(shell.handle + place))
+    shell.destroy()
+    return [(place, before), (place + capi.POINTER_SIZE, after)]
