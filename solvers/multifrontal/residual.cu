@@ -1,0 +1,38 @@
+// The twin of residual.py's kernel. The intrinsics keep the compiler from fusing what must round.
+#include "scalar.cuh"
+
+__device__ inline void add_exactly(double& sum, double& error, double term) {
+    const double total = __dadd_rn(sum, term), taken = __dsub_rn(total, sum);
+    error += __dadd_rn(__dsub_rn(sum, __dsub_rn(total, taken)), __dsub_rn(term, taken));
+    sum = total;
+}
+
+extern "C" __global__ void subtract_product(int count, int length, int vectors, int parts, int adjoint,
+                                            const int* offsets, const int* entries, const int* indices,
+                                            const double* values, const double* x, const double* b,
+                                            const double* r, double* result, double* sizes) {
+    const int line = own_element();
+    if (line >= count) return;
+    for (long long k = 0; k < vectors; ++k) {
+        double size = 0;
+        for (int part = 0; part < parts; ++part) {
+            const long long at = (k * count + line) * parts + part;
+            double sum = b[at], error = 0;
+            size += fabs(sum);
+            add_exactly(sum, error, -r[at]);
+            for (int i = offsets[line]; i < offsets[line + 1]; ++i)
+                for (int other = 0; other < parts; ++other) {
+                    const long long entry = entries[i];
+                    const double value = values[entry * parts + (part ^ other)];
+                    const double a = part != other && part == adjoint ? value : -value;
+                    const double factor = x[(k * length + indices[entry]) * parts + other];
+                    const double product = __dmul_rn(a, factor);
+                    error += fma(a, factor, -product);
+                    add_exactly(sum, error, product);
+                    size += fabs(product);
+                }
+            result[at] = sum + error;
+        }
+        sizes[k * count + line] = size;
+    }
+}

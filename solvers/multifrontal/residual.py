@@ -1,0 +1,83 @@
+"""Residuals in twice the precision of float64, by the Dot2 of Ogita, Rump and Oishi, 2005."""
+
+from __future__ import annotations
+
+from typing import Any, NamedTuple
+
+from mattypes.backend import Array
+from mattypes.backend.twins import run_twin
+
+_SPLITTER = 2.0**27 + 1
+
+
+class Lines(NamedTuple):
+    """The rows of a matrix, or its columns, on the device."""
+
+    offsets: Array
+    entries: Array
+    indices: Array
+    """By the entry's number: its column if these are rows, and else its row."""
+    are_columns: bool
+
+
+def residual(
+    backend: Any, lines: Lines, values: Array, x: Array, b: Array, r: Array | None = None
+) -> tuple[Array, Array]:
+    """b - r - A x and |b| + |A| |x|; with A^H for columns. All is float64 or complex128."""
+    xp, (vectors, count) = backend.xp, b.shape
+    result, sizes = xp.empty(b.shape, b.dtype), xp.empty(b.shape, float)
+    arrays = values, x, b, xp.zeros_like(b) if r is None else r, result
+    reals = (xp.ascontiguousarray(array).ravel().view(float) for array in arrays)
+    counts = count, x.shape[1], vectors, b.itemsize // 8, int(lines.are_columns)
+    arguments = *counts, lines.offsets, lines.entries, lines.indices, *reals, sizes
+    run_twin(backend, subtract_product, sizes.dtype, count, *arguments)
+    return result, sizes
+
+
+def subtract_product(
+    count: int,
+    length: int,
+    vectors: int,
+    parts: int,
+    adjoint: int,
+    offsets: Array,
+    entries: Array,
+    indices: Array,
+    values: Array,
+    x: Array,
+    b: Array,
+    r: Array,
+    result: Array,
+    sizes: Array,
+) -> None:
+    """A complex number is two `parts`."""
+
+    def add_exactly(total: float, term: float) -> tuple[float, float]:
+        rounded = total + term
+        taken = rounded - total
+        return rounded, (total - (rounded - taken)) + (term - taken)
+
+    def halves(number: float) -> tuple[float, float]:
+        spread = _SPLITTER * number
+        high = spread - (spread - number)
+        return high, number - high
+
+    for k in range(vectors):
+        for line in range(count):
+            size = 0.0
+            for part in range(parts):
+                at = (k * count + line) * parts + part
+                total, error = add_exactly(b[at], -r[at])
+                size += abs(b[at])
+                for entry in entries[offsets[line] : offsets[line + 1]]:
+                    for other in range(parts):
+                        value = values[entry * parts + (part ^ other)]
+                        a = value if part != other and part == adjoint else -value
+                        factor = x[(k * length + indices[entry]) * parts + other]
+                        product = a * factor
+                        (a1, a2), (f1, f2) = halves(a), halves(factor)
+                        total, lost = add_exactly(total, product)
+                        error += lost + (a2 * f2 - (((product - a1 * f1) - a2 * f1) - a1 * f2))
+                        size += abs(product)
+                result[at] = total + error
+            sizes[k, line] = size
