@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import numbers
+import warnings
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from mattypes.backend import Array
-from mattypes.matrix import Matrix
+from mattypes.matrix import Matrix, locked
 from mattypes.ops.triplets import check_castable
 from mattypes.vectors import on_gpu, scope_of
 
@@ -19,38 +20,41 @@ from .preconditioners import as_matrix
 
 
 class QR:
-    """A[:, order] = Q R; or the same of A^H, where `of_adjoint`. `qr` makes one.
+    """A[:, order] = Q R; of A^H where `of_adjoint`, and with any `row_weights`. `qr` makes one.
 
     It follows the changes of its matrix, and analyses again only if the pattern has changed.
+    Threads may share it.
     """
 
     def __init__(self, A: Matrix, order: np.ndarray | None, tolerance: float | None) -> None:
         self._matrix, self._order, self._tolerance = A, order, tolerance
         self._problem: LeastSquares | None = None
         self._pattern_version, self._is_current = -1, False
-        A._watch(self)
-        with self._current():
-            pass
+        with locked(A):
+            A._watch(self)
+            with self._current():
+                pass
 
     def _matrix_changed(self) -> None:
         self._is_current = False
 
     @contextlib.contextmanager
     def _current(self) -> Iterator[LeastSquares]:
-        offload = self._matrix._assembled("a factorisation")
-        backend = offload.recipe.backend
-        with backend.set_up():
-            if self._problem is None or offload.pattern_version != self._pattern_version:
-                self._problem, pattern = None, offload.read_pattern()
-                flipped = self._matrix._transposed
-                self._problem = LeastSquares(
-                    backend, offload.counters, pattern, flipped=flipped, order=self._order
-                )
-                self._pattern_version = offload.pattern_version
-            if not self._is_current:
-                self._problem.factorize(offload.read_device_values(), self._tolerance)
-                self._is_current = True
-            yield self._problem
+        with locked(self._matrix):
+            offload = self._matrix._assembled("a factorisation")
+            backend = offload.recipe.backend
+            with backend.set_up():
+                if self._problem is None or offload.pattern_version != self._pattern_version:
+                    self._problem, pattern = None, offload.read_pattern()
+                    flipped = self._matrix._transposed
+                    self._problem = LeastSquares(
+                        backend, offload.counters, pattern, flipped=flipped, order=self._order
+                    )
+                    self._pattern_version = offload.pattern_version
+                if not self._is_current:
+                    self._problem.factorize(offload.read_device_values(), self._tolerance)
+                    self._is_current = True
+                yield self._problem
 
     @property
     def rank(self) -> int:
@@ -77,8 +81,8 @@ class QR:
 
     @property
     def row_weights(self) -> np.ndarray | None:
-        """What the rows were multiplied by, if a square matrix has full rank only when they are
-        made alike in length. R is then that matrix's."""
+        """The powers of two that the rows were multiplied by, if they differ too much in length
+        to be factored as they are. R is then that matrix's. Solutions are those of A."""
         with self._current() as problem:
             return problem.row_weights()
 
@@ -95,7 +99,7 @@ class QR:
         matrix = self._matrix
         offload = matrix._assembled("a solve")
         backend: Any = offload.recipe.backend
-        with scope_of(backend, b):
+        with locked(matrix), scope_of(backend, b):
             given = backend.view(b) if on_gpu(b) else np.asarray(b)
             if given.ndim not in (1, 2) or len(given) != matrix.shape[0]:
                 raise ValueError(f"b has shape {given.shape}, and needs {matrix.shape[0]} rows")
@@ -105,10 +109,17 @@ class QR:
             x = (backend.xp if on_gpu(b) else np).empty((len(rows), matrix.shape[1]), matrix.dtype)
             with self._current() as problem:
                 if on_gpu(b):
-                    x[...] = problem.solve(rows)
+                    x[...], error = problem.solve(rows)
                 else:
-                    found = problem.solve(backend.upload(rows, offload.counters))
+                    found, error = problem.solve(backend.upload(rows, offload.counters))
                     backend.copy_out(found.ravel(), x.ravel(), offload.counters)
+        if error:
+            warnings.warn(
+                f"x may be wrong by {error:.0e} of its size: the matrix is too ill-conditioned, "
+                "or its rows' weights span too much, for iterative refinement to converge",
+                RuntimeWarning,
+                stacklevel=2,
+            )
         return x.T if given.ndim == 2 else x[0]
 
 
@@ -138,5 +149,7 @@ def qr(A: Any, *, order: Any = None, tolerance: float | None = None) -> QR:
 
 def lstsq(A: Any, b: Any, *, order: Any = None, tolerance: float | None = None) -> Fit:
     """`qr(A).solve(b)`, and the rank."""
-    factors = qr(A, order=order, tolerance=tolerance)
-    return Fit(factors.solve(b), factors.rank)
+    matrix = as_matrix(A)
+    with locked(matrix):
+        factors = qr(matrix, order=order, tolerance=tolerance)
+        return Fit(factors.solve(b), factors.rank)

@@ -171,9 +171,10 @@ class Analysis:
     def bytes_needed(self, itemsize: int) -> int:
         """On the device, for a factorisation and a solve."""
         factors = self.workspace_size + self.r_size + self.vectors_size + self.overlaps_size
-        vectors = 3 * self._entry_count + self.row_total + self.column_total + 4 * sum(self.shape)
+        vectors = 3 * self._entry_count + 3 * self.row_total + self.column_total
+        vectors += 8 * sum(self.shape)
         indices = self.fronts.nbytes + self._panel_count * (_PANEL.itemsize + 8)
-        indices += 16 * self.column_total + 20 * self._entry_count + 20 * sum(self.shape)
+        indices += 24 * self.column_total + 52 * self._entry_count + 40 * sum(self.shape)
         return (factors + vectors) * itemsize + indices
 
 

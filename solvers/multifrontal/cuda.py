@@ -24,13 +24,14 @@ class Fronts:
         assembly = f.tiles, f.fronts, f.ranks, f.row_map, f.column_map, workspace, f.r
         factoring = f.sequence, f.fronts, f.panels, f.stairs, workspace, f.vectors, f.overlaps
         self._assembly = addresses(*assembly)
-        self._factoring = *addresses(*factoring, f.pivot_rows, f.ranks, self._progress), tolerance
+        results = f.pivot_rows, f.ranks, self._progress, f.swaps if f.has_row_pivoting else None
+        self._factoring = *addresses(*factoring, *results), tolerance
         self._pack_assemble, self._keep_r = (
             backend.kernel(_FOLDER / "assembly.cu", name, "P" * 7 + "i", f.dtype)
             for name in ("pack_assemble", "keep_r")
         )
         self._factor_small, self._factor_panels, self._update = (
-            backend.kernel(_FOLDER / "householder.cu", name, "P" * 10 + "diii", f.dtype)
+            backend.kernel(_FOLDER / "householder.cu", name, "P" * 11 + "diii", f.dtype)
             for name in ("factor_small", "factor_panels", "update_tiles")
         )
 

@@ -20,6 +20,11 @@ struct Panel {
     long long top, height, at_vectors, at_overlaps;
 };
 
+__device__ inline void exchange(Scalar& a, Scalar& b) {
+    const Scalar held = a;
+    a = b, b = held;
+}
+
 // From v_j^H c in lane j, the multiple of v_j that the panel's reflections take from c. They are
 // those of Q^H, in order, or those of Q, in reverse. Column k of the overlaps is at k `stride`.
 template <bool ADJOINT>

@@ -1,7 +1,8 @@
 // Blocked Householder QR of fronts, within their staircases.
 //
 // A pivot column whose rest is no longer than the tolerance is skipped, and uses up no row. So the
-// row that a column begins in is known only here.
+// row that a column begins in is known only here. With row pivoting, a column is also skipped if its
+// pivot row is -1 beforehand.
 #include "fronts.cuh"
 
 constexpr int THREADS = 256, PANEL_THREADS = 1024;
@@ -16,6 +17,7 @@ struct Factoring {
     Scalar *workspace, *vectors, *overlaps;
     int *pivot_rows, *ranks;
     int2* progress;  // The rows that a large front's last panel began and ended in.
+    int2* swaps;     // Null without row pivoting.
     double tolerance;
 };
 
@@ -54,6 +56,33 @@ __device__ inline void for_rows(const Scalar* x, const Scalar* y, int first, int
     }
 }
 
+// Brings the largest element of column j to `row`. The rows change places in the columns from j on,
+// and in this panel's vectors, so a panel's swaps come before all its reflections.
+__device__ inline void pivot_on_largest(const Factoring& f, const Block& b, int j, int row, int end) {
+    __shared__ int chosen;
+    if (threadIdx.x < WARP) {
+        double largest = -1;
+        int at = row;
+        for (int i = row + own_lane(); i < end; i += WARP) {
+            const double size = magnitude(widen(b.column(j)[i]));
+            if (size > largest) largest = size, at = i;
+        }
+        for (int distance = WARP / 2; distance > 0; distance /= 2) {
+            const double size = from_lane(largest, own_lane() ^ distance);
+            const int i = from_lane(at, own_lane() ^ distance);
+            if (size > largest || (size == largest && i < at)) largest = size, at = i;
+        }
+        if (threadIdx.x == 0) chosen = at, f.swaps[b.front.at_columns + b.first + j] = {row, at};
+    }
+    __syncthreads();
+    const int other = chosen, count = other == row ? 0 : b.front.columns - b.first;
+    for (int k = threadIdx.x; k < count; k += blockDim.x) {
+        Scalar* y = k < j ? b.vector(k) : b.column(k);
+        exchange(y[row], y[other]);
+    }
+    __syncthreads();
+}
+
 // Factors the panel from `row` down, and returns the next row. A warp takes a column: one pass gives
 // the length of the current column, its overlaps with the vectors before it, and those with the
 // columns after it; a second reflects those.
@@ -66,6 +95,7 @@ __device__ inline int factor_panel(const Factoring& f, int number, const Block& 
         bool is_live = row < b.stride;
         if (is_live) {
             const int end = max(stairs[j], row + 1);
+            if (f.swaps) pivot_on_largest(f, b, j, row, end);
             Scalar* x = b.column(j);
             for (int k = warp; k < b.width; k += warps) {
                 Wide sum{};
@@ -79,6 +109,7 @@ __device__ inline int factor_panel(const Factoring& f, int number, const Block& 
             const Wide alpha = widen(head);
             const double rest = real_part(dots[j]), length = sqrt(real_part(inner(head, head)) + rest);
             is_live = j >= pivots || length > f.tolerance;
+            if (f.swaps && j < pivots && f.pivot_rows[b.front.first_pivot + b.first + j] < 0) is_live = false;
             const Wide beta{real_part(alpha) < 0 ? length : -length};
             const Wide tau = scaled(1 / real_part(beta), beta - alpha), scale = Wide{1} / (alpha - beta);
             for (int k = warp; k < b.width && is_live && rest > NOTHING; k += warps) {

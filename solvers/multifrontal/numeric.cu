@@ -12,5 +12,5 @@ extern "C" __global__ void measure_columns(int count, const int* offsets, const 
         const double share = magnitude(values[entries[i]]) / (largest ? largest : 1);
         squares += share * share;
     }
-    norms[column] = squares != 0 ? largest * sqrt(squares) : 1;
+    norms[column] = largest * sqrt(squares);
 }

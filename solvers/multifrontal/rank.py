@@ -10,8 +10,10 @@ import math
 
 import numpy as np
 
+from mattypes.backend import Array
+
 from .factors import Factors
-from .solves import probe
+from .solves import in_given_order, probe
 
 _LARGE_MULTIPLE = 1e4
 _MOST_POSTPONED = 64  # Each may add a dense column to R.
@@ -30,11 +32,19 @@ class Doubt:
 
     def __init__(self, factors: Factors, tolerance: float) -> None:
         xp, self._factors = factors.backend.xp, factors
-        growth, multiples = abs(probe(factors)).astype(float)
+        self._probed = probe(factors)
+        growth, multiples = abs(self._probed).astype(float)
         # A score of 1 or more is too much.
         scores = xp.maximum(growth * tolerance, multiples / _LARGE_MULTIPLE)
         self._scores = xp.where(xp.isnan(scores), math.inf, scores)
         self.score = float(self._scores.max()) if scores.size else 0.0
+        self.growth = (
+            float(growth.max()) if math.isfinite(self.score) and scores.size else self.score
+        )
+
+    def null_vector(self) -> Array:
+        """A random combination of those that the dependent columns have, as a row."""
+        return in_given_order(self._factors, self._probed[1:])
 
     def better_order(self) -> np.ndarray:
         factors = self._factors

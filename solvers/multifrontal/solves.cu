@@ -14,9 +14,19 @@ struct Level {
     __device__ Scalar* rows_of(const Front& front) const { return w + vector() * length + front.at_rows; }
 };
 
+// A panel's swaps of rows, or their inverse.
+__device__ inline void swap_rows(Scalar* own, const int2* swaps, int width, bool forward) {
+    for (int step = 0; step < width && threadIdx.x == 0; ++step) {
+        const int2 rows = swaps[forward ? step : width - 1 - step];
+        if (rows.x != rows.y) exchange(own[rows.x], own[rows.y]);
+    }
+    __syncthreads();
+}
+
 extern "C" __global__ void __launch_bounds__(1024)
     reflect(Level level, int adjoint, const Panel* __restrict__ panels, const Scalar* __restrict__ vectors,
-            const Scalar* __restrict__ overlaps, const int* __restrict__ row_map) {
+            const Scalar* __restrict__ overlaps, const int* __restrict__ row_map, int has_swaps,
+            const int2* __restrict__ swaps) {
     __shared__ Scalar weights[PANEL], square[PANEL * PANEL];
     const Front& front = level.fronts[level.number()];
     const int rank = level.ranks[level.number()], left = front.rows_left(rank), count = front.panel_count();
@@ -30,6 +40,7 @@ extern "C" __global__ void __launch_bounds__(1024)
         const long long height = panel.height;
         const Scalar* v = vectors + panel.at_vectors;
         Scalar* part = own + panel.top;
+        if (has_swaps && adjoint) swap_rows(own, swaps + front.at_columns + number * PANEL, width, true);
         for (int k = threadIdx.x; k < width * width; k += blockDim.x) square[k] = overlaps[panel.at_overlaps + k];
         for (int k = threadIdx.x / WARP; k < width; k += blockDim.x / WARP) {
             Wide sum{};
@@ -52,6 +63,7 @@ extern "C" __global__ void __launch_bounds__(1024)
             part[i] = value;
         }
         __syncthreads();
+        if (has_swaps && !adjoint) swap_rows(own, swaps + front.at_columns + number * PANEL, width, false);
     }
     for (int i = threadIdx.x; i < left && adjoint; i += blockDim.x) above[in_parent[i]] = own[rank + i];
 }
@@ -84,9 +96,10 @@ extern "C" __global__ void __launch_bounds__(1024)
 
 extern "C" __global__ void __launch_bounds__(1024)
     substitute_forward(Level level, int unknowns, int u_length, const Scalar* __restrict__ r,
-                       const int* __restrict__ column_map, const Scalar* __restrict__ b, Scalar* u) {
+                       const int* __restrict__ pivot_rows, const int* __restrict__ column_map,
+                       const Scalar* __restrict__ b, Scalar* u) {
     const Front& front = level.fronts[level.number()];
-    const long long pivots = front.pivots, width = front.columns;
+    const long long pivots = front.pivots, width = front.columns, height = front.rows_of_r();
     u += level.vector() * u_length, r += front.at_r, b += level.vector() * unknowns + front.first_pivot;
     Scalar *own = level.rows_of(front), *left = u + front.at_columns;
     for (int j = threadIdx.x; j < pivots; j += blockDim.x) left[j] = b[j];
@@ -98,11 +111,13 @@ extern "C" __global__ void __launch_bounds__(1024)
             sum = sum + u[below.at_columns + j];
         }
     }
-    for (int row = 0; row < pivots; ++row) {
+    for (int pivot = 0; pivot < pivots; ++pivot) {
+        const int row = pivot_rows[front.first_pivot + pivot];
+        if (row < 0) continue;
         __syncthreads();
-        const Scalar value = left[row] / conjugate(r[row * pivots + row]);
+        const Scalar value = left[pivot] / conjugate(r[pivot * height + row]);
         if (threadIdx.x == 0) own[row] = value;
-        for (int j = row + 1 + threadIdx.x; j < width; j += blockDim.x)
-            left[j] = left[j] - conjugate(r[j * pivots + row]) * value;
+        for (int j = pivot + 1 + threadIdx.x; j < width; j += blockDim.x)
+            left[j] = left[j] - conjugate(r[j * height + row]) * value;
     }
 }

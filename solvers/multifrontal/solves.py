@@ -23,14 +23,21 @@ _FOR_SMALL_FRONTS, _FOR_LARGE_FRONTS = 64, 1024
 
 def least_squares(f: Factors, b: Array) -> Array:
     """The x that brings A x nearest to b, with zeros for the dependent columns."""
-    xp, levels = f.backend.xp, f.analysis.levels
-    w, x = _zeros(f, b, f.analysis.row_total + 1), _zeros(f, b, f.analysis.shape[1])
-    w[:, f.row_places] = b
-    _over(levels, f, reflect, w, True, f.panels, f.vectors, f.overlaps, f.row_map)
-    _over(levels[::-1], f, substitute_back, w, x.shape[1], f.r, f.pivot_rows, f.columns, x)
-    result = xp.empty_like(x)
-    result[:, f.order] = x
-    return divided(result, f.norms)
+    return _solve_r(f, _times_q_adjoint(f, b))
+
+
+def minimum_norm(f: Factors, c: Array) -> Array:
+    """The shortest r with A^H r = c, where A has full rank."""
+    return _times_q(f, _solve_r_adjoint(f, c))
+
+
+def augmented(f: Factors, b: Array, c: Array) -> tuple[Array, Array]:
+    """The r and x with r + A x = b and A^H r = c, where A has only the independent columns."""
+    w, h = _times_q_adjoint(f, b), _solve_r_adjoint(f, c)
+    x = _solve_r(f, w - h)
+    rows_of_r = (f.first_rows + f.pivot_rows)[f.pivot_rows >= 0]
+    w[:, rows_of_r] = h[:, rows_of_r]
+    return _times_q(f, w), x
 
 
 def probe(f: Factors) -> Array:
@@ -47,15 +54,42 @@ def probe(f: Factors) -> Array:
     return x
 
 
-def minimum_norm(f: Factors, b: Array) -> Array:
-    """The shortest x with A^H x = b, where A has full rank."""
-    analysis = f.analysis
-    w, u = _zeros(f, b, analysis.row_total + 1), _zeros(f, b, analysis.column_total)
-    b = f.backend.xp.ascontiguousarray(divided(b, f.norms)[:, f.order], f.dtype)
-    arrays = f.r, f.column_map, b, u
-    _over(analysis.levels, f, substitute_forward, w, b.shape[1], u.shape[1], *arrays)
-    _over(analysis.levels[::-1], f, reflect, w, False, f.panels, f.vectors, f.overlaps, f.row_map)
+def in_given_order(f: Factors, x: Array) -> Array:
+    """Vectors that are scaled and in the tree's order, as A's unknowns."""
+    result = f.backend.xp.empty_like(x)
+    result[:, f.order] = x
+    return divided(result, f.norms)
+
+
+def _times_q_adjoint(f: Factors, b: Array) -> Array:
+    w = _zeros(f, b, f.analysis.row_total + 1)
+    w[:, f.row_places] = b
+    _over(f.analysis.levels, f, reflect, w, True, *_q(f))
+    return w
+
+
+def _times_q(f: Factors, w: Array) -> Array:
+    _over(f.analysis.levels[::-1], f, reflect, w, False, *_q(f))
     return w[:, f.row_places]
+
+
+def _q(f: Factors) -> tuple[object, ...]:
+    return f.panels, f.vectors, f.overlaps, f.row_map, f.has_row_pivoting, f.swaps
+
+
+def _solve_r(f: Factors, w: Array) -> Array:
+    x, levels = _zeros(f, w, f.analysis.shape[1]), f.analysis.levels
+    _over(levels[::-1], f, substitute_back, w, x.shape[1], f.r, f.pivot_rows, f.columns, x)
+    return in_given_order(f, x)
+
+
+def _solve_r_adjoint(f: Factors, c: Array) -> Array:
+    analysis = f.analysis
+    w, u = _zeros(f, c, analysis.row_total + 1), _zeros(f, c, analysis.column_total)
+    c = f.backend.xp.ascontiguousarray(divided(c, f.norms)[:, f.order], f.dtype)
+    arrays = f.r, f.pivot_rows, f.column_map, c, u
+    _over(analysis.levels, f, substitute_forward, w, c.shape[1], u.shape[1], *arrays)
+    return w
 
 
 def _zeros(f: Factors, like: Array, length: int) -> Array:
@@ -89,6 +123,8 @@ def reflect(
     vectors: Array,
     overlaps: Array,
     row_map: Array,
+    has_swaps: bool,
+    swaps: Array,
 ) -> None:
     """Apply a front's Q^H and pass its rest to the parent; or fetch that, and apply its Q."""
     for number in sequence[first : first + count]:
@@ -102,7 +138,12 @@ def reflect(
             for step in range(front.columns):
                 column = step if adjoint else front.columns - 1 - step
                 panel, j = panels[front.first_panel + column // PANEL], column % PANEL
-                tau = overlaps[panel.at_overlaps + j * min(front.columns - column + j, PANEL) + j]
+                width = min(front.columns - column + j, PANEL)
+                tau = overlaps[panel.at_overlaps + j * width + j]
+                swap_count = width if has_swaps and j == 0 else 0
+                for k in range(swap_count if adjoint else 0):
+                    one, other = swaps[front.at_columns + column + k]
+                    own[one], own[other] = own[other], own[one]
                 v, part = vectors[panel.at_vectors + j * panel.height :], own[panel.top :]
                 weight = w.dtype.type(0)
                 for i in range(panel.height):
@@ -110,6 +151,9 @@ def reflect(
                 weight *= np.conj(tau) if adjoint else tau
                 for i in range(panel.height):
                     part[i] -= weight * v[i]
+                for k in range(0 if adjoint else swap_count):
+                    one, other = swaps[front.at_columns + column + width - 1 - k]
+                    own[one], own[other] = own[other], own[one]
             for i in range(left if adjoint else 0):
                 whole[in_parent[i]] = own[rank + i]
 
@@ -154,6 +198,7 @@ def substitute_forward(
     unknowns: int,
     u_length: int,
     r: Array,
+    pivot_rows: Array,
     column_map: Array,
     b: Array,
     u: Array,
@@ -170,9 +215,11 @@ def substitute_forward(
                 for at in range(below.at_columns + below.pivots, below.at_columns + below.columns):
                     left[column_map[at]] += u[k, at]
                 child = below.sibling
+            row = 0
             for j in range(front.columns):
                 entries = r[front.at_r + j * min(front.rows, front.pivots) :]
-                for i in range(min(j, front.pivots)):
+                for i in range(row):
                     left[j] -= np.conj(entries[i]) * own[i]
-                if j < front.pivots:
-                    own[j] = left[j] / np.conj(entries[j])
+                if j < front.pivots and pivot_rows[front.first_pivot + j] >= 0:
+                    own[row] = left[j] / np.conj(entries[row])
+                    row += 1
