@@ -7,11 +7,16 @@ from numpy.testing import assert_allclose
 
 PETSc = pytest.importorskip("petsc4py.PETSc")
 
+from qr_systems import banded, free_line  # noqa: E402
+
 import systems  # noqa: E402
+from mattypes.petsc import enclosing_pcs  # noqa: E402
 from petsc_support import SCALAR, WORLD, fill, mat, refused, solve, viewed  # noqa: E402
 
 one_rank = pytest.mark.skipif(WORLD.size > 1, reason="needs one rank")
 QR = "-pc_type qrcuda"
+FAILED = PETSc.KSP.ConvergedReason.DIVERGED_PCSETUP_FAILED
+enclosing_pcs.install()
 
 
 @pytest.fixture(autouse=True)
@@ -74,3 +79,94 @@ def test_as_a_block_or_coarse_solver(line, solver):
 def test_a_distributed_matrix_is_refused(solver):
     with refused("spread over .; use -pc_type redundant"):
         solver("preonly", mat(np.identity(4)), QR).setUp()
+
+
+@one_rank
+def test_a_beam_is_solved(solver):
+    x, ksp = np.arange(1.0, 5001), solver("preonly", mat(banded(5000, 1, -4, 6, -4, 1)), QR)
+    assert_allclose(solve(ksp, np.ones(5000)), x * (x + 1) * (5001 - x) * (5002 - x) / 24)
+    assert ksp.reason > 0
+
+
+@pytest.mark.parametrize("kind", ["preonly", "gmres", "fgmres", "cg", "gmrescuda", "cgcuda"])
+@pytest.mark.parametrize(
+    "line",
+    [
+        pytest.param(QR, marks=one_rank),
+        "-pc_type bjacobi -sub_pc_type qrcuda",
+        "-pc_type asm -sub_pc_type qrcuda",
+        "-pc_type redundant -redundant_pc_type qrcuda",
+    ],
+)
+def test_a_singular_system_fails_only_for_a_b_that_it_does_not_meet(kind, line, solver):
+    """Only the first rank's block is singular."""
+    regular = [systems.definite(6)] * (WORLD.size - 1)
+    matrix = sp.block_diag([systems.neumann(6), *regular], "csr")
+    ksp, good = solver(kind, mat(matrix), line), matrix @ systems.rhs(matrix)
+    bad = np.identity(matrix.shape[0])[0]
+    for b in good, bad, good, 1e-20 * bad, 1e-20 * good:
+        x = solve(ksp, b)
+        if b[1]:
+            assert ksp.reason > 0
+            assert not ksp.getPC().getFailedReason()
+            assert systems.residual(matrix, x, b) < 1e-13
+        else:
+            assert ksp.reason == FAILED
+            assert any(WORLD.allgather(ksp.getPC().getFailedReason()))
+
+
+@pytest.mark.parametrize(
+    "line", [pytest.param(QR, marks=one_rank), "-pc_type redundant -redundant_pc_type qrcuda"]
+)
+def test_a_residual_of_rounding_noise_is_no_failure(line, solver):
+    matrix = systems.neumann(6)
+    ksp, b = solver("cg", mat(matrix), line), matrix @ systems.rhs(matrix)
+    x = solve(ksp, b)
+    ksp.setInitialGuessNonzero(True)
+    assert_allclose(solve(ksp, b, x), x)
+    assert ksp.reason > 0
+
+
+def test_a_singular_coarse_problem(solver):
+    matrix = sp.csr_array(sp.kronsum(free_line(16), free_line(16)))
+    ksp = solver("gmres", mat(matrix), "-pc_type gamg -mg_coarse_sub_pc_type qrcuda")
+    b = matrix @ systems.rhs(matrix)
+    assert systems.residual(matrix, solve(ksp, b), b) < 1e-4
+    assert ksp.reason > 0
+
+
+@one_rank
+@pytest.mark.parametrize(("penalty", "coefficient"), [(1e30, 1), (1, 2e11)])
+def test_no_other_row_hides_an_unmet_b(penalty, coefficient, solver):
+    matrix = sp.block_diag([[[penalty]], coefficient * systems.neumann(3)])
+    ksp = solver("preonly", mat(matrix), QR)
+    solve(ksp, [penalty, 1, *[0] * 8])
+    assert ksp.reason == FAILED
+    assert_allclose((matrix @ solve(ksp, b := [penalty, 1, -1, *[0] * 7])), b, atol=1e-14)
+    assert ksp.reason > 0
+
+
+@one_rank
+def test_a_rectangular_system_need_not_meet_b(solver):
+    ksp = solver("preonly", mat(np.ones((3, 2))), QR)
+    assert_allclose(solve(ksp, [1, 2, 6]).sum(), 3)
+    assert ksp.reason > 0
+
+
+@one_rank
+def test_a_lasting_failure_of_a_block_lasts(solver):
+    solver("preonly", mat(np.identity(2)), QR)
+    ksp = solver("preonly", mat(np.ones((2, 2))), "-pc_type bjacobi -sub_pc_type lu")
+    for _ in range(2):
+        solve(ksp, [1, 1])
+        assert ksp.reason == FAILED
+
+
+@one_rank
+def test_a_left_null_space_makes_any_b_consistent(solver):
+    matrix, b = free_line(5), np.identity(5)[0]
+    A = mat(matrix)
+    A.setTransposeNullSpace(PETSc.NullSpace().create(constant=True))
+    ksp = solver("preonly", A, QR)
+    assert_allclose(matrix @ solve(ksp, b), b - b.mean(), atol=1e-14)
+    assert ksp.reason > 0
