@@ -106,7 +106,9 @@ class QR:
             check_castable(given.dtype, matrix.dtype, "b")
             rows = (given.T if given.ndim == 2 else given[None]).astype(matrix.dtype, order="C")
             # The result is made here, as what is made inside a set-up is scratch.
-            x = (backend.xp if on_gpu(b) else np).empty((len(rows), matrix.shape[1]), matrix.dtype)
+            x = (backend.result if on_gpu(b) else np.empty)(
+                (len(rows), matrix.shape[1]), matrix.dtype
+            )
             with self._current() as problem:
                 if on_gpu(b):
                     x[...], error = problem.solve(rows)

@@ -10,13 +10,11 @@ PETSc = pytest.importorskip("petsc4py.PETSc")
 from qr_systems import banded, free_line  # noqa: E402
 
 import systems  # noqa: E402
-from mattypes.petsc import enclosing_pcs  # noqa: E402
 from petsc_support import SCALAR, WORLD, fill, mat, refused, solve, viewed  # noqa: E402
 
 one_rank = pytest.mark.skipif(WORLD.size > 1, reason="needs one rank")
 QR = "-pc_type qrcuda"
 FAILED = PETSc.KSP.ConvergedReason.DIVERGED_PCSETUP_FAILED
-enclosing_pcs.install()
 
 
 @pytest.fixture(autouse=True)

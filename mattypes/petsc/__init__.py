@@ -51,7 +51,7 @@ def _hook_initialisation(module: Any) -> None:
 
 @functools.cache
 def _register() -> None:
-    from . import devices, exact_pcs, log, named, solver_types
+    from . import devices, enclosing_pcs, exact_pcs, log, named, solver_types
 
     devices.avoid_gpu_aware_abort()
     log.install()
@@ -63,6 +63,7 @@ def _register() -> None:
         )
     )
     exact_pcs.install()
+    enclosing_pcs.install()
 
 
 def cause_of(error: BaseException) -> BaseException | None:

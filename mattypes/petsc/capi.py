@@ -481,6 +481,7 @@ set_supported_norm = _function("KSPSetSupportedNorm", _Handle, c_int, c_int, _In
 minimum_steps = _getter("KSPGetMinimumIterations", _Int, _Handle)
 _Bool: Any = c_bool if PETSc.Sys.getVersion() >= (3, 24) else c_int
 accepts_negative_curvature = _getter("KSPGetConvergedNegativeCurvature", _Bool, _Handle)
+set_shell_pre_solve = _function("PCShellSetPreSolve", _Handle, c_void_p)
 reuses_preconditioner = _getter("PCGetReusePreconditioner", _Bool, _Handle)
 
 

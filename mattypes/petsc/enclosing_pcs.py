@@ -7,7 +7,6 @@ PC that holds it, so these PCs get hooks when they are made.
 
 from __future__ import annotations
 
-import ctypes
 import functools
 from dataclasses import dataclass, field
 
@@ -29,7 +28,6 @@ class _Solves:
 _solves = _Solves()
 
 
-@functools.cache
 def install() -> None:
     for name in _NAMES:
         if constructor := capi.constructor("PC", name):
@@ -88,8 +86,7 @@ def _hooks() -> list[tuple[int, int]]:
     before, after = (capi.callback("mult_add", hook) for hook in (_before_solve, _after_solve))
     places = range(first, first + 16 * capi.POINTER_SIZE, capi.POINTER_SIZE)
     empty = [place for place in places if not capi.pointer_at(shell.handle + place)]
-    setter = ctypes.cast(ctypes.PyDLL(PETSc.__file__).PCShellSetPreSolve, ctypes.c_void_p).value
-    capi.native("with_object", setter)(shell.handle, before)
+    capi.set_shell_pre_solve(shell.handle, before)
     (place,) = (place for place in empty if capi.pointer_at(shell.handle + place))
     shell.destroy()
     return [(place, before), (place + capi.POINTER_SIZE, after)]
