@@ -111,7 +111,7 @@ class _GpuFrame(Frame):
 
     def read(self) -> State:
         self.space.backend.copy_out(self._state, self._record, self.space.counters)
-        self.state = State(*self._record.item())
+        self.state = State(*self._record.copy().item())  # Its norms are a view.
         return self.state
 
     def trace(self, step: Callable[[], None], count: int) -> list[State]:
