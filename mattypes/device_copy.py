@@ -39,6 +39,7 @@ class DeviceCopy:
     ) -> None:
         """With `planned`, new values are expected often: what they need is made now, and kept."""
         self._recipe, self._counters, self._planned = recipe, counters, planned
+        self.shape = matrix.pattern.shape
         self._build(matrix)
 
     def _build(self, matrix: Csr) -> None:

@@ -185,9 +185,13 @@ def _result(
 def _without(projection: Projected, b: Operand) -> tuple[Operand, Array]:
     """b less its part in the null space, and the array that holds it."""
     space = projection.space
-    given, rest = space.vector(), space.vector()
-    space.backend.copy_in(b, given, space.counters)
-    projection.apply(given, rest)
+    once, rest = space.vector(), space.vector()
+    space.backend.copy_in(b, rest, space.counters)
+    rounding = 10 * np.finfo(space.dtype).eps * scaling.largest_element(space, rest)
+    projection.apply(rest, once)
+    projection.apply(once, rest)  # The first leaves the rounding of a large part behind.
+    if scaling.largest_element(space, rest) < rounding:
+        rest.fill(0)
     return rest.data.ptr if space.on_gpu else rest, rest
 
 

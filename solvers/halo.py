@@ -79,3 +79,10 @@ class DistributedMap(SparseMap):
         ghosts = self._halo.exchange()
         if ghosts.size:
             self._others.update(alpha, ghosts, 1.0, y, y)
+
+    def row_norms(self) -> Array:
+        own: Array = self._own.row_norms()
+        return own + self._others.row_norms()
+
+    def diagonal(self) -> Array:
+        return self._own.diagonal()

@@ -24,6 +24,8 @@ class Map(ABC):
     """What it is and where it runs, for -ksp_view."""
     only_launches = True
     """Whether the host does nothing but launch kernels, so that a graph can stand in for it."""
+    is_exact = True
+    """Whether rounding is its only error."""
 
     @abstractmethod
     def apply(self, x: Array, y: Array, /) -> None:
@@ -41,6 +43,14 @@ class Map(ABC):
     def in_own_order(self) -> tuple[Array, Map] | None:
         """An order of rows and columns in which the map is quicker, and the map in that order."""
         return None
+
+    def row_norms(self) -> Array | None:
+        """The 1-norm of each row, if it has entries. Inside `backend.set_up()`."""
+        return None
+
+    def diagonal(self) -> Array:
+        """Of a map that has `row_norms`. Inside `backend.set_up()`."""
+        raise NotImplementedError
 
 
 class SparseMap(Map):
@@ -80,15 +90,17 @@ class MatrixMap(SparseMap):
             tally.add_product(self._counters, backend.name)
 
     def row_norms(self) -> Array:
-        """The 1-norm of each row, as |A| times ones. Inside `backend.set_up()`."""
-        backend, size, dtype = self.space.backend, self.space.size, self.space.dtype
+        """|A| times ones."""
+        backend, dtype = self.space.backend, self.space.dtype
         magnitudes = abs(self._values).astype(dtype, copy=False)
-        ones, norms = backend.xp.ones(size, dtype), backend.xp.empty(size, dtype)
+        ones, norms = (
+            backend.xp.ones(self._copy.shape[1], dtype),
+            backend.xp.zeros(self.space.size, dtype),
+        )
         backend.apply(bind(self._layout, backend, magnitudes), 1.0, ones, 0.0, norms, norms)
         return norms.real
 
     def diagonal(self) -> Array:
-        """Inside `backend.set_up()`."""
         return diagonal_blocks(self.space.backend.xp, self._copy.get_matrix(False), 1).ravel()
 
     def _through(self, product: Product) -> MatrixMap:

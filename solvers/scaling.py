@@ -8,10 +8,11 @@ import numpy as np
 
 from mattypes.backend import Array
 
-from .maps import Diagonal, MatrixMap
+from .maps import Diagonal, Map, MatrixMap
 from .space import Space
 
 _ALIKE = 16  # Rows whose 1-norms are within this factor of each other need no weights.
+_PINNED = 1e-3  # The most that a pinned row's other entries weigh, as a share of its diagonal.
 
 
 def row_weights(A: MatrixMap) -> Array | None:
@@ -30,6 +31,19 @@ def row_weights(A: MatrixMap) -> Array | None:
         weights = space.vector()
         weights[...] = 1 / xp.maximum(norms, least)
     return weights
+
+
+def pinned_rows(A: Map) -> Array | None:
+    """The inverse diagonal in rows that fix their unknown, as penalty and identity rows do, and 0
+    in the free rows. None for an operator with no entries."""
+    space, xp = A.space, A.space.backend.xp
+    with space.backend.set_up():
+        if (norms := A.row_norms()) is None:
+            return None
+        diagonal, pinned = A.diagonal(), space.vector()
+        is_pinned = norms < (1 + _PINNED) * abs(diagonal)
+        pinned[...] = is_pinned / xp.where(is_pinned, diagonal, 1)
+    return pinned
 
 
 def equilibration(A: MatrixMap, weights: Array, *, hermitian: bool) -> Diagonal:

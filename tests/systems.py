@@ -110,6 +110,15 @@ def free_grid(n):
     return sp.csr_array(sp.kronsum(line, line))
 
 
+def inclusion(n, contrast):
+    """Diffusion with no flux through the boundary, and `contrast` in the middle; and those rows."""
+    slope, identity = sp.diags_array([-1.0, 1], offsets=[0, 1], shape=(n - 1, n)), sp.identity(n)
+    gradient = sp.vstack([sp.kron(slope, identity), sp.kron(identity, slope)], "csr")
+    inside = (abs(np.indices((n, n)) - (n - 1) / 2) < n / 4).all(axis=0).ravel()
+    conductance = np.where(abs(gradient) @ inside == 2, contrast, 1.0)
+    return sp.csr_array(gradient.T @ sp.diags_array(conductance) @ gradient), inside
+
+
 def boundary_problem(kind, size, n=17):
     """A, b and u = 1 + x, for Laplace's equation with u given on the boundary.
 

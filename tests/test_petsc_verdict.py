@@ -142,6 +142,61 @@ def test_an_operators_own_error_counts_as_rounding(name, solver):
     assert steps[0] <= steps[1] < 1.5 * steps[0]
 
 
+def assert_same_steps(solver, name, A, line, b, guess=None):
+    both = solver(f"{name}cuda", A, line), solver(name, A, line)
+    for ksp in both:
+        x = solve(ksp, b, guess)
+    assert [(ksp.reason, ksp.its) for ksp in both] == [(2, both[1].its)] * 2
+    return x
+
+
+@must_not_warn
+def test_a_residual_that_is_large_only_beside_identity_rows_keeps_petscs_steps(solver):
+    matrix, b, _ = systems.boundary_problem("rows", 2e4)
+    x = assert_same_steps(solver, "gmres", mat(matrix), "-ksp_gmres_restart 30", b)
+    assert 0.1 < systems.residual(matrix, x, b) < 1
+
+
+@must_not_warn
+def test_a_tolerance_relative_to_the_first_residual_keeps_petscs_steps(solver):
+    matrix = systems.definite(6, SCALAR)
+    b = systems.rhs(matrix)
+    line = "-ksp_initial_guess_nonzero -ksp_converged_use_initial_residual_norm -ksp_rtol 1e-4"
+    x = assert_same_steps(solver, "cg", mat(matrix), line, b, 900 * b)
+    assert 0.02 < systems.residual(matrix, x, b) < 1
+
+
+def test_a_monitor_on_one_rank(kind, solver):
+    matrix = systems.definite(6, SCALAR)
+    ksp, b = solver(kind, mat(matrix), "-ksp_initial_guess_nonzero"), systems.rhs(matrix)
+    if WORLD.rank == 0:
+        ksp.setMonitor(lambda ksp, step, norm: None)
+    assert systems.residual(matrix, solve(ksp, b, b), b) < 1e-4
+
+
+@must_not_warn
+def test_a_warning_that_is_made_an_error_reaches_every_rank(solver):
+    with pytest.raises((PETSc.Error, ConvergenceWarning)):
+        solve(solver("cgcuda", mat(np.diag([1, -1]))), [1, 1])
+
+
+@may_warn
+def test_a_users_test_may_still_give_up_after_a_restart(solver):
+    matrix = systems.definite(6, SCALAR)
+    ksp, b = solver("cgcuda", mat(matrix), "-ksp_initial_guess_nonzero"), systems.rhs(matrix)
+    ksp.setConvergenceTest(lambda ksp, step, norm: {1: 2, 3: -4}.get(step, 0))
+    solve(ksp, b, 1e6 * b)
+    assert (ksp.reason, ksp.its) == (-4, 3)
+
+
+@must_not_warn
+def test_a_trust_regions_edge_is_no_claim_about_the_residual(solver):
+    ksp = solver("cgcuda", mat(np.diag([1, 100])), "-pc_type none")
+    ksp.setConvergenceTest(lambda ksp, step, norm: 6 * step)  # CONVERGED_STEP_LENGTH
+    solve(ksp, [1, 0.1])
+    assert (ksp.reason, ksp.its) == (6, 1)
+
+
 def test_an_absolute_tolerance_that_b_meets(kind, solver):
     ksp = solver(kind, mat(np.identity(4)), "-ksp_atol 1e-6")
     solve(ksp, np.full(4, 1e-8))

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import scipy.sparse as sp
+import scipy.sparse.linalg
 from numpy.testing import assert_allclose, assert_array_equal
 
 import mattypes
@@ -10,6 +11,7 @@ from mattypes import solvers
 from systems import (
     boundary_problem,
     definite,
+    inclusion,
     neumann,
     nonsymmetric,
     residual,
@@ -51,6 +53,32 @@ def test_identity_rows_that_carry_the_only_load(method, on, stiffness, precondit
     assert result
     assert_allclose(result.x, u, rtol=1e-3)
     assert residual(matrix, result.x, b) < max(1e-5, 1e-13 * stiffness)
+
+
+def with_inclusion(penalty, *, heated):
+    """Held at 1 on one side. The weighted norm is all but blind to the inclusion's level."""
+    matrix, inside = inclusion(16, 1e6)
+    held = float(penalty) * (np.arange(256) < 16)
+    matrix = sp.csr_array(matrix + sp.diags_array(held))
+    b = 1.0 * inside if heated else held + 0.01
+    return matrix, b, scipy.sparse.linalg.spsolve(matrix, b)
+
+
+@pytest.mark.parametrize("preconditioner", [None, "multigrid"])
+@pytest.mark.parametrize(("penalty", "heated"), [(1, False), (1e30, False), (1, True)])
+@pytest.mark.parametrize("method", [solvers.cg, solvers.bicgstab])
+def test_a_stiff_inclusion(method, on, penalty, heated, preconditioner):
+    matrix, b, exact = with_inclusion(penalty, heated=heated)
+    result = method(on(matrix), b, preconditioner=preconditioner)
+    assert result
+    assert_allclose(result.x, exact, atol=1e-4 * exact.max())
+
+
+@pytest.mark.parametrize("penalty", [1, 1e30])
+def test_steps_that_run_out_with_only_the_weighted_norm_met(penalty, on):
+    matrix, b, _ = with_inclusion(penalty, heated=False)
+    with pytest.warns(solvers.ConvergenceWarning, match="own residual met the tolerance"):
+        assert not solvers.gmres(on(matrix), b, rtol=1e-4, max_steps=300, restart=10)
 
 
 def test_penalties_from_scikit_fem(device):

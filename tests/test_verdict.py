@@ -139,3 +139,12 @@ def test_convergence_is_never_false(seed, on):
         left = residual(matrix, result.x, rhs(matrix))
         assert (left < 1e-6 and result) or (caught and (left < 1 or not result))
         assert spectrum.all() or not result
+
+
+@pytest.mark.parametrize("noise", [0, 1])
+def test_cg_with_b_all_but_in_the_null_space(noise, on):
+    matrix = free_grid(12)
+    rest = noise * (rhs(matrix) - rhs(matrix).mean())
+    result = solvers.cg(on(matrix.astype(np.float32)), 300.1 + rest, null_space=np.ones(144))
+    assert result
+    assert_allclose(matrix @ result.x, rest, atol=1e-3)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import math
 from collections.abc import Callable
 
@@ -11,12 +12,13 @@ import numpy as np
 from mattypes.backend import Array, Operand
 
 from .. import elementwise, scaling, tally
-from ..maps import Diagonal
+from ..maps import Diagonal, Map
+from .criteria import Criteria
 from .method import Method, System
 from .state import HISTORY, Norm, Reason, State
 from .stopping import Observer, Outcome, Stopping
-from .true_residual import TrueResidual
-from .verdict import Restart, Tolerance, Verdict
+from .true_residual import Norms, TrueResidual
+from .verdict import NO_CLAIMS, Restart, Verdict
 
 _STEPS_IN_A_LONG_GRAPH = 8
 
@@ -30,12 +32,14 @@ class Solver:
     def __init__(self, make_method: Callable[[System], Method], system: System) -> None:
         self.space = space = system.space
         self._order: Array | None = None
+        A = system.A
         if isinstance(system.M, Diagonal) and (own := system.A.in_own_order()):
             self._order, self._unpermuted = own[0], space.vector()
             M, weights = system.M.permuted(own[0]), Diagonal(space, system.weights).permuted(own[0])
             system = dataclasses.replace(system, A=own[1], M=M, weights=weights.factors)
         self.system, self.method = system, (method := make_method(system))
-        self._true_residual = TrueResidual(system, method.frame, method.b, method.scratch)
+        pinned = functools.partial(_pinned_rows, A, self._order)
+        self._true_residual = TrueResidual(system, method.frame, method.b, method.scratch, pinned)
         self.replays = (
             space.on_gpu and not space.comm and system.A.only_launches and system.M.only_launches
         )
@@ -43,7 +47,7 @@ class Solver:
 
     def load(self, b: Operand, guess: Operand | None) -> None:
         self._from_zero, self._x_is_current = guess is None, True
-        self._factor = self._unit = 1.0
+        self._factor = self._unit = self._leeway = 1.0
         self._drops_poor_guess = False
         self._load(b, self.method.b)
         if guess is None:
@@ -68,14 +72,17 @@ class Solver:
         if weights is not None:  # Norms are reported on the scale at which b has its own.
             size = scaling.largest_element(space, method.b)
             self._true_residual.range_factor = scaling.power_of_two_to_one(size, np.dtype(float))
-            weighted, plain = self._true_residual.norms(method.b)
-            self._unit *= plain / weighted if 0 < weighted < math.inf else 1
+            weighted, plain, *_ = self._true_residual.norms(method.b)
+            ratio = plain / weighted if 0 < weighted < math.inf else 1
+            self._unit *= ratio
+            # A residual no longer than b may move from b's heavy rows to the lightest.
+            self._leeway = max(ratio * scaling.largest_element(space, weights), 1)
 
     @np.errstate(all="ignore")
     def solve(self, stop: Stopping, observer: Observer) -> Outcome:
         """Iterate on what was loaded, up to the stop. `write_solution` then gives x."""
         self._observer, self._test, self._reported = observer, observer.test, 0
-        self._test_has_accepted = False
+        self._test_has_accepted, self._test_decides = False, bool(observer.test)
         state = self._iterate(self._start(stop))
         while self._verdict.concerns(state):
             max_steps = observer.max_steps() if observer.max_steps else stop.max_steps
@@ -144,23 +151,28 @@ class Solver:
                 self.method.x.fill(0)
                 state = self._first_residual(True)
         norms = of_b or state.norm, state.norm
-        tolerance = Tolerance(-1, state.norm, stop.atol * self._factor, stop.has_null_space)
         self._armed = State(
             min_steps=stop.min_steps,
             max_steps=min(stop.max_steps, State.max_steps),
             last_reason=stop.last_reason,
         )
         if rtol is not None:
-            tolerance.reference, absolute = stop.relative_to(*norms), stop.atol / self._unit
-            self._armed.threshold = tolerance.threshold = max(rtol * tolerance.reference, absolute)
-            self._armed.absolute = absolute
+            self._armed.absolute = absolute = stop.atol / self._unit
+            self._armed.threshold = max(rtol * stop.relative_to(*norms), absolute)
             diverges_from = stop.divergence_relative_to or stop.relative_to
-            self._armed.divergence = stop.dtol * diverges_from(*norms)
-        self._verdict = Verdict(self.method, self._true_residual, tolerance)
+            self._armed.divergence = stop.dtol * diverges_from(*norms) * self._leeway
+        criteria = Criteria(
+            self._armed.threshold,
+            Norms(norms[0], math.nan, math.nan, math.nan),
+            stop.atol * self._factor,
+            float(np.finfo(self.space.dtype).eps),
+            stop.has_null_space,
+        )
+        self._verdict = Verdict(self.method, self._true_residual, criteria)
         return self._arm(state)
 
     def _arm(self, state: State) -> State:
-        if not self._test:
+        if not self._test_decides:
             state.take_test_of(self._armed)
             state.judge()
         self.method.frame.write(state)
@@ -169,7 +181,7 @@ class Solver:
     def _iterate(self, state: State) -> State:
         """Take steps until the recurrence stops."""
         first_norm, first_step = state.norm, state.steps
-        runs_ahead = self.replays and not self._observer.test
+        runs_ahead = self.replays and not self._test
         self._report(state)
         while not state.reason:
             self._x_is_current, self._verdict.residual = False, None
@@ -182,22 +194,22 @@ class Solver:
         return state
 
     def _verify(self, state: State, max_steps: int) -> Restart | None:
-        verdict, tolerance = self._verdict, self._verdict.tolerance
+        verdict, criteria = self._verdict, self._verdict.criteria
         self._update_x()
         true_norm = verdict.measure().tested
-        if state.reason > 0 and (self._test or tolerance.threshold < 0):
+        if state.reason > 0 and (self._test_decides or criteria.threshold < 0):
             # The tolerance is not ours to know: it is at least any norm that has been accepted.
-            accepted = state.norm if tolerance.threshold >= 0 else 2 * state.norm
-            if self._test and true_norm > accepted > tolerance.threshold:
+            accepted = state.norm if criteria.threshold >= 0 else 2 * state.norm
+            if self._test_decides and true_norm > accepted > criteria.threshold:
                 accepted = true_norm if self._ask(state.steps, true_norm) > 0 else accepted
-            if self._test_has_accepted or tolerance.threshold < 0:
-                tolerance.threshold = max(tolerance.threshold, accepted)
+            if self._test_has_accepted or criteria.threshold < 0:
+                criteria.threshold = max(criteria.threshold, accepted)
             if self._test_has_accepted and not state.steps and self._armed.threshold < 0:
                 return None  # A user's test may decline to solve at all.
         restart = verdict.decide(state, max_steps)
         assert verdict.residual is not None
         true_norm = verdict.residual.tested
-        if not true_norm <= tolerance.threshold and math.isfinite(true_norm):
+        if not true_norm <= criteria.threshold and math.isfinite(true_norm):
             state.norm = state.norms[(state.recorded - 1) % HISTORY] = true_norm
         return restart
 
@@ -209,17 +221,19 @@ class Solver:
         state.norms[state.steps % HISTORY] = state.norm
         self._armed.max_steps = min(restart.max_steps, State.max_steps)
         if restart.threshold is not None:
-            self._test, self._armed.threshold = None, restart.threshold
+            self._test_decides, self._armed.threshold = False, restart.threshold
             self._armed.min_steps, self._armed.last_reason = 0, Reason.DIVERGED_MAX_IT
         return self._arm(state)
 
     def _ask(self, step: int, norm: float) -> int:
+        """Once the verdict has set a threshold of its own, the test can only give up."""
         assert self._test is not None
-        return self._test(step, norm * self._unit)
+        reason = self._test(step, norm * self._unit)
+        return reason if self._test_decides or reason in NO_CLAIMS else min(reason, 0)
 
     def _report(self, state: State, *, tested: bool = False) -> None:
         """The last norm before a stop waits for the verdict, unless each step is watched."""
-        waits = state.reason and not tested and not self._observer.test
+        waits = state.reason and not tested and not self._test
         end = state.recorded - bool(waits)
         for step in range(self._reported, end):
             norm = float(state.norms[step % HISTORY])
@@ -269,3 +283,8 @@ class Solver:
                 self.method.step()
 
         return tally.capture(self.space.backend, work)
+
+
+def _pinned_rows(A: Map, order: Array | None) -> Array | None:
+    pinned = scaling.pinned_rows(A)
+    return pinned if order is None else Diagonal(A.space, pinned).permuted(order).factors

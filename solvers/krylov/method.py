@@ -13,7 +13,7 @@ from ..space import Space
 from .frame import Frame, frame_for
 from .state import Norm
 
-_SUMS_OF_A_TRUE_RESIDUAL = 3
+_SUMS_OF_A_TRUE_RESIDUAL = 4
 
 
 @dataclass(frozen=True)

@@ -85,7 +85,7 @@ class _Krylov:
                 has_guess = ksp.getInitialGuessNonzero()
                 solver.load(rhs, loans.enter_context(lent(space, x, "Read")) if has_guess else None)
             has_null_space = bool(null_space_of(ksp.getOperators()[0], transposed))
-            outcome = solver.solve(_stopping(ksp, has_null_space), _observer(ksp))
+            outcome = solver.solve(_stopping(ksp, has_null_space), _observer(ksp, self._is_watched))
             self.write_solution(x)
         log.flops(tally.take_flops(), space.on_gpu)
         reason = outcome.reason
@@ -99,8 +99,14 @@ class _Krylov:
         ksp.setIterationNumber(outcome.steps)
         ksp.setResidualNorm(np.inf if outcome.reason == Reason.DIVERGED_NANORINF else outcome.norm)
         ksp.setConvergedReason(reason)
-        if outcome.notice and ksp.comm.rank == 0:
-            warnings.warn(f"{ksp.getType()}: {outcome.notice}", ConvergenceWarning, stacklevel=3)
+        if outcome.notice:
+            # Rank 0 shows it; but if it is made an error, every rank must raise.
+            with (
+                warnings.catch_warnings(record=True) if ksp.comm.rank else contextlib.nullcontext()
+            ):
+                warnings.warn(
+                    f"{ksp.getType()}: {outcome.notice}", ConvergenceWarning, stacklevel=3
+                )
 
     solveTranspose = functools.partialmethod(solve, transposed=True)
 
@@ -120,10 +126,12 @@ class _Krylov:
         null_space = null_space_of(A, transposed)
         objects = content, version_of(pc), capi.object_id(null_space.handle) if null_space else None
         version = objects, ksp.getSolution().getType(), norm, left, transposed, make.keywords
-        findings = np.array([version != self._version, pc.getFailedReason() != 0], np.int32)
+        # PETSc's test is collective, so a monitor on one rank has all of them call it.
+        is_watched = not capi.convergence_test(ksp.handle)[0] or capi.has_monitors(ksp.handle)
+        findings = np.array([version != self._version, pc.getFailedReason() != 0, is_watched], int)
         if ksp.comm.size > 1:
             ksp.comm.tompi4py().Allreduce(findings.copy(), findings)
-        is_stale, has_failed = findings
+        is_stale, has_failed, self._is_watched = map(bool, findings)
         if has_failed:
             return None
         if is_stale:
@@ -211,9 +219,9 @@ def _stopping(ksp: PETSc.KSP, has_null_space: bool) -> Stopping:
     )
 
 
-def _observer(ksp: PETSc.KSP) -> Observer:
+def _observer(ksp: PETSc.KSP, is_watched: bool) -> Observer:
     """PETSc's own tests run on the device. A user's, or a monitor, needs the host each step."""
-    if capi.convergence_test(ksp.handle)[0] and not capi.has_monitors(ksp.handle):
+    if not is_watched:
         return Observer(lambda step, norm: ksp.logConvergenceHistory(norm))
 
     def max_steps() -> int:

@@ -80,7 +80,9 @@ def operator_map(
     found = parts.of(matrix, prefix)
     if found is None or found.backend is not space.backend or (transposed and space.comm):
         multiply = matrix.multTranspose if transposed else matrix.mult
-        return ThroughPetsc(space, work, multiply, matrix.getType())
+        operator = ThroughPetsc(space, work, multiply, matrix.getType())
+        operator.is_exact = matrix.getType() not in ("mffd", "schurcomplement")
+        return operator
     return map_of(space, found, transposed)
 
 
