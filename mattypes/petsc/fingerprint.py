@@ -16,7 +16,7 @@ import numpy as np
 from ..backend import launcher
 from . import capi, operations
 
-_SAMPLE_SIZE = 2048
+_SAMPLE_SIZE = 256  # Each is a miss of the cache.
 _PIECE = 1 << 20  # elements
 _MOST_THREADS = 8  # More would only wait for the memory.
 _GOLDEN = (5**0.5 - 1) / 2  # Its multiples keep step with no stencil.
