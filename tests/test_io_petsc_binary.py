@@ -392,3 +392,13 @@ def test_a_count_that_is_the_marker(saved, wrap, scalar, index, marker):
     assert io.read_vector(path).tolist() == [1, 2, 3, 4]
     with pytest.raises(ValueError, match="truncated"):
         io.read_matrix(saved(wrap(matrix[:-1])))
+
+
+@pytest.mark.parametrize(
+    "values",
+    [[1 / 128] * 9, [512.0, -1 / 128], [1.0, 0] * 8, np.float32([2.25, 0] * 3), [2.75 + 0j] * 4],
+)
+def test_an_unmarked_vector_of_short_values_is_read_as_it_was_written(saved, values):
+    values = np.array(values)
+    path = saved(vector_bytes(values, scalar=values.dtype.newbyteorder(">")))
+    np.testing.assert_array_equal(io.read_vector(path), values)

@@ -58,8 +58,8 @@ def write_vector(stream: IO[bytes], values: np.ndarray) -> None:
             values[start : start + _CHUNK].astype(values.dtype.newbyteorder(">")).tobytes()
         )
     try:
-        check_type(values[:_SAMPLE])
-        check_whole(values[:_SAMPLE], is_sparse=False)
+        check_type(values[:_SAMPLE], by_digits=False)
+        check_whole(values[:_SAMPLE], is_sparse=False, by_digits=False)
     except ValueError:
         # These bits look like another type's. An empty vector after them vouches for them.
         stream.write(np.array([_VECTOR, 0], ">i4").tobytes())
@@ -148,9 +148,10 @@ class PetscBinary:
         if self._stated is not None or not typed or self._is_vouched_for(typed[0]):
             return
         samples = [self._read(each.values, each.dtype, min(each.count, _SAMPLE)) for each in typed]
-        check_type(np.concatenate(samples))
+        by_digits = any(found.class_id == _MATRIX for found in objects)
+        check_type(np.concatenate(samples), by_digits=by_digits)
         if typed[0].end == self._size:
-            check_whole(samples[0], is_sparse=not typed[0].dense)
+            check_whole(samples[0], is_sparse=not typed[0].dense, by_digits=by_digits)
 
     def _is_vouched_for(self, found: _Object) -> bool:
         """As by `write_vector`."""
