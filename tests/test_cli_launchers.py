@@ -66,6 +66,12 @@ def test_torchrun_inside_each_other_launcher(place, outer):
     assert place(LAUNCHERS[outer], "LOCAL_RANK=2 LOCAL_WORLD_SIZE=3 RANK=5") == (5, 2, 8)
 
 
+@pytest.mark.parametrize("inner", list(LAUNCHERS)[1:])
+def test_a_local_rank_that_a_script_has_exported(place, inner):
+    assert place("LOCAL_RANK=0", LAUNCHERS[inner]) == (10, 1, 4)
+    assert place(BATCH_SCRIPT, "LOCAL_RANK=2")[1] == 2
+
+
 @pytest.mark.parametrize("inner", ["Open MPI", "Hydra"])
 def test_mpiexec_inside_flux(place, inner):
     outer = "FLUX_TASK_LOCAL_ID=0 FLUX_TASK_RANK=1 FLUX_JOB_SIZE=2 FLUX_JOB_NNODES=2"

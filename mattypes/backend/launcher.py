@@ -66,7 +66,12 @@ _MPI_RANKS = ("PMIX_RANK", "PMI_RANK", "OMPI_COMM_WORLD_RANK", "MV2_COMM_WORLD_R
 
 def _innermost() -> _Launcher | None:
     """None also for one that gives no rank on the node, such as prterun."""
-    found = next((each for each in _LAUNCHERS if _number(each.local_rank) is not None), None)
+    present = [each for each in _LAUNCHERS if _number(each.local_rank) is not None]
+    # Scripts export LOCAL_RANK too, and then the launcher that they start knows better.
+    if present[1:] and present[0] is _TORCHRUN and _number("LOCAL_WORLD_SIZE") is None:
+        is_batch_script = present[1] is _SLURM and _number(_SLURM.size) is None
+        present = present if is_batch_script else present[1:]
+    found = present[0] if present else None
     mpi_ranks = {_number(name) for name in _MPI_RANKS} - {None}
     if found is _SLURM and mpi_ranks and _number(_SLURM.rank) not in {None, *mpi_ranks}:
         return None  # Slurm started that launcher, and not this process.
