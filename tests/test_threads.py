@@ -166,6 +166,39 @@ def test_an_edit_waits_for_the_end_of_a_solve(A, edit):
     edits[0].result(PATIENCE)
 
 
+def test_an_edit_from_another_solves_monitor_waits_too(A):
+    other, expected, edits = A.duplicate(), solvers.cg(A, VECTORS[0]).x, []
+
+    def edit(step, norm):
+        if not step:
+            A.scale(2)
+
+    def monitor(step, norm):
+        if not step:
+            edits.append(start(lambda: solvers.cg(other, VECTORS[0], monitor=edit)))
+            assert not wait(edits, 0.2).done
+
+    assert_array_equal(solvers.cg(A, VECTORS[0], monitor=monitor).x, expected)
+    assert edits[0].result(PATIENCE)
+
+
+def test_solves_that_overlap_without_end_let_an_edit_in(A):
+    edited = threading.Event()
+
+    def keep_solving():
+        while not edited.is_set():
+            solvers.cg(A, VECTORS[0], rtol=0.1, monitor=lambda *_: edited.wait(1e-3))
+
+    loops = [start(keep_solving) for _ in range(3)]
+    assert not wait(loops, 0.1).done
+    try:
+        start(lambda: A.scale(2)).result(PATIENCE)
+    finally:
+        edited.set()
+    for loop in loops:
+        loop.result(PATIENCE)
+
+
 def test_a_monitor_that_fails_leaves_the_matrix_free(A):
     with pytest.raises(ZeroDivisionError):
         solvers.cg(A, VECTORS[0], monitor=lambda step, norm: 1 / step)
