@@ -125,9 +125,14 @@ def test_a_residual_of_rounding_noise_is_no_failure(line, solver):
     assert ksp.reason > 0
 
 
-def test_a_singular_coarse_problem(solver):
-    matrix = sp.csr_array(sp.kronsum(free_line(16), free_line(16)))
-    ksp = solver("gmres", mat(matrix), "-pc_type gamg -mg_coarse_sub_pc_type qrcuda")
+@pytest.mark.parametrize("spread", [0, 1])
+def test_a_singular_coarse_problem(spread, solver):
+    """With uneven rows, the restricted residual is not in the coarse matrix's range."""
+    factors = 1 + spread * np.random.default_rng(0).random(256)
+    matrix = sp.csr_array(sp.diags_array(factors) @ sp.kronsum(free_line(16), free_line(16)))
+    A = mat(matrix)
+    A.setNullSpace(PETSc.NullSpace().create(constant=True))
+    ksp = solver("gmres", A, "-pc_type gamg -mg_coarse_sub_pc_type qrcuda")
     b = matrix @ systems.rhs(matrix)
     assert systems.residual(matrix, solve(ksp, b), b) < 1e-4
     assert ksp.reason > 0

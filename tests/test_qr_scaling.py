@@ -272,3 +272,14 @@ def test_the_command_fails_where_b_is_not_met(tmp_path):
         result = run_python(*line.split(), cwd=tmp_path, check=False)
         assert result.returncode == status, result.stderr
         assert ("DIVERGED_PCSETUP_FAILED" in result.stdout) == bool(status)
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_regression_that_is_collinear_but_for_cancellation(seed, device):
+    rng = np.random.default_rng(seed)
+    columns = 100 + rng.standard_normal((200, 4))
+    columns = np.column_stack([columns, columns.mean(axis=1)])
+    A = mattypes.create("csrcuda", columns - columns.mean(axis=0), device=device)
+    x, rank = solvers.lstsq(A, rng.standard_normal(200))
+    assert rank == 4
+    assert abs(x).max() < 1

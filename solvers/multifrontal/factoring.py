@@ -168,8 +168,11 @@ class Factoring:
     def _look_closer(self, values: Array, found: _Finding, most: int | None) -> _Finding:
         """The usual tolerance also drops columns of a matrix that is only ill-conditioned. So keep
         all of them, as LU would, or else all above rounding, if the outcome bears that out."""
-        columns, limit = self._pattern.shape[1], self._structural_rank(values)
+        rows, columns = self._pattern.shape
         uncertainty = certificates.uncertainty(self._backend.xp, values)
+        if rows != columns and uncertainty >= self._epsilon:
+            return found  # The columns of a fit are often collinear but for a cancellation.
+        limit = self._structural_rank(values)
         tolerances = [0.0] * (limit == columns)
         if found.rank < min(limit, columns - 1):
             tolerances.append(2 * math.sqrt(columns) * self._epsilon)

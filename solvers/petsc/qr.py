@@ -13,6 +13,7 @@ from mattypes.petsc import capi, enclosing_pcs, log, parts, settings
 
 from ..maps import Map
 from ..multifrontal import LeastSquares
+from ..multifrontal.rank import usual_tolerance
 from ..space import Space
 from .from_entries import FromEntries
 from .operators import lent
@@ -31,6 +32,11 @@ _ROUNDINGS = 10
 _MOST_UNMET = 0.01  # Rounding excuses no more of b than this: a huge x would excuse all of it.
 
 
+def _is_coarse_solver(pc: PETSc.PC) -> bool:
+    """Its b is a restricted residual, which need not be in the range even if the user's b is."""
+    return "mg_coarse_" in (pc.getOptionsPrefix() or "")
+
+
 class _Solve(Map):
     """A solve that fails the PC, and gives infinities as PETSc's own do, where x is no solution.
 
@@ -42,9 +48,10 @@ class _Solve(Map):
     description = "a sparse QR factorisation, on the solver's device"
 
     def __init__(self, space: Space, problem: LeastSquares, pc: PETSc.PC) -> None:
+        self._may_fail = not _is_coarse_solver(pc)
         self.space, self._problem = space, problem
         self._pc = pc.handle  # The PC owns this object, so a reference would keep both for ever.
-        self.is_singular = problem.rank < problem.shape[0] == problem.shape[1]
+        self.is_singular = self._may_fail and problem.rank < problem.shape[0] == problem.shape[1]
         self._rtol, self._is_in_solve = _USUAL_RTOL, False
         self._is_met: bool | None = None
         """The verdict on the b of the Krylov method that is running."""
@@ -65,7 +72,7 @@ class _Solve(Map):
             is_met = self._is_met
             if is_met is None:
                 is_met = not self.is_singular or self._meets(x[None], result)
-            if error or not is_met:
+            if (error and self._may_fail) or not is_met:
                 capi.as_pc(self._pc).setFailedReason(_FAILED.FACTOR_NUMERIC_ZEROPIVOT)
                 result.fill(np.inf)
             elif not self._is_in_solve:
@@ -127,7 +134,11 @@ class Qr(FromEntries):
                 )
                 self._version = offload, offload.pattern_version
             values = offload.read_device_values()
-            self._problem.factorize(values, self._tolerance)
+            tolerance = self._tolerance
+            if tolerance is None and (_is_coarse_solver(pc) or matrix.getNullSpace()):
+                # Cancellation may leave a singular matrix looking only ill-conditioned.
+                tolerance = usual_tolerance(self._problem.shape, values.dtype)
+            self._problem.factorize(values, tolerance)
         space = Space(backend, matrix.getSize()[1], values.dtype, found.counters)
         log.flops(int(self._problem.flops), space.on_gpu)
         self.on_device = _Solve(space, self._problem, pc)
