@@ -57,6 +57,8 @@ class DeviceCopy:
         self.product: Product = bind(layout, backend, stored)
         self.layout, self.values, self.entries = layout, stored, matrix.pattern.entries
         self._symmetry, self._positions = symmetry, positions
+        self.derived: dict[object, Any] = {}
+        """What others have worked out from these values."""
         self._transposed: tuple[DeviceCopy, Array] | None = None
         self._transposed_is_current = False
         self._own_order: tuple[Array, Product] | None = None
@@ -67,6 +69,7 @@ class DeviceCopy:
             self._build(Csr(self.layout.pattern(), values))
             return
         positions = self.layout.positions() if self._positions is None else self._positions
+        self.derived.clear()
         self.values[positions] = values
         self._transposed_is_current = False
 

@@ -144,7 +144,7 @@ def _solve(
         space = own.space
         with space.backend.active():
             M = preconditioners.resolve(settings.preconditioner, matrix, space)
-            weights = scaling.row_weights(own) if settings.norm == "scaled" else None
+            weights = own.remembered(scaling.row_weights) if settings.norm == "scaled" else None
             if weights is not None and isinstance(M, Diagonal) and M.factors is None:
                 M = scaling.equilibration(own, weights, hermitian=is_hermitian)
             if null_vectors := _null_vectors(settings.null_space, matrix):

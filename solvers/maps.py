@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from typing import Any
 
 from mattypes.backend import Array, Product
 from mattypes.counters import Counters
@@ -51,6 +52,10 @@ class Map(ABC):
     def diagonal(self) -> Array:
         """Of a map that has `row_norms`. Inside `backend.set_up()`."""
         raise NotImplementedError
+
+    def remembered(self, work_out: Callable[[Any], Array | None]) -> Array | None:
+        """`work_out(self)`, which a matrix keeps until its values change."""
+        return work_out(self)
 
 
 class SparseMap(Map):
@@ -102,6 +107,12 @@ class MatrixMap(SparseMap):
 
     def diagonal(self) -> Array:
         return diagonal_blocks(self.space.backend.xp, self._copy.get_matrix(False), 1).ravel()
+
+    def remembered(self, work_out: Callable[[Any], Array | None]) -> Array | None:
+        derived = self._copy.derived
+        if work_out not in derived:
+            derived[work_out] = work_out(self)
+        return derived[work_out]
 
     def _through(self, product: Product) -> MatrixMap:
         return MatrixMap(self.space, self._copy, self._counters, product)

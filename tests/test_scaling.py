@@ -118,6 +118,16 @@ def test_random_scales_of_the_rows(method, seed, device):
     assert result.relative_residual <= 1e-5
 
 
+def test_the_weights_follow_the_values(method, device):
+    (even, _, _), (uneven, b, u) = (boundary_problem("penalty", size) for size in (1, 1e20))
+    A, plan = mattypes.from_triplets("sellcuda", even.shape, *even.tocoo().coords, device=device)
+    for matrix in even, uneven:
+        plan.update(matrix.data)
+        results = [method(view, b) for view in (A, A.T)]
+    for result in results:
+        assert_allclose(result.x, u, rtol=1e-3)
+
+
 def test_rows_that_are_alike_get_the_unweighted_test(method, on):
     matrix = definite()
     default, plain = (

@@ -286,5 +286,5 @@ class Solver:
 
 
 def _pinned_rows(A: Map, order: Array | None) -> Array | None:
-    pinned = scaling.pinned_rows(A)
+    pinned = A.remembered(scaling.pinned_rows)
     return pinned if order is None else Diagonal(A.space, pinned).permuted(order).factors
