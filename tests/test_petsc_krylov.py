@@ -441,3 +441,14 @@ def test_reports_and_a_clean_exit(device):
     assert "true resid norm" in result.stdout
     assert float(result.stdout.split("\nKSPSolve ")[1].split()[4]) > 1000  # flops
     assert "Error" not in result.stderr
+
+
+@pytest.mark.parametrize("is_watched", [False, True])
+def test_a_solve_keeps_no_reference_to_its_ksp(name, is_watched, solver):
+    """That would be a cycle through PETSc, and a dropped solver would never be freed."""
+    matrix = suited_to(name)
+    ksp = solver(f"{name}cuda", mat(matrix))
+    if is_watched:
+        ksp.setMonitor(lambda ksp, step, norm: None)
+    solve(ksp, systems.rhs(matrix))
+    assert ksp.getRefCount() == 1

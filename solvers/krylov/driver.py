@@ -83,13 +83,16 @@ class Solver:
         """Iterate on what was loaded, up to the stop. `write_solution` then gives x."""
         self._observer, self._test, self._reported = observer, observer.test, 0
         self._test_has_accepted, self._test_decides = False, bool(observer.test)
-        state = self._iterate(self._start(stop))
-        while self._verdict.concerns(state):
-            max_steps = observer.max_steps() if observer.max_steps else stop.max_steps
-            if not (restart := self._verify(state, max_steps)):
-                break
-            state = self._iterate(self._resume(state, restart))
-        self._report(state, tested=True)
+        try:
+            state = self._iterate(self._start(stop))
+            while self._verdict.concerns(state):
+                max_steps = observer.max_steps() if observer.max_steps else stop.max_steps
+                if not (restart := self._verify(state, max_steps)):
+                    break
+                state = self._iterate(self._resume(state, restart))
+            self._report(state, tested=True)
+        finally:  # An observer may hold this solver's owner, in a cycle that Python cannot see.
+            del self._observer, self._test
         tally.add_flops(state.steps * self.method.flops_per_row * self.space.size)
         return Outcome(state.reason, state.steps, state.norm * self._unit, self._verdict.notice)
 
