@@ -5,8 +5,9 @@ from __future__ import annotations
 import numbers
 from typing import Any
 
-from ..backend import Array
+from ..backend import Array, Backend
 from .csr import Pattern, check_index_range, pattern_from_linear_indices
+from .dense_blocks import block_pattern, scalar_pattern
 from .segments import exclusive_scan, segment_ids, segmented_arange, sorted_unique
 
 MAX_BLOCK_SIDE = 12  # A thread holds a block, or one row of a block, in its registers.
@@ -37,51 +38,23 @@ class BlockStrips:
     """
 
     def __init__(self, xp: Any, blocks: Pattern, block: tuple[int, int]) -> None:
-        self._xp, self.blocks, (self._r, self._c) = xp, blocks, block
+        self._xp, self._r = xp, block[0]
         check_index_range(blocks.entries * block[0] * block[1], "entries")
         self._offsets = exclusive_scan(xp, xp.repeat(blocks.lengths(), self._r))
         first_blocks = xp.repeat(blocks.offsets[:-1], self._r)
         self.block_ids = segmented_arange(xp, self._offsets, first_blocks)
         """The block that each strip belongs to."""
 
-    def first_columns(self) -> Array:
-        """Return the scalar column at which each strip starts."""
-        return self.blocks.columns[self.block_ids] * self._c
-
-    def pattern(self) -> Pattern:
-        """Return the scalar pattern."""
-        columns = self.first_columns()[:, None] + self._xp.arange(self._c, dtype=self._xp.int32)
-        shape = self.blocks.shape[0] * self._r, self.blocks.shape[1] * self._c
-        return Pattern(shape, self._offsets * self._c, columns.ravel())
-
     def positions(self) -> Array:
         """Return each strip's index in `bsr_values.reshape(-1, c)`."""
         return self.block_ids * self._r + segment_ids(self._xp, self._offsets) % self._r
 
 
-def strips_if_dense(xp: Any, pattern: Pattern, block: tuple[int, int]) -> BlockStrips | None:
-    """Return the strips if the scalar `pattern` consists of dense blocks. This needs no sort."""
-    r, c = block
-    lengths = pattern.lengths()
-    if not pattern.entries or pattern.entries % (r * c):
-        return None
-    counts = lengths[::r] // c
-    if xp.flatnonzero(lengths.reshape(-1, r) != (counts * c)[:, None]).size:
-        return None
-    offsets = exclusive_scan(xp, counts)
-    columns = pattern.columns[segmented_arange(xp, offsets, pattern.offsets[:-1:r], c)] // c
-    shape = pattern.shape[0] // r, pattern.shape[1] // c
-    strips = BlockStrips(xp, Pattern(shape, offsets, columns), block)
-    # Columns are sorted, so it is enough to check the first and last of each strip.
-    expected, actual = strips.first_columns(), pattern.columns.reshape(-1, c)
-    is_wrong = (actual[:, 0] != expected) | (actual[:, -1] != expected + (c - 1))
-    return None if xp.flatnonzero(is_wrong).size else strips
-
-
-def to_blocks(xp: Any, pattern: Pattern, block: tuple[int, int]) -> tuple[Pattern, Array]:
+def to_blocks(backend: Backend, pattern: Pattern, block: tuple[int, int]) -> tuple[Pattern, Array]:
     """Return the pattern of the blocks that hold an entry, and the block of each entry."""
-    if strips := strips_if_dense(xp, pattern, block):
-        return strips.blocks, xp.repeat(strips.block_ids, block[1])
+    xp = backend.xp
+    if blocks := block_pattern(backend, pattern, block):
+        return blocks, xp.repeat(BlockStrips(xp, blocks, block).block_ids, block[1])
     return to_blocks_by_sorting(xp, pattern, block)
 
 
@@ -96,7 +69,8 @@ def to_blocks_by_sorting(
     return pattern_from_linear_indices(xp, shape, blocks), xp.searchsorted(blocks, keys)
 
 
-def to_scalars(xp: Any, blocks: Pattern, block: tuple[int, int]) -> tuple[Pattern, Array]:
+def to_scalars(backend: Backend, blocks: Pattern, block: tuple[int, int]) -> tuple[Pattern, Array]:
     """Return the scalar pattern of dense `blocks`, and each entry's index in the BSR values."""
+    xp, pattern = backend.xp, scalar_pattern(backend, blocks, block)
     strips, in_strip = BlockStrips(xp, blocks, block), xp.arange(block[1], dtype=xp.int32)
-    return strips.pattern(), ((strips.positions() * block[1])[:, None] + in_strip).ravel()
+    return pattern, ((strips.positions() * block[1])[:, None] + in_strip).ravel()

@@ -68,7 +68,7 @@ class CooAssemblyPlan:
             keys = keys[kept]
         pattern, gather = pattern_from_linear_indices(xp, self._shape, keys), kept
         if size > 1:
-            pattern, gather = blocks.to_scalars(xp, pattern, self._block)
+            pattern, gather = blocks.to_scalars(backend, pattern, self._block)
             if kept is not None:
                 gather = kept[gather // size] * size + gather % size
         self._gather = None if gather is None else backend.keep(gather)

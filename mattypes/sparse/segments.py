@@ -20,11 +20,6 @@ def exclusive_scan(xp: Any, lengths: Array) -> Array:
     return offsets
 
 
-def compacted_positions(xp: Any, stays: Array) -> Array:
-    """Return each element's int32 position among those that stay, or -1."""
-    return xp.where(stays, exclusive_scan(xp, stays)[:-1], xp.int32(-1))
-
-
 def run_offsets(xp: Any, keys: Array) -> Array:
     """Return the offsets of the runs of equal consecutive keys, as in run-length encoding."""
     starts = xp.flatnonzero(keys[1:] != keys[:-1]).astype(xp.int32) + 1

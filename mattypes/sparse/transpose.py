@@ -11,9 +11,7 @@ from .csr import Pattern
 from .segments import counting_sort, segment_ids
 
 
-def transpose(
-    xp: Any, pattern: Pattern, row_of_entry: Array | None = None
-) -> tuple[Pattern, Array]:
+def transpose(xp: Any, pattern: Pattern) -> tuple[Pattern, Array]:
     """Return the transposed pattern, and `order` such that its values are `values[order]`."""
     rows, columns = pattern.shape
     if xp is np:
@@ -21,6 +19,5 @@ def transpose(
     else:
         order = xp.argsort(pattern.columns, kind="stable")
         offsets = xp.searchsorted(pattern.columns[order], xp.arange(columns + 1, dtype=xp.int32))
-    if row_of_entry is None:
-        row_of_entry = segment_ids(xp, pattern.offsets)
+    row_of_entry = segment_ids(xp, pattern.offsets)
     return Pattern((columns, rows), offsets.astype(xp.int32), row_of_entry[order]), order

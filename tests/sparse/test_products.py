@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import mattypes
 from mattypes import io
-from mattypes.sparse.spgemm import hashing
+from mattypes.sparse.spgemm import hashing, merging
 from reference import arrow, laplacian, rows_of_lengths, with_values, without_some
 from support import data_files
 
@@ -26,9 +26,11 @@ def on(device):
     return lambda matrix, **options: mattypes.create("csrcuda", matrix, device=device, **options)
 
 
-@pytest.fixture(params=["hashed", "sorted"])
+@pytest.fixture(params=["usual", "hashed", "sorted"])
 def path(request, monkeypatch):
     """With groups of one thread, all but the shortest rows of a product go through the sort."""
+    if request.param != "usual":
+        monkeypatch.setattr(merging, "pays", lambda *_: False)
     if request.param == "sorted":
         monkeypatch.setattr(hashing, "GROUP_SIZES", (1,))
 
@@ -171,6 +173,17 @@ def test_more_products_than_32_bits_count_through_the_sort(gpu, monkeypatch):
 def test_one_row_above_the_workspace(on):
     C, _ = mattypes.matmul(on(np.ones((1, 4097))), on(np.ones((4097, 4097))), workspace=2**25)
     assert_array_equal(C.to_scipy().toarray(), np.full((1, 4097), 4097))
+
+
+@pytest.mark.quick_gpu
+@pytest.mark.parametrize("longest", [8, 9, 200], ids=["all merged", "one hashed", "a long one"])
+def test_merged_rows_have_the_bits_of_hashed_ones(longest, dtype, gpu, rng, monkeypatch):
+    lengths = [*rng.integers(0, 9, 299), longest]
+    a = with_values(rows_of_lengths(lengths, 300, rng), rng, dtype)
+    A = mattypes.create("csrcuda", a, device="cuda")
+    assert_product(merged := A @ A, a, a)
+    monkeypatch.setattr(merging, "pays", lambda *_: False)
+    assert_array_equal(merged.to_scipy().data, (A @ A).to_scipy().data)
 
 
 def test_one_long_row_costs_its_entries(on):

@@ -63,6 +63,10 @@ class ExpandSortRows:
             start = stop
         self._cache: dict[int, SortedProducts] = {}
 
+    @property
+    def is_cached(self) -> bool:
+        return len(self._cache) == len(self._batches)
+
     def _sort(self, A: Pattern, B: Pattern, batch: slice) -> tuple[SortedProducts, Array]:
         """Return the batch's sorted products, and the linear index in C of each segment."""
         xp, entries = self._backend.xp, self._entries[batch]

@@ -1,8 +1,8 @@
 """Hash-based SpGEMM, for the rows of C = A B that fit a hash table in shared memory.
 
 A group of threads takes one row, and its table holds 8 columns per thread. A row that overflows is
-retried with a group four times as large. The host kernels follow Gustavson's algorithm, with a
-dense array in place of the hash table.
+retried with a group four times as large. Short rows go to merging.py first. The host kernels
+follow Gustavson's algorithm, with a dense array in place of the hash table.
 """
 
 from __future__ import annotations
@@ -14,13 +14,14 @@ import numpy as np
 from ...backend import THREADS_PER_BLOCK, Array, Backend, numba_kernel, numpy_kernel
 from ..block_csr import BlockCsr
 from ..csr import Pattern
-from .operands import CsrIndices, block_macros, indices_of
+from ..scan import NEGATIVE, scan
+from . import merging
+from .operands import SCALAR_MACROS, CsrIndices, block_macros, indices_of
 
 GROUP_SIZES = (4, 16, 64, 256)
 _COLUMNS_PER_THREAD = 8
 _ENTRIES_PER_THREAD = 32  # Limits A's row, which the numeric phase scans for each entry of C.
 _PRODUCTS_PER_COLUMN = 3  # An estimate that only selects the first group size.
-_SCALAR_MACROS = block_macros((1, 1), (1, 1))
 
 
 class RowBatch(NamedTuple):
@@ -37,25 +38,36 @@ class RowBatch(NamedTuple):
 
 
 class HashedRows:
-    """The rows of A B that fit a hash table. The constructor writes their `lengths`."""
+    """The rows of A B that fit a hash table. The constructor writes C's row `offsets`.
 
-    def __init__(self, backend: Backend, A: Pattern, B: Pattern, lengths: Array) -> None:
+    Those and `entries` count the other rows as empty.
+    """
+
+    def __init__(self, backend: Backend, A: Pattern, B: Pattern, offsets: Array) -> None:
         self._backend, xp, count = backend, backend.xp, A.shape[0]
         self._group_sizes = backend.zeros(count, np.dtype(np.int16))
         """The group size that each row fits, or 0."""
         self._batches: list[RowBatch] = []
-        rows = no_columns = xp.zeros(0, xp.int32)
+        rows = no_columns = xp.empty(0, xp.int32)
+        self.lengths = xp.full(count, -1, xp.int32)
+        """Of the rows of A B. Those of `overflow_rows` are -1."""
+        self._merges = merging.pays(backend, A, B)
         lanes = 1 << max(B.entries // max(B.shape[0], 1) - 1, 0).bit_length()
-        for size in self._sizes_to_try(A, B):
-            self._batches.append(RowBatch(count, size, min(size, lanes), B.shape[1], rows))
-            self._run_symbolic(self._batches[-1], A, B, lengths, no_columns)
-            if not count or self._group_sizes.min():
+        for size in [*[None] * self._merges, *self._sizes_to_try(A, B)]:
+            if size is None:
+                merging.count_columns(backend, A, B, self._group_sizes, self.lengths)
+            else:
+                self._batches.append(RowBatch(count, size, min(size, lanes), B.shape[1], rows))
+                self._run_symbolic(self._batches[-1], A, B, self.lengths, no_columns)
+            _, self.entries, longest = scan(backend, self.lengths, offsets)
+            if longest < NEGATIVE:
                 rows = no_columns
                 break
-            rows = xp.flatnonzero(self._group_sizes == 0).astype(xp.int32)
+            rows = xp.flatnonzero(self.lengths < 0).astype(xp.int32)
             count = rows.size
         self.overflow_rows = rows
         """The rows that fit no group."""
+        self._merges_all = not self._batches
 
     def _sizes_to_try(self, A: Pattern, B: Pattern) -> list[int]:
         """Skip the groups that are too small for the mean row, or to occupy the GPU."""
@@ -70,21 +82,26 @@ class HashedRows:
     ) -> None:
         arguments = batch, indices_of(A), indices_of(B), self._group_sizes, out, columns
         threads = batch.row_count * batch.group_size
-        spgemm_symbolic.run(self._backend, None, threads, *arguments, **_SCALAR_MACROS)
+        spgemm_symbolic.run(self._backend, None, threads, *arguments, **SCALAR_MACROS)
 
     def write_columns(self, A: Pattern, B: Pattern, C: Pattern) -> None:
         """Write these rows' columns into C, whose row offsets are final."""
+        if self._merges:
+            merging.write_columns(self._backend, A, B, self._group_sizes, C)
         for batch in self._batches if C.entries else ():
             self._run_symbolic(batch, A, B, C.offsets, C.columns)
         # The row of every 256th entry narrows the binary search by which a thread finds its row.
         count = -(-C.entries // THREADS_PER_BLOCK) + 1
         self._first_rows = self._backend.empty((count,), np.int32)
         arguments = count, C.shape[0], C.offsets, self._first_rows
-        find_first_rows.run(self._backend, None, count, *arguments, **_SCALAR_MACROS)
-        del self._batches, self.overflow_rows
+        find_first_rows.run(self._backend, None, count, *arguments, **SCALAR_MACROS)
+        del self._batches, self.overflow_rows, self.lengths
 
     def write_values(self, A: BlockCsr, B: BlockCsr, C: BlockCsr) -> None:
         """Write these rows' values into C, and zeros into the overflow rows."""
+        if self._merges_all and A.block == B.block == (1, 1):
+            merging.write_values(self._backend, A, B, C)
+            return
         entries, macros = C.pattern.entries, block_macros(A.block, B.block)
         operands = [part for M in (A, B, C) for part in (indices_of(M.pattern), M.values)]
         arguments = entries, C.pattern.shape[1], self._first_rows, self._group_sizes, *operands

@@ -22,3 +22,6 @@ def indices_of(pattern: Pattern) -> CsrIndices:
 def block_macros(a_block: tuple[int, int], b_block: tuple[int, int]) -> dict[str, int]:
     """Return the macros that specialise the kernels for these block sizes of A and B."""
     return {"A_ROWS": a_block[0], "A_COLUMNS": a_block[1], "B_COLUMNS": b_block[1]}
+
+
+SCALAR_MACROS = block_macros((1, 1), (1, 1))

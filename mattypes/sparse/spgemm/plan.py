@@ -15,6 +15,7 @@ import numpy as np
 from ...backend import Array, Backend
 from ..block_csr import BlockCsr, TransposePlan
 from ..csr import Pattern, check_index_range
+from ..scan import scan
 from .expand_sort import ExpandSortRows
 from .hashing import HashedRows
 
@@ -36,24 +37,27 @@ class SpgemmPlan:
         check: Callable[[int], None] | None = None,
     ) -> None:
         self._backend, xp = backend, backend.xp
-        offsets = backend.zeros(A.shape[0] + 1, np.dtype(np.int32))
-        lengths = offsets[1:]
-        self._hashed = hashed = HashedRows(backend, A, B, lengths)
-        self._sorted = None
+        offsets = backend.empty((A.shape[0] + 1,), np.int32)
+        self._hashed = hashed = HashedRows(backend, A, B, offsets)
+        self._sorted, entries = None, hashed.entries
         if hashed.overflow_rows.size:
             workspace = backend.free_bytes() // 4 if workspace is None else workspace
             self._sorted = ExpandSortRows(backend, A, B, hashed.overflow_rows, workspace)
-            self._sorted.count_columns(A, B, lengths)
-        entries = int(lengths.astype(xp.int64).sum())  # CuPy has this sum prebuilt.
+            self._sorted.count_columns(A, B, hashed.lengths)
+            entries = scan(backend, hashed.lengths, offsets).total
         if check:
             check(entries)
         check_index_range(entries, "entries of the product")
-        xp.cumsum(offsets, dtype=xp.int32, out=offsets)
         columns = backend.empty((entries,), xp.int32)
         self.pattern = Pattern((A.shape[0], B.shape[1]), offsets, columns)
         hashed.write_columns(A, B, self.pattern)
         if self._sorted:
             self._sorted.write_columns(self.pattern)
+
+    @property
+    def capturable(self) -> bool:
+        """Whether `multiply` only launches kernels."""
+        return self._sorted is None or self._sorted.is_cached
 
     def value_shape(self, block_rows: int, block_columns: int) -> tuple[int, int, int]:
         """Return the shape of C's values for blocks of this size."""
