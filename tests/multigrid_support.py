@@ -2,6 +2,8 @@
 
 import re
 
+import numpy as np
+
 from mattypes import solvers
 from systems import residual, rhs
 
@@ -21,3 +23,10 @@ def level_rows(M):
 
 def complexity(M):
     return float(re.search(r"operator complexity ([\d.]+)", M.describe())[1])
+
+
+def rigid_body_modes(points):
+    """Of a body in three dimensions, as columns."""
+    translations = [np.tile(axis, len(points)) for axis in np.identity(3)]
+    rotations = [np.cross(axis, points).ravel() for axis in ([0, 0, 1], [0, -1, 0], [1, 0, 0])]
+    return np.column_stack(translations + rotations)

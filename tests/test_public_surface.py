@@ -25,7 +25,7 @@ PUBLIC = {
     "permutation mult_permuted to_scipy to_petsc describe destroy",
     "Plan": "update",
     "Layout": "name options size index_bytes mirrored check propose positions pattern "
-    "cuda_product host_product cuda_product_with_dot own_order describe",
+    "cuda_product host_product cuda_product_with_dot cuda_product_with_update own_order describe",
     "Option": "name flag help accepts",
     "Pattern": "shape offsets columns entries lengths",
     "Proposal": "cost reason",

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import functools
 import math
 import statistics
@@ -135,8 +134,7 @@ def _levels(cycle: DeviceOperator, side: int) -> list[Level]:
             "R": _restriction(R, depth),
             "P": _product(P, 1, depth),
         }
-        own = copy.copy(cycle)
-        own.coarse = _Function(R.space, lambda b, x: None)
+        own = cycle.with_coarse(_Function(R.space, lambda b, x: None))
         levels.append(Level(heights.size, _time(own.space, _application(own)), products))
         cycle, heights = cycle.coarse, coarse_heights
     return [*levels, Level(heights.size, _time(cycle.space, _application(cycle)), {})]

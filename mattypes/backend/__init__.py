@@ -9,7 +9,7 @@ import threading
 from collections.abc import Callable
 
 from . import cuda, driver, launcher
-from .base import Array, Backend, Operand, Product
+from .base import Array, Backend, FusedProduct, Operand, Product
 from .host import HostBackend
 from .host_compiler import jit
 from .kernel import THREADS_PER_BLOCK, WARP, Kernel, numba_kernel, numpy_kernel
@@ -19,6 +19,7 @@ __all__ = [
     "WARP",
     "Array",
     "Backend",
+    "FusedProduct",
     "Kernel",
     "Operand",
     "Product",

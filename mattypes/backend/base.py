@@ -17,6 +17,8 @@ Array: TypeAlias = Any
 Operand: TypeAlias = "np.ndarray | int"
 """A contiguous vector: an array on the host, or an address on the GPU."""
 
+FusedProduct: TypeAlias = Callable[[Any, Any], None]
+"""`product(x, update)` applies the `Update` of update.cuh to A x. Vectors are GPU arrays."""
 Product: TypeAlias = Callable[[float, Any, float, Any, Any], None]
 """`product(alpha, x, beta, z, y)` sets y = alpha A x + beta z, and does not read z if beta is 0.
 

@@ -33,8 +33,8 @@ __device__ inline Place place_of(int block, bool flipped = false) {
     return {(block & ~(HEIGHT - 1)) * BLOCK_SIZE + (block & (HEIGHT - 1)), flipped};
 }
 
-template <bool READ_AGAIN = false>
-__device__ inline Block load_block(const Scalar* __restrict__ values, Place place) {
+template <bool READ_AGAIN = false, typename Value>
+__device__ inline Block load_block(const Value* __restrict__ values, Place place) {
     Block block;
 #pragma unroll
     for (int r = 0; r < BLOCK_ROWS; ++r)

@@ -267,6 +267,14 @@ class CudaBackend(Backend):
         """
         return self._launches.capture(work)
 
+    def record(self, work: Callable[[], None]) -> list[Any]:
+        """What `capture` would put in its graph: a `graphs.Launch` for each kernel."""
+        return self._launches.record(work)
+
+    def reserving(self) -> contextlib.AbstractContextManager[object]:
+        """The scope for a `capture` that makes arrays. See `DeviceMemory.reserving`."""
+        return self.memory.reserving()
+
     def message_stream(self, commit: Commit) -> MessageStream:
         """A new stream for NCCL's calls, which `capture` records too. It needs `active()`."""
         return MessageStream(self._context, self._recording, commit)

@@ -53,12 +53,19 @@ class Launches:
 
         return bind
 
-    def capture(self, work: Callable[[], None]) -> Callable[[], None]:
-        """A function that replays the launches of `work`, which are recorded and not run."""
+    def record(self, work: Callable[[], None]) -> list[Any]:
+        """The launches of `work`, which are not run."""
         calls: list[Any] = []
-        self.recording.calls = calls
+        outer, self.recording.calls = self.recording.calls, calls
         try:
             work()
         finally:
-            self.recording.calls = None
-        return graphs.replay_of(self._context, calls)
+            self.recording.calls = outer
+        return calls
+
+    def capture(self, work: Callable[[], None]) -> Callable[[], None]:
+        """A function that replays the launches of `work`. Inside a capture, it adds to that."""
+        calls, outer = self.record(work), self.recording.calls
+        if outer is None:
+            return graphs.replay_of(self._context, calls)
+        return lambda: outer.extend(calls)

@@ -26,6 +26,7 @@ _DEVICE_MAP = 2  # CU_MEMHOSTALLOC_DEVICEMAP
 
 class _Thread(threading.local):
     is_in_set_up = False
+    reserved: Any = None
 
 
 class _Allocation:
@@ -73,6 +74,20 @@ class DeviceMemory:
             if not is_nested:
                 _empty_if_large(self.scratch)
 
+    @contextlib.contextmanager
+    def reserving(self) -> Iterator[object]:
+        """Arrays of this scope, kept ones too, come from a pool of their own, which it yields.
+
+        While that pool lives, nothing else gets their memory. So a graph may use them after they
+        were dropped.
+        """
+        self._thread.reserved = pool = self._xp.cuda.MemoryPool(self._allocate)
+        try:
+            with self._xp.cuda.using_allocator(pool.malloc):
+                yield pool
+        finally:
+            self._thread.reserved = None
+
     def reserve_scratch(self, size: int) -> None:
         if CACHED_BYTES < size <= _MOST_RESERVED_BYTES:
             self.scratch.malloc(size)  # The block returns to the pool, which cuts arrays from it.
@@ -86,7 +101,8 @@ class DeviceMemory:
             _empty_if_large(self.small)
 
     def empty(self, shape: tuple[int, ...], dtype: Any) -> Array:
-        with self._xp.cuda.using_allocator(self._allocate):
+        pool = self._thread.reserved
+        with self._xp.cuda.using_allocator(self._allocate if pool is None else pool.malloc):
             array = self._xp.empty(shape, dtype)
         self.kept[id(array)] = array
         return array

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
-from ..backend import Array, Backend, Product
+from ..backend import Array, Backend, FusedProduct, Product
 from ..backend.counters import Counters
 from ..sparse.csr import Pattern
 from .options import Option
@@ -194,6 +194,25 @@ class Layout(ABC):
         ----------
         backend, values
             As for `cuda_product`.
+        """
+        return None
+
+    def cuda_product_with_update(
+        self, backend: CudaBackend, values: Array, dtype: np.dtype
+    ) -> FusedProduct | None:
+        """Return an SpMV that is fused with a smoother's update, or None if the type has none.
+
+        `product(x, update)` launches a kernel that passes each row of A x to `update.store`, as
+        update.cuh declares it. x is an array, and `update` a tuple of that struct's fields.
+
+        Parameters
+        ----------
+        backend : CudaBackend
+            The GPU.
+        values : cupy.ndarray
+            The `size` stored values. Those of a float64 matrix may be rounded to float32.
+        dtype : numpy.dtype
+            The scalar type of the matrix and the vectors.
         """
         return None
 

@@ -10,6 +10,7 @@ from ..sparse import blocks
 from ..sparse.block_csr import BlockCsr, CsrToBsrPlan, TransposePlan
 from ..sparse.conversion import to_csr
 from ..sparse.csr import Csr, keep_pattern
+from ..sparse.dense_blocks import scalar_pattern
 from ..sparse.spgemm import PtapPlan, SpgemmPlan
 from . import locking
 from .offload import Offload
@@ -64,7 +65,7 @@ class MatrixProduct:
             pattern, self._strip_positions = self._plan.pattern, None
             if in_blocks and result_block != (1, 1):
                 strips = blocks.BlockStrips(backend.xp, pattern, result_block)
-                pattern = keep_pattern(backend, strips.pattern())
+                pattern = keep_pattern(backend, scalar_pattern(backend, pattern, result_block))
                 self._strip_positions = backend.keep(strips.positions())
             self._csr = Csr(pattern, backend.empty((pattern.entries,), A.dtype))
             self._multiply(csr[A], csr[B])

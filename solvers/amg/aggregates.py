@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mattypes.backend import Array, numba_kernel
+from mattypes.sparse.grouping import group_by
 
 from ..core.space import VectorSpace
 from .overlap import Overlap
@@ -39,17 +40,13 @@ class Aggregates:
     def __init__(
         self, space: VectorSpace, nodes: Partition, of_node: Array, coarse_nodes: Partition
     ) -> None:
-        backend, xp = space.backend, space.backend.xp
         self.space, self.nodes, self.coarse_nodes = space, nodes, coarse_nodes
         self.of_node = of_node
         """The global index of each local node's aggregate, or -1. It is a scratch array."""
         ghosts = self._foreign_members() if space.comm.is_parallel else None
         overlap = Overlap(space, nodes, ghosts)
-        extended, first = overlap.extend(of_node), coarse_nodes.first
-        order = xp.argsort(extended, kind="stable").astype(xp.int32)
-        local = xp.arange(first, first + coarse_nodes.count + 1, dtype=xp.int32)
-        offsets = xp.searchsorted(extended[order], local).astype(xp.int32)
-        self.members = Members(backend.keep(offsets), backend.keep(order), overlap)
+        local = range(coarse_nodes.first, coarse_nodes.first + coarse_nodes.count)
+        self.members = Members(*group_by(space.backend, overlap.extend(of_node), local), overlap)
 
     def _foreign_members(self) -> np.ndarray:
         """The nodes of other ranks that are in this rank's aggregates, in ascending order."""

@@ -44,8 +44,12 @@ class Arena:
             yield
         except BaseException:
             self._next = first
-            del self._arrays[first:]
+            self.release_rest()
             raise
+
+    def release_rest(self) -> None:
+        """Inside `reusing`: let go of the arrays that this set-up has not asked for yet."""
+        del self._arrays[self._next :]
 
     def __call__(self, shape: tuple[int, ...], dtype: Any) -> Array:
         if not self._is_open:

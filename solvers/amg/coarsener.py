@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from mattypes.backend import Array
+
 from .aggregates import Aggregates
 from .arena import Arena
 from .budget import TooDenseError
@@ -59,6 +61,20 @@ class Coarsener:
                 break
             return Coarsened(*found, True, "; ".join(filter(None, (self._note(scheme), age))))
         return Coarsened(None, None, True, obstacle)  # New values may do better, and try again.
+
+    def kept_depths(self, level: Level) -> range:
+        """Of the levels from this one on whose coarsening is kept."""
+        return range(level.depth, len(self._kept))
+
+    def is_capturable(self, depth: int) -> bool:
+        """Whether `repeat` only launches kernels for this coarse level, if it is on one rank."""
+        return self._kept[depth].galerkin.capturable
+
+    def repeat(self, level: Level, arena: Arena, changes: Array) -> tuple[Transfers, Level, str]:
+        """Use the kept coarsening, and leave its count of changed connections in `changes[0]`."""
+        scheme, galerkin, snapshot = self._kept[level.depth]
+        snapshot.count_changes(level, self._schemes[scheme].coarsening.strength(level), changes)
+        return *galerkin.coarsen(level, arena), self._note(scheme)
 
     def _note(self, scheme: int) -> str:
         return f"{self._schemes[scheme].name}, to bound the complexity" if scheme else ""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from mattypes.backend import Array
-from mattypes.sparse.csr import select_entries
+from mattypes.sparse.selection import select
 
 from . import pmis
 from .aggregation import aggregate
@@ -24,9 +24,9 @@ class MisCoarsening:
         return strength_of_connection(level.matrix, level.summary, vectors, self._threshold)
 
     def aggregate(self, level: Level, strength: Strength) -> tuple[Array, Partition]:
-        A, xp = level.matrix, level.space.backend.xp
-        entries = xp.flatnonzero(strength.is_strong)
-        graph, weights = select_entries(xp, A.blocks.pattern, entries), strength.weights[entries]
+        A, backend = level.matrix, level.space.backend
+        graph, entries, _ = select(backend, A.blocks.pattern, strength.is_strong, entries=True)
+        weights = strength.weights[entries]
         return aggregate(A.space, graph, A.columns, weights, level.summary.is_connected)
 
 
@@ -40,7 +40,7 @@ class PmisCoarsening:
         return classical_strength(level.matrix, level.summary, self._threshold)
 
     def aggregate(self, level: Level, strength: Strength) -> tuple[Array, Partition]:
-        A, xp = level.matrix, level.space.backend.xp
-        graph = select_entries(xp, A.blocks.pattern, xp.flatnonzero(strength.is_strong))
+        A = level.matrix
+        graph = select(A.space.backend, A.blocks.pattern, strength.is_strong).pattern
         distance = 2 if level.depth < self._aggressive_levels else 1
         return pmis.coarse_nodes(A.space, graph, A.columns, distance)

@@ -45,13 +45,11 @@ extern "C" __global__ void summarize_nodes(int count, int block_size, int is_fin
     factors[node] = ratio > isolated && largest > 0 ? copysign(1 / sqrt(largest), sign) : 0;
 }
 
-extern "C" __global__ void invert(int size, const Scalar* diagonal, const double* sums, Scalar* out, float* single) {
+extern "C" __global__ void invert(int size, const Scalar* diagonal, const double* sums, const double* divisor,
+                                  Scalar* out) {
     const int row = own_element();
     if (row >= size) return;
     const Wide entry = widen(diagonal[row]);
-    const Wide inverse = Wide{1} / (sums ? scaled(1 + sums[row] / magnitude(entry), entry) : entry);
-    if (out)
-        out[row] = Scalar(inverse);
-    else
-        single[row] = real_part(inverse);
+    const double factor = (sums ? 1 + sums[row] / magnitude(entry) : 1) * (divisor ? *divisor : 1);
+    out[row] = Scalar(Wide{1} / scaled(factor, entry));
 }

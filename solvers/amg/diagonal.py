@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from mattypes.backend import Array, numba_kernel, numpy_kernel
 from mattypes.sparse.row_group import group_size_for
 
 from .distributed import DistributedMatrix
+from .extremes import Extremes, extremes
 
 ROUNDING = 100
 """What the Galerkin products may leave of an exact zero, in units of the scalar type's epsilon."""
@@ -36,7 +37,7 @@ class RowSummary(NamedTuple):
 
 
 def summarize_rows(A: DistributedMatrix, scale: Array | None = None) -> RowSummary:
-    """Without a `scale`, A is the finest level, and is checked."""
+    """Without a `scale`, A is the finest level."""
     space, blocks, block_size = A.space, A.blocks, A.block_size
     xp, size = space.backend.xp, A.rows.count * block_size
     diagonal, sums = xp.empty(size, space.dtype), xp.empty(size)
@@ -52,8 +53,6 @@ def summarize_rows(A: DistributedMatrix, scale: Array | None = None) -> RowSumma
     noise = ROUNDING * float(np.finfo(space.dtype).eps)
     numbers = count, block_size, is_finest, noise, ISOLATED
     summarize_nodes.run(space.backend, space.dtype, count, *numbers, *summary)
-    if is_finest:
-        _check(A, summary)
     return summary
 
 
@@ -61,19 +60,16 @@ def max_per_node(of_rows: Array, block_size: int) -> Array:
     return of_rows if block_size == 1 else of_rows.reshape(-1, block_size).max(axis=1)
 
 
-def repeat_per_row(xp: Any, of_nodes: Array, block_size: int) -> Array:
-    return of_nodes if block_size == 1 else xp.repeat(of_nodes, block_size)
-
-
-def _check(A: DistributedMatrix, summary: RowSummary) -> None:
-    """Raise on every rank if any has a zero on its diagonal, an infinity or a NaN."""
-    for fault in filter(None, A.space.comm.allgather(_first_fault(A, summary))):
-        raise ValueError(f"multigrid cannot take a matrix with {fault}")
+def checked_extremes(A: DistributedMatrix, summary: RowSummary) -> Extremes:
+    """Raises on every rank if any has a zero on its diagonal, an infinity or a NaN."""
+    found = extremes(A.space, summary.node_bounds, summary.scale)
+    if not math.isfinite(found.gershgorin_bound):
+        for fault in filter(None, A.space.comm.allgather(_first_fault(A, summary))):
+            raise ValueError(f"multigrid cannot take a matrix with {fault}")
+    return found
 
 
 def _first_fault(A: DistributedMatrix, summary: RowSummary) -> str | None:
-    if not A.rows.count or math.isfinite(float(summary.node_bounds.max())):
-        return None
     xp, magnitudes, sums = A.space.backend.xp, abs(summary.diagonal), summary.off_diagonal_sums
     with np.errstate(over="ignore"):
         faulty = xp.flatnonzero((magnitudes == 0) | ~xp.isfinite(magnitudes + sums))
@@ -142,7 +138,7 @@ def summarize_nodes(
 
 
 @numpy_kernel
-def invert(diagonal: Array, sums: Array | None, out: Array | None, single: Array | None) -> None:
-    """Write 1 / `diagonal` to `out`, or to `single` in float32. `sums` enlarge the entries."""
+def invert(diagonal: Array, sums: Array | None, divisor: Array | None, out: Array) -> None:
+    """out = 1 / (`divisor[0]` `diagonal`). `sums` enlarge the entries."""
     factors = 1.0 if sums is None else 1 + sums / abs(diagonal)
-    np.divide(1.0, diagonal * factors, out=single if out is None else out)
+    np.divide(1.0, diagonal * (factors if divisor is None else factors * divisor[0]), out=out)

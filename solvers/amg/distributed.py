@@ -8,7 +8,8 @@ from typing import Any
 
 from mattypes.backend import Array
 from mattypes.sparse.block_csr import BlockCsr
-from mattypes.sparse.csr import Pattern, select_entries
+from mattypes.sparse.csr import Pattern
+from mattypes.sparse.selection import select
 
 from ..core.space import VectorSpace
 from .overlap import Overlap
@@ -38,17 +39,17 @@ class DistributedMatrix:
     def with_blocks(self, blocks: BlockCsr) -> DistributedMatrix:
         return DistributedMatrix(self.space, blocks, self.rows, self.columns)
 
-    def selected_pattern(self, entries: Array) -> tuple[Pattern, Overlap]:
-        """The pattern of these ascending blocks, and columns with only the ghosts that it needs."""
+    def columns_of(self, part: Pattern) -> tuple[Pattern, Overlap]:
+        """A `part` of the pattern, and columns for it with only the ghosts that it needs."""
         space, columns = self.space, self.columns
-        pattern = select_entries(space.backend.xp, self.blocks.pattern, entries)
         if not space.comm.is_parallel:
-            return pattern, columns
-        indices = columns.indices()[pattern.columns]
-        return compress_columns(space, pattern.offsets, indices, columns.nodes)
+            return part, columns
+        return compress_columns(space, part.offsets, columns.indices()[part.columns], columns.nodes)
 
-    def selected(self, entries: Array) -> DistributedMatrix:
-        pattern, columns = self.selected_pattern(entries)
+    def selected(self, stays: Array) -> DistributedMatrix:
+        """`stays` has a boolean for each block."""
+        part, entries, _ = select(self.space.backend, self.blocks.pattern, stays, entries=True)
+        pattern, columns = self.columns_of(part)
         blocks = BlockCsr(pattern, self.blocks.values[entries])
         return DistributedMatrix(self.space, blocks, self.rows, columns)
 

@@ -22,6 +22,10 @@ class _LocalProduct:
         self._limit, self._copies = limit, copies
         self._plan: SpgemmPlan | None = None
 
+    @property
+    def capturable(self) -> bool:
+        return self._plan is not None and self._plan.capturable
+
     def __call__(
         self, space: VectorSpace, A: BlockCsr, B: BlockCsr, allocate: Allocate | None
     ) -> BlockCsr:
@@ -45,6 +49,10 @@ class DistributedProduct:
         self._product = _LocalProduct(limit)
         self._ghost_rows: GhostRows | None = None
 
+    @property
+    def capturable(self) -> bool:
+        return self._product.capturable
+
     def __call__(
         self, A: DistributedMatrix, B: DistributedMatrix, allocate: Allocate | None = None
     ) -> DistributedMatrix:
@@ -62,6 +70,10 @@ class ProductByColumns:
     def __init__(self, limit: Limit, ranks: int) -> None:
         self._product, self._limit = _LocalProduct(limit, ranks), limit
         self._sum: SumAtOwners | None = None
+
+    @property
+    def capturable(self) -> bool:
+        return self._product.capturable
 
     def __call__(
         self, R: BlockCsr, rows: Overlap, B: DistributedMatrix, allocate: Allocate
@@ -81,9 +93,8 @@ class ProductByColumns:
 
 def distributed_adjoint(A: DistributedMatrix) -> DistributedMatrix:
     """A^H, for a square A, in scratch arrays. Collective."""
-    space, values = A.space, A.blocks.values
-    plan = TransposePlan(space.backend, A.blocks.pattern)
-    local = plan.apply(values.conj() if space.is_complex else values)
+    space = A.space
+    local = TransposePlan(space.backend, A.blocks.pattern).adjoint(A.blocks.values)
     if not space.comm.is_parallel:
         return A.with_blocks(local)
     return SumAtOwners(space, local.pattern, A.columns, Overlap(space, A.rows))(local.values)

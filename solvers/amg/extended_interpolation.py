@@ -19,8 +19,9 @@ import numpy as np
 
 from mattypes.backend import Array, numba_kernel
 from mattypes.sparse.block_csr import BlockCsr
-from mattypes.sparse.csr import keep_pattern, select_entries
+from mattypes.sparse.csr import keep_pattern
 from mattypes.sparse.row_group import group_size_for
+from mattypes.sparse.selection import select
 
 from .aggregates import Aggregates
 from .classical_strength import ClassicalStrength
@@ -40,7 +41,7 @@ class ExtendedInterpolation:
     Each aggregate must be one coarse node. Every unknown of a node gets the same weights.
     """
 
-    is_constant = True
+    is_constant = capturable = True
 
     def __init__(
         self, max_weights: Sequence[int], level: Level, strength: Strength, aggregates: Aggregates
@@ -88,8 +89,7 @@ def _all_weights(
 
     sums, is_in_b = xp.empty(count, space.dtype), xp.empty(pattern.entries, bool)
     sum_coarse_entries.run(backend, space.dtype, count * group_size, *numbers, *rows, sums, is_in_b)
-    entries = xp.flatnonzero(is_in_b)
-    found = select_entries(xp, pattern, entries)
+    found, entries, _ = select(backend, pattern, is_in_b, entries=True)
     found, columns = compress_columns(
         space, found.offsets, indices[found.columns], coarse.coarse_nodes
     )
@@ -109,7 +109,7 @@ def _all_weights(
 
 
 def _without_zeros(A: DistributedMatrix) -> DistributedMatrix:
-    return A.selected(A.space.backend.xp.flatnonzero(A.blocks.values.ravel() != 0))
+    return A.selected(A.blocks.values.ravel() != 0)
 
 
 @numba_kernel

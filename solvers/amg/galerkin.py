@@ -16,6 +16,7 @@ from .distributed_products import DistributedProduct, ProductByColumns
 from .level import Level
 from .overlap import Overlap
 from .parts import Scheme
+from .precision import Precision
 from .split import Splitter
 from .strength import Strength
 
@@ -62,10 +63,16 @@ class Galerkin:
         self._outer_product = ProductByColumns(limit, level.space.comm.size)
         self._coarse_splitter = Splitter()
 
+    @property
+    def capturable(self) -> bool:
+        """Whether the next `coarsen` only launches kernels, if it is on one rank."""
+        parts = self._interpolation, self._inner_product, self._outer_product
+        return all(part.capturable for part in parts)
+
     def coarsen(self, level: Level, arena: Arena) -> tuple[Transfers, Level]:
         A, backend = level.matrix, level.space.backend
         # Values that the cycle uses as they are need no temporary array.
-        is_final = level.dtype == A.space.dtype and not A.space.comm.is_parallel
+        is_final = not (level.precision.is_single or A.space.comm.is_parallel)
         allocate = arena if is_final else backend.xp.empty
         P = self._interpolation.prolongator(level, allocate)
         backend.trim_scratch()
@@ -79,9 +86,11 @@ class Galerkin:
             R = _adjoint(P, self._transpose, allocate)
         backend.trim_scratch()
         coarse = self._outer_product(R.blocks, R.rows, self._inner_product(A, P), allocate)
+        # The next set-up needs constant transfers in full precision, and copies would add to them.
+        stored = Precision() if self._interpolation.is_constant else level.precision.unscaled()
         transfers = Transfers(
-            self._restriction_splitter.operator_by_columns(A.space, R.blocks, R.rows, level.dtype),
-            self._splitter.operator(P, level.dtype),
+            self._restriction_splitter.operator_by_columns(A.space, R.blocks, R.rows, stored),
+            self._splitter.operator(P, stored),
             self._restriction_splitter is self._splitter,
         )
         del P, R
@@ -92,10 +101,9 @@ class Galerkin:
 
 
 def _adjoint(P: DistributedMatrix, plan: TransposePlan, allocate: Allocate) -> _Restriction:
-    space, blocks = P.space, P.blocks
-    values = blocks.values.conj() if space.is_complex else blocks.values
-    out = allocate((len(values), *blocks.block[::-1]), space.dtype)
-    return _Restriction(plan.apply(values, out), P.columns)
+    values = P.blocks.values
+    out = allocate((len(values), *P.blocks.block[::-1]), values.dtype)
+    return _Restriction(plan.adjoint(values, out), P.columns)
 
 
 def _kept_adjoint(P: DistributedMatrix) -> _Restriction:

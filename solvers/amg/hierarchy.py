@@ -5,25 +5,24 @@ from __future__ import annotations
 import dataclasses
 from collections import defaultdict
 
-import numpy as np
-
 from mattypes.backend import Array
-from mattypes.sparse.block_csr import BlockCsr
 
 from ..core.operator import DeviceOperator
 from ..core.preconditioner_method import Problem
 from ..core.space import VectorSpace
 from ..preconditioners.polynomial import Polynomial
+from . import one_launch
 from .arena import Arena
 from .budget import Budget
 from .coarsener import Coarsener
-from .cycle import VCycle
-from .diagonal import RowSummary, summarize_rows
+from .cycle import Stage, VCycle
+from .diagonal import RowSummary
 from .distributed import DistributedMatrix
 from .level import Level
 from .one_rank import Gathered, Gatherer, OnOneRank, as_serial
 from .parts import CoarseSolver, Parts, Smoother
-from .precision import SinglePrecision
+from .precision import Precision
+from .replay import Replay, can_replay
 from .report import Report
 from .settings import Settings
 from .split import Splitter
@@ -55,23 +54,18 @@ class Hierarchy:
         self._coarse_solvers: dict[int, CoarseSolver] = defaultdict(parts.coarse_solver)
         self._splitter = Splitter()
         self._gatherer: Gatherer | None = None
+        self._replay: Replay | None = None
 
-    def setup(self, A: DistributedMatrix, summary: RowSummary, problem: Problem) -> DeviceOperator:
+    def setup(
+        self, A: DistributedMatrix, summary: RowSummary, problem: Problem, precision: Precision
+    ) -> DeviceOperator:
         """The cycle for A, which is the matrix of `problem`. It overwrites the last cycle."""
-        space = problem.operator.space
-        dtype = np.dtype(np.float32) if self._settings.float32 else space.dtype
-        self.report = Report(space.comm)
+        self.report = Report(problem.space.comm)
         with self._arena.reusing():
-            A = dataclasses.replace(A, space=dataclasses.replace(space, allocate=self._arena))
-            shared = self._vectors, dtype, self._budget, self._splitter
-            if dtype == space.dtype:
-                cycle = self._cycle_from(Level(0, A, summary, *shared, problem))
-            else:
-                # The scaling brings the entries into the range of float32.
-                factor = 1 / (space.max(summary.scale) or 1)
-                A = A.with_blocks(BlockCsr(A.blocks.pattern, A.blocks.values * factor))
-                finest = Level(0, A, summarize_rows(A), *shared)
-                cycle = SinglePrecision(space, self._cycle_from(finest), factor)
+            space = dataclasses.replace(problem.space, allocate=self._arena)
+            shared = self._vectors, precision, self._budget, self._splitter
+            finest = Level(0, dataclasses.replace(A, space=space), summary, *shared, problem)
+            cycle = self._cycle_from(finest)
         cycle.description = f"multigrid of {len(self.report)} levels, on the solver's device"
         return cycle
 
@@ -85,22 +79,51 @@ class Hierarchy:
         if is_small or level.depth + 1 == self._settings.levels:
             return self._coarsest(level)
 
+        if level.depth == 1 and (replayed := self._replayed(level)):
+            return self._cycle_over(*replayed, finer_entries)
+
         transfers, coarse, is_new, note = self._coarsener.coarsen(level, self.report.entries)
         if is_new:
+            self._replay = None if transfers or not level.depth else self._replay
             for parts in self._smoothers, self._coarse_solvers:
                 for depth in [depth for depth in parts if depth > level.depth]:
                     del parts[depth]
         if not (transfers and coarse):
             return self._coarsest(level, note)
+        smoother = self._smoothers[level.depth].setup(level)
+        stage = Stage(level, smoother, transfers, note, is_new)
+        return self._cycle_over([stage], coarse, finer_entries)
+
+    def _replayed(self, level: Level) -> tuple[list[Stage], Level] | None:
+        if self._replay and self._replay.precision != level.precision:
+            self._replay = None
+        if not self._replay and can_replay(level, self._coarsener, self._smoothers):
+            self._arena.release_rest()
+            self._replay = Replay(level, self._coarsener, self._smoothers)
+        replayed = self._replay.run(level) if self._replay else None
+        if not replayed:
+            self._replay = None
+        return replayed
+
+    def _cycle_over(self, stages: list[Stage], last: Level, finer_entries: int) -> DeviceOperator:
+        """The cycle over the `stages`, and over the levels from `last` on."""
+        if not stages:
+            return self._cycle_from(last, finer_entries)
+        (level, smoother, transfers, note, is_new), *others = stages
+        space, entries = level.space, level.total_entries
         is_twice_visited = (
-            self._settings.cycle == "w"
-            and level.total_entries <= _TWICE_VISITED_FRACTION * finer_entries
+            self._settings.cycle == "w" and entries <= _TWICE_VISITED_FRACTION * finer_entries
         )
         notes = note, "visited twice" * is_twice_visited
         self.report.add_level(level, level.operator, *notes, is_reused=not is_new)
-        smoother = self._smoothers[level.depth].setup(level)
-        rest = self._cycle_from(coarse, level.total_entries)
-        cycle = VCycle(level.operator, smoother, transfers, rest, self._is_symmetric)
+        rest = self._cycle_over(others, last, entries)
+        joins_rest = (
+            space.on_gpu
+            and not space.comm.is_parallel
+            and (others[0].level if others else last).total_entries <= one_launch.MOST_ENTRIES
+            and (entries > one_launch.MOST_ENTRIES or not level.depth)
+        )
+        cycle = VCycle(level.operator, smoother, transfers, rest, self._is_symmetric, joins_rest)
         return Polynomial(level.operator, cycle, [(0.0, 1.0)] * 2) if is_twice_visited else cycle
 
     def _on_one_rank(

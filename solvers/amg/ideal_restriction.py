@@ -39,7 +39,7 @@ def ideal_restriction(
     adjoint = distributed_adjoint(strength.matrix)
     scales = max_per_node(abs(diagonal).astype(float, copy=False), side)
     if level.depth < _BALANCED_LEVELS:
-        row_sums = _sweep(strength.matrix, xp.ones(scales.size), xp.zeros(0))
+        row_sums = _sweep(strength.matrix, xp.ones(scales.size), xp.empty(0))
         for _ in range(_SWEEPS):
             scales = _sweep(adjoint, scales, row_sums)
     values = adjoint.blocks.values.ravel()

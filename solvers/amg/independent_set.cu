@@ -29,3 +29,14 @@ extern "C" __global__ void select_roots(int count, int group_size, const int* of
     if (group.is_leader() && is_undecided)
         keys[group.row] = found == ROOT ? EXCLUDED : found == own ? ROOT : own;
 }
+
+// These two have a thread for each node.
+extern "C" __global__ void read_states(int count, const unsigned* keys, int* states) {
+    const int node = own_element();
+    if (node < count) states[node] = keys[node] == ROOT ? 1 : keys[node] == EXCLUDED ? 0 : -1;
+}
+
+extern "C" __global__ void number_roots(int count, int first, const int* numbers, int* states) {
+    const int node = own_element();
+    if (node < count) states[node] = states[node] ? first + numbers[node] : -1;
+}

@@ -6,9 +6,12 @@ the global indices, any number of ranks finds the same set.
 
 from __future__ import annotations
 
-from mattypes.backend import Array, Kernel, numba_kernel
+import numpy as np
+
+from mattypes.backend import Array, Kernel, numba_kernel, numpy_kernel
 from mattypes.sparse.csr import Pattern, check_index_range
 from mattypes.sparse.row_group import group_size_for
+from mattypes.sparse.scan import NEGATIVE, scan
 from mattypes.sparse.segments import exclusive_scan
 
 from ..core.space import VectorSpace
@@ -44,24 +47,36 @@ class DistributedGraph:
         The `priorities` are uint32, up to 2^31, and are overwritten. A node with 0 is no root, and
         every other node has a root within `distance`, which is 1 or 2.
         """
-        space, nodes, xp = self._space, self._nodes, self._space.backend.xp
-        keys = nodes.extend(priorities)
-        nearby = xp.empty_like(keys)
-        # The keys of decided nodes become 1 and 0.
-        while space.comm.any(nodes.size > 0 and int((keys + xp.uint32(1)).max()) > 1):
+        space, nodes, backend = self._space, self._nodes, self._space.backend
+        xp, keys = backend.xp, nodes.extend(priorities)
+        nearby, states = xp.empty_like(keys), xp.empty(nodes.nodes.count, np.int32)
+        while True:
             for _ in range(_ROUNDS_PER_CHECK):
                 if distance == 2:
                     self.run(propagate_keys, keys, nearby)
                 else:
                     nearby[...] = keys
                 self.run(select_roots, nearby, keys)
-        is_root = keys[nodes.local] == _ROOT
-        numbers = exclusive_scan(xp, is_root)
-        roots = Partition.of(int(numbers[-1]), space.comm)
+            read_states.run(backend, None, states.size, states.size, keys[nodes.local], states)
+            numbers, count, largest = scan(backend, states)
+            if not space.comm.any(largest >= NEGATIVE):
+                break
+        roots = Partition.of(count, space.comm)
         check_index_range(roots.total, "coarse nodes over all ranks")
-        if roots.first:
-            numbers += roots.first
-        return xp.where(is_root, numbers[:-1], xp.int32(-1)), roots
+        number_roots.run(backend, None, states.size, states.size, roots.first, numbers, states)
+        return states, roots
+
+
+@numpy_kernel
+def read_states(count: int, keys: Array, states: Array) -> None:
+    """1 for a root, 0 for an excluded node, and -1 for an undecided one."""
+    states[...] = np.select([keys == _ROOT, keys == _EXCLUDED], [1, 0], -1)
+
+
+@numpy_kernel
+def number_roots(count: int, first: int, numbers: Array, states: Array) -> None:
+    """A root's state becomes `first` plus its number, and any other -1."""
+    states[...] = np.where(states, numbers[:-1] + first, -1)
 
 
 @numba_kernel

@@ -23,6 +23,10 @@ class PlainInterpolation:
         vectors = level.near_null_space
         self._tentative, self.coarse_near_null_space = tentative_prolongator(aggregates, vectors)
 
+    @property
+    def capturable(self) -> bool:
+        return True
+
     def prolongator(self, level: Level, allocate: Allocate) -> DistributedMatrix:
         return self._tentative
 
@@ -40,9 +44,13 @@ class SmoothedInterpolation(PlainInterpolation):
         self._smoother = ProlongatorSmoother(level.matrix, strength.is_strong, vectors)
         self._product = DistributedProduct()
 
+    @property
+    def capturable(self) -> bool:
+        return self._product.capturable
+
     def prolongator(self, level: Level, allocate: Allocate) -> DistributedMatrix:
-        weight = self._damping / level.jacobi_spectrum.estimate
-        smoother = self._smoother.matrix(level.matrix, level.summary.diagonal, weight)
+        diagonal, estimate = level.summary.diagonal, level.jacobi_spectrum
+        smoother = self._smoother.matrix(level.matrix, diagonal, self._damping, estimate)
         return self._product(smoother, self._tentative, allocate)
 
 
@@ -57,7 +65,7 @@ class FilteredInterpolation(SmoothedInterpolation):
         A, xp = level.matrix, level.space.backend.xp
         nodes = row_indices(A.space.backend, A.blocks.pattern) + A.columns.local.start
         stays = strength.is_strong | (A.blocks.pattern.columns == nodes)
-        sparser = DistributedProduct()(A.selected(xp.flatnonzero(stays)), self._tentative)
+        sparser = DistributedProduct()(A.selected(stays), self._tentative)
         whole = super().prolongator(level, xp.empty)
         self._filter = ProlongatorFilter(whole, sparser, self.coarse_near_null_space)
 

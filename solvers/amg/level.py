@@ -4,11 +4,9 @@ from __future__ import annotations
 
 import dataclasses
 from functools import cached_property
-from typing import NamedTuple
-
-import numpy as np
 
 from mattypes.backend import Array
+from mattypes.sparse.block_csr import BlockCsr
 
 from ..core.diagonal import Diagonal
 from ..core.operator import DeviceOperator
@@ -17,15 +15,11 @@ from ..core.space import VectorSpace
 from ..preconditioners import spectrum
 from .budget import Budget
 from .diagonal import RowSummary, invert
-from .distributed import DistributedMatrix
+from .distributed import Allocate, DistributedMatrix
+from .extremes import extremes_on_device
+from .layout_operator import finest_operator
+from .precision import Precision
 from .split import Splitter
-
-
-class JacobiSpectrum(NamedTuple):
-    """The largest eigenvalue of D^-1 A, where D is the diagonal of A."""
-
-    estimate: float
-    gershgorin_bound: float
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -38,8 +32,7 @@ class Level:
     summary: RowSummary
     near_null_space: Array
     """Of shape (nodes, block size, vectors)."""
-    dtype: np.dtype
-    """The scalar type of the cycle, which may be narrower than that of `matrix`."""
+    precision: Precision
     budget: Budget
     splitter: Splitter
     """It lasts as long as the pattern of `matrix`."""
@@ -58,34 +51,50 @@ class Level:
     def space(self) -> VectorSpace:
         """The space of the cycle's vectors."""
         A = self.matrix
-        return A.space.resized(A.rows.count * A.block_size, self.dtype)
+        return A.space.resized(A.rows.count * A.block_size)
 
     @cached_property
     def operator(self) -> DeviceOperator:
         if self.problem:
-            return self.problem.operator
-        return self.splitter.operator(self.matrix, self.dtype, may_use_layout=True)
+            return finest_operator(self.problem.operator, self.space, self.precision)
+        return self.splitter.operator(self.matrix, self.precision)
 
     @cached_property
-    def jacobi(self) -> Diagonal:
-        return self.inverse_diagonal(is_l1=False)
+    def jacobi_spectrum(self) -> Array:
+        """On the device: an estimate of the largest eigenvalue of D^-1 A, and an upper bound."""
+        space, summary = self.space, self.summary
+        bound = extremes_on_device(space, summary.node_bounds, summary.scale)
+        entries = space.backend.xp.empty(space.size, space.dtype)
+        space.run(invert, summary.diagonal, None, None, entries)
+        return spectrum.largest_eigenvalue(self.operator, Diagonal(space, entries), bound)
 
-    @cached_property
-    def jacobi_spectrum(self) -> JacobiSpectrum:
-        A, M, bound = self.operator, self.jacobi, self.space.max(self.summary.node_bounds)
-        estimate = spectrum.largest_eigenvalue(A, M)
-        return JacobiSpectrum(min(estimate or bound, bound), bound)
+    def inverse_diagonal(self, *, is_l1: bool = False, divisor: Array | None = None) -> Diagonal:
+        """With `is_l1`, each diagonal entry grows by the size of its row's other entries.
 
-    def inverse_diagonal(self, *, is_l1: bool) -> Diagonal:
-        """With `is_l1`, each diagonal entry grows by the size of its row's other entries."""
-        space, summary = self.matrix.space, self.summary
-        entries = self.space.empty((self.space.size,))
-        outputs = (entries, None) if self.dtype == space.dtype else (None, entries)
-        space.run(invert, summary.diagonal, summary.off_diagonal_sums if is_l1 else None, *outputs)
-        return Diagonal(self.space, entries)
+        The result is divided by `divisor[0]`, a number on the device.
+        """
+        space, summary, entries = self.space, self.summary, self.space.empty((self.space.size,))
+        sums = summary.off_diagonal_sums if is_l1 else None
+        space.run(invert, summary.diagonal, sums, divisor, entries)
+        return Diagonal(space, entries)
+
+    def with_empty_arrays(self, allocate: Allocate) -> Level:
+        """A coarse level of the same pattern, whose values and summary come from `allocate`."""
+        A = self.matrix
+        values, *summary = (allocate(array.shape, array.dtype) for array in self._arrays())
+        space = dataclasses.replace(A.space, allocate=allocate)
+        matrix = DistributedMatrix(space, BlockCsr(A.blocks.pattern, values), A.rows, A.columns)
+        return dataclasses.replace(self, matrix=matrix, summary=RowSummary(*summary))
+
+    def copy_arrays_from(self, other: Level) -> None:
+        for target, source in zip(self._arrays(), other._arrays(), strict=True):
+            target[...] = source
+
+    def _arrays(self) -> tuple[Array, ...]:
+        return self.matrix.blocks.values, *self.summary
 
     def coarser(
         self, matrix: DistributedMatrix, summary: RowSummary, vectors: Array, splitter: Splitter
     ) -> Level:
-        shared = self.dtype, self.budget
+        shared = self.precision, self.budget
         return Level(self.depth + 1, matrix, summary, vectors, *shared, splitter)

@@ -80,7 +80,7 @@ class _CsrCopy:
 
     def __init__(self, space: VectorSpace, blocks: BlockCsr) -> None:
         backend, self._space = space.backend, space
-        pattern, positions = to_scalars(backend.xp, blocks.pattern, blocks.block)
+        pattern, positions = to_scalars(backend, blocks.pattern, blocks.block)
         self._pattern, self._positions = keep_pattern(backend, pattern), backend.keep(positions)
         spec = StorageSpec.parse("csrcuda", {}, backend, pattern.shape, None)
         self.offload = Offload(spec, space.counters)

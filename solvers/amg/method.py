@@ -7,14 +7,15 @@ from typing import Any
 from ..core.operator import DeviceOperator
 from ..core.preconditioner import Preconditioner
 from ..core.preconditioner_method import PreconditionerMethod, Problem
-from . import near_null_space
 from .choice import Choice, advise, choose, explain
-from .diagonal import summarize_rows
+from .diagonal import checked_extremes, summarize_rows
 from .distributed import DistributedMatrix
-from .finest import FinestMatrix, block_size_of
+from .finest import FinestMatrix
 from .first_solve import FIRST_SOLVE_KERNELS
 from .hierarchy import Hierarchy
+from .near_null_space import near_null_space_of
 from .parts import Parts
+from .precision import choose_precision, describe_precision
 from .schemes import parts_of
 from .settings import OPTIONS, Settings
 from .survey import Surveyor
@@ -39,10 +40,9 @@ class Multigrid(PreconditionerMethod):
 
     def setup(self, problem: Problem) -> DeviceOperator:
         space, settings = problem.space, self._settings
-        if settings.float32 and space.is_complex:
-            raise ValueError("float32 levels need a real matrix")
         A = self._finest.read(problem) if self._finest else self._read_first(problem)
         summary = summarize_rows(A)
+        precision = choose_precision(settings.float32, space.dtype, checked_extremes(A, summary))
         survey = self._surveyor.survey(A, summary)
         choice = choose(settings, survey, A.block_size, self._has_modes)
         # One that fails in its set-up is not kept.
@@ -50,13 +50,13 @@ class Multigrid(PreconditionerMethod):
         if hierarchy is None or choice != self._choice or not settings.reuse:
             self._parts, self._choice = self.parts(choice), choice
             hierarchy = Hierarchy(A, self._vectors, settings, self._parts, choice.is_symmetric)
-        cycle, self._hierarchy = hierarchy.setup(A, summary, problem), hierarchy
+        cycle, self._hierarchy = hierarchy.setup(A, summary, problem, precision), hierarchy
         cycle.advice = advise(choice, A.block_size, self._has_modes)
-        dtype = "float32" if settings.float32 else space.dtype
+        stored = describe_precision(precision, settings.float32, space.dtype)
         kept = "coarse nodes" if choice.coarsening == "classical" else "aggregates"
         sweeps = f"{settings.sweeps} {choice.smoother} sweeps"
         self._view = [
-            f"{self._parts.schemes[0].name} on {space.backend.description}, in {dtype}",
+            f"{self._parts.schemes[0].name} on {space.backend.description}, {stored}",
             f"{settings.cycle.upper()}-cycle with {sweeps} each way",
             f"threshold {choice.threshold}, {kept} {hierarchy.report.reuse()}",
             explain(choice, settings, survey, self._has_modes),
@@ -66,11 +66,10 @@ class Multigrid(PreconditionerMethod):
 
     def _read_first(self, problem: Problem) -> DistributedMatrix:
         problem.space.backend.expect_kernels(FIRST_SOLVE_KERNELS, problem.space.dtype)
-        given = near_null_space.given_near_null_space(problem, block_size_of(problem))
         finest = FinestMatrix()
         A = finest.read(problem)
-        self._vectors, self._surveyor = near_null_space.on_device(A, given), Surveyor(A)
-        self._has_modes = near_null_space.has_modes(A, given)
+        self._vectors, self._has_modes = near_null_space_of(problem, A)
+        self._surveyor = Surveyor(A)
         if self._has_modes and (
             self._settings.asks_for_classical or self._settings.coarsening == "classical"
         ):
@@ -102,7 +101,7 @@ def multigrid(
     coarse_solver: str = Settings.coarse_solver,
     coarse_rows: int = Settings.coarse_rows,
     levels: int = Settings.levels,
-    float32: bool = Settings.float32,
+    float32: bool | None = None,
     reuse: bool = Settings.reuse,
 ) -> Preconditioner:
     """Algebraic multigrid, for diffusion, elasticity and convection.
@@ -145,8 +144,8 @@ def multigrid(
         A level of at most this many rows is the coarsest. "dense" takes up to 2048.
     levels : int
         The largest number of levels.
-    float32 : bool
-        Whether to store and apply the levels in float32. The matrix must be real.
+    float32 : bool, optional
+        Whether to store the levels' matrices in float32. The matrix must be real.
     reuse : bool
         Whether new values in the same pattern keep the coarsening, as far as it still fits them.
 
@@ -161,7 +160,7 @@ def multigrid(
     >>> A = mattypes.create("csrcuda", gallery.poisson(40).rows())
     >>> M = solvers.multigrid(A, coarse_rows=50)
     >>> print(M.describe())
-    smoothed aggregation on ..., in float64
+    smoothed aggregation on ..., in float32, with float64 vectors
     V-cycle with 2 chebyshev sweeps each way
     ...
     level 2: ... a dense inverse

@@ -19,7 +19,8 @@ from .strength import Strength
 class Coarsening(Protocol):
     """Chooses the nodes of the next level. New values keep them while their strength is alike."""
 
-    def strength(self, level: Level) -> Strength: ...
+    def strength(self, level: Level) -> Strength:
+        """On one rank it only launches kernels."""
 
     def aggregate(self, level: Level, strength: Strength) -> tuple[Array, Partition]:
         """The global index of each local node's aggregate, or -1; and the aggregates' ranks.
@@ -36,12 +37,19 @@ class Interpolation(Protocol):
     is_constant: bool
     """Whether new values get the same prolongator, whose arrays then outlast the set-up."""
 
+    @property
+    def capturable(self) -> bool:
+        """Whether the next `prolongator` only launches kernels, if it is on one rank."""
+
     def prolongator(self, level: Level, allocate: Allocate) -> DistributedMatrix:
         """The prolongator for the level's current values. Its pattern is the same each time."""
 
 
 class Smoother(Protocol):
     """Builds the smoother of one level. It may keep what depends only on the level's pattern."""
+
+    capturable: bool
+    """Whether `setup` only launches kernels, so that a graph can replay it."""
 
     def setup(self, level: Level) -> Polynomial: ...
 

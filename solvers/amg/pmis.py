@@ -23,7 +23,7 @@ def coarse_nodes(
     within `distance` of a coarse one. Nodes on which many others depend are chosen first.
     """
     backend, xp = space.backend, space.backend.xp
-    counts, once = xp.zeros(nodes.size, xp.int32), xp.zeros(0, xp.int32)
+    counts, once = xp.zeros(nodes.size, xp.int32), xp.empty(0, xp.int32)
     add_counts.run(backend, None, graph.entries, graph.entries, graph.columns, once, counts)
     if space.comm.is_parallel:
         shared, received = nodes.routes.shared, nodes.to_owners(counts)

@@ -10,9 +10,9 @@ import numpy as np
 
 from mattypes.backend import Array, numba_kernel
 from mattypes.sparse.block_csr import BlockCsr
-from mattypes.sparse.csr import keep_pattern, select_entries
+from mattypes.sparse.csr import keep_pattern
 from mattypes.sparse.row_indices import row_indices
-from mattypes.sparse.segments import compacted_positions
+from mattypes.sparse.selection import select
 
 from .distributed import Allocate, DistributedMatrix
 
@@ -29,9 +29,8 @@ class ProlongatorFilter:
 
         own, wanted = keys(P), keys(sparser)
         stays = xp.searchsorted(wanted, own, side="right") > xp.searchsorted(wanted, own)
-        entries = xp.flatnonzero(stays)
-        self._positions = backend.keep(compacted_positions(xp, stays))
-        self._pattern = keep_pattern(backend, select_entries(xp, pattern, entries))
+        part, _, self._positions = select(backend, pattern, stays, positions=True)
+        self._pattern = keep_pattern(backend, part)
         self._vectors = backend.keep(P.columns.extend(vectors))
 
     def __call__(self, P: DistributedMatrix, allocate: Allocate) -> DistributedMatrix:

@@ -2,17 +2,20 @@
 #include "row_group.cuh"
 
 extern "C" __global__ void form_jacobi_matrix(int size, int group_size, int block_size, int first_node,
-                                              const int* __restrict__ offsets,
+                                              double damping, const int* __restrict__ offsets,
                                               const int* __restrict__ columns,
                                               const Scalar* __restrict__ values,
-                                              const Scalar* __restrict__ factors,
+                                              const double* __restrict__ eigenvalue,
+                                              const Scalar* __restrict__ diagonal,
+                                              const bool* __restrict__ is_smoothed,
                                               const int* __restrict__ positions,
                                               const Scalar* __restrict__ null_vector,
                                               Scalar* __restrict__ out) {
     const RowGroup group(group_size, size);
     const int node = group.row / block_size, r = group.row % block_size, own = first_node + node;
     const int end = group.exists ? offsets[node + 1] : 0;
-    const Scalar factor = factors[group.row];
+    const Scalar factor =
+        is_smoothed[node] ? Scalar(Wide{-damping / *eigenvalue} / widen(diagonal[group.row])) : Scalar{};
     Scalar dropped{};
     int diagonal_at = -1;
     for (int entry = offsets[node] + group.lane; entry < end; entry += group.size) {
@@ -33,13 +36,14 @@ extern "C" __global__ void form_jacobi_matrix(int size, int group_size, int bloc
     entry = entry + (Scalar{1} + (lumps ? factor * dropped / null_vector[own] : Scalar{}));
 }
 
-extern "C" __global__ void mark_remaining(int count, int group_size, int first_node, int filters,
+extern "C" __global__ void mark_remaining(int count, int group_size, int first_node, long long longest, int filters,
                                           const int* __restrict__ offsets, const int* __restrict__ columns,
-                                          const bool* __restrict__ is_smoothed, const bool* __restrict__ is_strong,
+                                          const bool* __restrict__ is_strong, bool* __restrict__ is_smoothed,
                                           bool* __restrict__ stays) {
     const RowGroup group(group_size, count);
-    const int end = group.exists ? offsets[group.row + 1] : 0;
-    for (int entry = offsets[group.row] + group.lane; entry < end; entry += group.size)
-        stays[entry] =
-            (is_smoothed[group.row] && (is_strong[entry] || !filters)) || columns[entry] == first_node + group.row;
+    const int first = offsets[group.row], end = group.exists ? offsets[group.row + 1] : 0;
+    const bool is_short = end - first <= longest;
+    if (group.is_leader()) is_smoothed[group.row] = is_short;
+    for (int entry = first + group.lane; entry < end; entry += group.size)
+        stays[entry] = (is_short && (is_strong[entry] || !filters)) || columns[entry] == first_node + group.row;
 }

@@ -6,9 +6,8 @@ from mattypes.backend import Array, numba_kernel
 from mattypes.sparse.block_csr import BlockCsr
 from mattypes.sparse.csr import keep_pattern
 from mattypes.sparse.row_group import group_size_for
-from mattypes.sparse.segments import compacted_positions
+from mattypes.sparse.selection import select
 
-from .diagonal import repeat_per_row
 from .distributed import DistributedMatrix
 
 # A row that is far longer than most is not smoothed. It would reach every aggregate, and so would
@@ -28,34 +27,34 @@ class ProlongatorSmoother:
         space, backend, xp, pattern = A.space, A.space.backend, A.space.backend.xp, A.blocks.pattern
         entries = space.comm.sum(pattern.entries)
         longest = max(_LONG_ROW, _LONG_ROW_OVER_MEAN * entries // max(A.rows.total, 1))
-        is_smoothed, filters = pattern.lengths() <= longest, near_null_space.shape[1:] == (1, 1)
-        self._is_smoothed = backend.keep(repeat_per_row(xp, is_smoothed, A.block_size))
-        self._null_vector = xp.zeros(0, space.dtype)
+        count, filters = A.rows.count, near_null_space.shape[1:] == (1, 1)
+        self._is_smoothed, stays = backend.empty((count,), bool), xp.empty(pattern.entries, bool)
+        self._null_vector = xp.empty(0, space.dtype)
         if filters:
-            self._null_vector = backend.keep(A.columns.extend(near_null_space.ravel()))
-        self._pattern, self._columns, self._positions = None, A.columns, xp.zeros(0, xp.int32)
-        if not (filters or space.comm.any(is_smoothed.size > 0 and not is_smoothed.min())):
-            return
-        stays, count = xp.empty(pattern.entries, bool), A.rows.count
+            self._null_vector = backend.keep(A.columns.extend(near_null_space)).ravel()
         group_size = group_size_for(pattern.entries / max(count, 1))
-        numbers = count, group_size, A.columns.local.start, filters
-        arrays = pattern.offsets, pattern.columns, is_smoothed, is_strong, stays
+        numbers = count, group_size, A.columns.local.start, longest, filters
+        arrays = pattern.offsets, pattern.columns, is_strong, self._is_smoothed, stays
         mark_remaining.run(backend, None, count * group_size, *numbers, *arrays)
+        self._pattern, self._columns, self._positions = None, A.columns, xp.empty(0, xp.int32)
         if space.comm.any(stays.size > 0 and not stays.min()):
+            part, _, self._positions = select(backend, pattern, stays, positions=True)
             # The ghosts of dropped entries would widen later halos.
-            filtered, self._columns = A.selected_pattern(xp.flatnonzero(stays))
+            filtered, self._columns = A.columns_of(part)
             self._pattern = keep_pattern(backend, filtered)
-            self._positions = backend.keep(compacted_positions(xp, stays))
 
-    def matrix(self, A: DistributedMatrix, diagonal: Array, weight: float) -> DistributedMatrix:
+    def matrix(
+        self, A: DistributedMatrix, diagonal: Array, damping: float, eigenvalue: Array
+    ) -> DistributedMatrix:
+        """w is `damping` over `eigenvalue[0]`, which is on the device."""
         space, blocks, block_size, size = A.space, A.blocks, A.block_size, diagonal.size
         pattern = self._pattern or blocks.pattern
         values = space.backend.xp.empty((pattern.entries, block_size, block_size), space.dtype)
         group_size = group_size_for(blocks.pattern.entries / max(A.rows.count, 1))
-        factors = -weight / diagonal * self._is_smoothed
-        numbers = size, group_size, block_size, A.columns.local.start
+        numbers = size, group_size, block_size, A.columns.local.start, damping
+        factors = eigenvalue, diagonal, self._is_smoothed
         matrix = blocks.pattern.offsets, blocks.pattern.columns, blocks.values
-        arrays = *matrix, factors, self._positions, self._null_vector, values
+        arrays = *matrix, *factors, self._positions, self._null_vector, values
         form_jacobi_matrix.run(space.backend, space.dtype, size * group_size, *numbers, *arrays)
         return DistributedMatrix(space, BlockCsr(pattern, values), A.rows, self._columns)
 
@@ -65,14 +64,17 @@ def mark_remaining(
     count: int,
     group_size: int,
     first_node: int,
+    longest: int,
     filters: bool,
     offsets: Array,
     columns: Array,
-    is_smoothed: Array,
     is_strong: Array,
+    is_smoothed: Array,
     stays: Array,
 ) -> None:
+    """Write the last two."""
     for row in range(count):
+        is_smoothed[row] = offsets[row + 1] - offsets[row] <= longest
         for entry in range(offsets[row], offsets[row + 1]):
             is_used = is_smoothed[row] and (is_strong[entry] or not filters)
             stays[entry] = is_used or columns[entry] == first_node + row
@@ -84,10 +86,13 @@ def form_jacobi_matrix(
     group_size: int,
     block_size: int,
     first_node: int,
+    damping: float,
     offsets: Array,
     columns: Array,
     values: Array,
-    factors: Array,
+    eigenvalue: Array,
+    diagonal: Array,
+    is_smoothed: Array,
     positions: Array,
     null_vector: Array,
     out: Array,
@@ -97,7 +102,8 @@ def form_jacobi_matrix(
     `null_vector` has a value for each column, or none.
     """
     for row in range(size):
-        node, r, factor = row // block_size, row % block_size, factors[row]
+        node, r = row // block_size, row % block_size
+        factor = -damping / eigenvalue[0] / diagonal[row] * is_smoothed[node]
         dropped, diagonal_at, own = values.dtype.type(0), -1, first_node + node
         for entry in range(offsets[node], offsets[node + 1]):
             position = positions[entry] if positions.size else entry

@@ -44,7 +44,7 @@ _TABLE: list[tuple[str, str, Any]] = [
     ("coarse_rows", "A level of at most this many rows is the coarsest", range(1, 2**31)),
     ("rows_per_rank", "A coarse level has at most one rank for so many rows", range(1, 2**31)),
     ("levels", "The largest number of levels", range(1, 101)),
-    ("float32", "Store and apply the levels in float32", bool),
+    ("float32", "Store the levels' matrices in float32", bool),
     ("reuse", "Keep the coarsening for new values while it fits them", bool),
 ]
 OPTIONS = tuple(Option(name, f"-pc_amgcuda_{name}", *rest) for name, *rest in _TABLE)
@@ -52,7 +52,7 @@ OPTIONS = tuple(Option(name, f"-pc_amgcuda_{name}", *rest) for name, *rest in _T
 
 @dataclass(frozen=True)
 class Settings:
-    """None leaves the choice to `choice.choose`."""
+    """None leaves the choice to `choice.choose`, or to `precision.choose_precision`."""
 
     coarsening: str | None = None
     threshold: float | None = None
@@ -67,7 +67,7 @@ class Settings:
     coarse_rows: int = 200
     rows_per_rank: int = 5000
     levels: int = 20
-    float32: bool = False
+    float32: bool | None = None
     reuse: bool = True
 
     def __post_init__(self) -> None:

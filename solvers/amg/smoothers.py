@@ -29,17 +29,21 @@ _NEARLY_REAL = 0.05  # The largest imaginary part of an eigenvalue, over the spe
 class ChebyshevSmoother:
     """Chebyshev's iteration over Jacobi."""
 
+    capturable = True
+
     def __init__(self, sweeps: int) -> None:
         self._sweeps = sweeps
 
     def setup(self, level: Level) -> Polynomial:
-        estimate, bound = level.jacobi_spectrum
-        upper = min(spectrum.SAFETY_FACTOR * estimate, bound)
-        return _chebyshev(level.operator, level.jacobi, self._sweeps, upper)
+        # With the bound in the diagonal, the host needs no number from the device.
+        M = level.inverse_diagonal(divisor=level.jacobi_spectrum[1:])
+        return _chebyshev(level.operator, M, self._sweeps, 1.0)
 
 
 class L1JacobiSmoother:
     """Jacobi with each row's 1-norm for its diagonal entry, which needs no damping."""
+
+    capturable = True
 
     def __init__(self, sweeps: int) -> None:
         self._sweeps = sweeps
@@ -55,6 +59,8 @@ class PreconditionedSmoother:
     Undamped sweeps of M would diverge if M A had an eigenvalue above 2. Chebyshev's polynomial
     grows away from the real axis, so a complex spectrum gets Richardson's damped sweeps instead.
     """
+
+    capturable = False
 
     def __init__(self, method: type[PreconditionerMethod], sweeps: int, **options: Any) -> None:
         self._preconditioner, self._sweeps = LevelPreconditioner(method, **options), sweeps

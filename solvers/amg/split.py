@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-from typing import Any
 
 import numpy as np
 
@@ -17,7 +16,8 @@ from ..core.operator import SparseOperator
 from ..core.space import VectorSpace
 from .distributed import DistributedMatrix
 from .overlap import Overlap
-from .spmv import BlockCsrOperator, local_operator
+from .precision import Precision
+from .spmv import block_operator
 
 
 class Splitter:
@@ -36,27 +36,22 @@ class Splitter:
         self._parts = self._parts or _split_columns(A)
         return [BlockCsr(pattern, A.blocks.values[entries]) for pattern, entries in self._parts]
 
-    def operator(
-        self, A: DistributedMatrix, dtype: Any, *, may_use_layout: bool = False
-    ) -> SparseOperator:
-        space = A.space.resized(A.rows.count * A.block_size, dtype)
+    def operator(self, A: DistributedMatrix, precision: Precision) -> SparseOperator:
+        space = A.space.resized(A.rows.count * A.block_size)
         if not space.comm.is_parallel:
-            return local_operator(space, A.blocks, may_use_layout)
-        diagonal, off_diagonal = self.split(A)
-        return DistributedOperator(
-            local_operator(space, diagonal, may_use_layout),
-            BlockCsrOperator(space, off_diagonal),
-            self._halo_of(A.space, A.columns, A.blocks.block[1], dtype),
-        )
+            return block_operator(space, A.blocks, precision)
+        diagonal, off_diagonal = (block_operator(space, part, precision) for part in self.split(A))
+        halo = self._halo_of(A.space, A.columns, A.blocks.block[1])
+        return DistributedOperator(diagonal, off_diagonal, halo)
 
     def operator_by_columns(
-        self, whole: VectorSpace, adjoint: BlockCsr, rows: Overlap, dtype: Any
+        self, whole: VectorSpace, adjoint: BlockCsr, rows: Overlap, precision: Precision
     ) -> SparseOperator:
         """The operator A^H, from the `adjoint` of each rank's part of A, which has these `rows`."""
         height, backend, local = adjoint.block[0], whole.backend, rows.local
-        space = whole.resized(rows.nodes.count * height, dtype)
+        space = whole.resized(rows.nodes.count * height)
         if not space.comm.is_parallel:
-            return BlockCsrOperator(space, adjoint)
+            return block_operator(space, adjoint, precision)
         xp, pattern = backend.xp, adjoint.pattern
         first, end = int(pattern.offsets[local.start]), int(pattern.offsets[local.stop])
 
@@ -71,14 +66,14 @@ class Splitter:
                 part = Pattern((own.size, pattern.shape[1]), exclusive_scan(xp, own), columns)
                 self._adjoint_patterns.append(keep_pattern(backend, part))
         diagonal, off_diagonal = (
-            BlockCsrOperator(space.resized(part.shape[0] * height), BlockCsr(part, values))
+            block_operator(space.resized(part.shape[0] * height), BlockCsr(part, values), precision)
             for part, values in zip(self._adjoint_patterns, split(adjoint.values), strict=True)
         )
-        return ByColumns(diagonal, off_diagonal, self._halo_of(whole, rows, height, dtype))
+        return ByColumns(diagonal, off_diagonal, self._halo_of(whole, rows, height))
 
-    def _halo_of(self, whole: VectorSpace, columns: Overlap, width: int, dtype: Any) -> Halo:
+    def _halo_of(self, whole: VectorSpace, columns: Overlap, width: int) -> Halo:
         if self._halo is None:
-            space = whole.resized(columns.nodes.count * width, dtype)
+            space = whole.resized(columns.nodes.count * width)
             # It outlasts this set-up, so its arrays are not the arena's.
             self._halo = Halo(
                 dataclasses.replace(space, allocate=None), ghost_columns(columns, width)

@@ -3,47 +3,51 @@
 from __future__ import annotations
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
-from mattypes.backend import THREADS_PER_BLOCK, WARP, Array, numba_kernel
-from mattypes.core.device_copy import DeviceCopy
-from mattypes.core.spec import StorageSpec
+from mattypes.backend import THREADS_PER_BLOCK, WARP, Array, FusedProduct, jit, numpy_kernel
 from mattypes.sparse.block_csr import BlockCsr, TransposePlan
-from mattypes.sparse.csr import Csr, keep_pattern
+from mattypes.sparse.csr import keep_pattern
 
 from ..core import counting
-from ..core.matrix_operator import MatrixOperator
 from ..core.operator import SparseOperator
 from ..core.space import VectorSpace
+from ..core.update import Update, for_scaled_matrix, multiply_add
 from .arena import Arena
-
-# With fewer entries, a layout takes longer to build than it saves in dozens of solves. A matrix of
-# blocks needs none, as its indices are already few.
-MIN_ENTRIES_FOR_LAYOUT = 2**24
+from .precision import Precision
 
 
-def local_operator(space: VectorSpace, blocks: BlockCsr, may_use_layout: bool) -> SparseOperator:
-    """An operator in the scalar type of `space`, whose arrays outlast the set-up."""
-    pattern = blocks.pattern
-    if not may_use_layout or blocks.block != (1, 1) or pattern.entries < MIN_ENTRIES_FOR_LAYOUT:
+class BlockRows(NamedTuple):
+    """As in block_rows.cuh."""
+
+    nodes: int
+    group_size: int
+    height: int
+    width: int
+    is_single: bool
+    offsets: Array
+    columns: Array
+    values: Array
+
+
+def block_operator(space: VectorSpace, blocks: BlockCsr, precision: Precision) -> BlockCsrOperator:
+    """An operator whose arrays outlast the set-up. Values that the arena holds are not copied."""
+    is_held = isinstance(space.allocate, Arena) and space.allocate.holds(blocks.values)
+    if is_held and not precision.is_single:
         return BlockCsrOperator(space, blocks)
-    spec = StorageSpec.parse("autocuda", {}, space.backend, pattern.shape, None)
-    matrix = Csr(pattern, blocks.values.astype(space.dtype, copy=False).ravel())
-    return MatrixOperator(space, DeviceCopy(spec, matrix, space.counters))
+    stored = BlockCsr(blocks.pattern, precision.store(space, blocks.values))
+    return BlockCsrOperator(space, stored, precision.factor)
 
 
 class BlockCsrOperator(SparseOperator):
-    """A matrix in block CSR. It copies the values, unless the arena of `space` holds them."""
+    """A matrix in block CSR, whose kept values are `factor` times its own and may be float32."""
 
-    def __init__(self, space: VectorSpace, blocks: BlockCsr) -> None:
+    def __init__(self, space: VectorSpace, blocks: BlockCsr, factor: float = 1.0) -> None:
         backend, (height, width) = space.backend, blocks.block
         self.space, self._pattern = space, keep_pattern(backend, blocks.pattern)
-        self._values = blocks.values
-        is_held = isinstance(space.allocate, Arena) and space.allocate.holds(self._values)
-        if not is_held or self._values.dtype != space.dtype:
-            self._values = space.empty(blocks.values.shape)
-            self._values[...] = blocks.values
+        self._values, self._factor = blocks.values, factor
         self._macros = {"HEIGHT": height, "WIDTH": width}
         count = self._pattern.shape[0]
         length = self._pattern.entries / max(count, 1)
@@ -51,15 +55,22 @@ class BlockCsrOperator(SparseOperator):
         spare = backend.resident_threads / max(count * height, 1)
         wanted = max(length * width / 6, min(spare, length), 1)
         most = WARP if height == 1 else THREADS_PER_BLOCK // height
-        self._group_size = 2 ** int(math.log2(min(wanted, max(length, 1), most)))
-        nodes_per_block = THREADS_PER_BLOCK // (self._group_size * height)
+        group_size = 2 ** int(math.log2(min(wanted, max(length, 1), most)))
+        nodes_per_block = THREADS_PER_BLOCK // (group_size * height)
         self._threads = math.ceil(count / nodes_per_block) * THREADS_PER_BLOCK
+        arrays = self._pattern.offsets, self._pattern.columns, self._values
+        is_single = self._values.dtype != space.dtype
+        self._rows = BlockRows(count, group_size, height, width, is_single, *arrays)
         self.description = "compressed rows"
 
     def multiply_add(self, alpha: float, x: Array, beta: float, z: Array, y: Array) -> None:
-        space, pattern = self.space, self._pattern
-        matrix = pattern.shape[0], self._group_size, pattern.offsets, pattern.columns, self._values
-        arguments = *matrix, alpha, x, beta, z, y
+        self._update(x, multiply_add(alpha, beta, z, y))
+
+    def with_update(self) -> FusedProduct | None:
+        return self._update if self.space.on_gpu else None
+
+    def _update(self, x: Array, update: Update) -> None:
+        space, arguments = self.space, (self._rows, x, for_scaled_matrix(update, self._factor))
         block_spmv.run(space.backend, space.dtype, self._threads, *arguments, **self._macros)
         counting.add_flops(2 * self._values.size)
 
@@ -68,16 +79,21 @@ class BlockCsrOperator(SparseOperator):
         return self.space.resized(self._pattern.shape[1] * self._values.shape[2])
 
     def adjoint(self) -> BlockCsrOperator:
-        backend = self.space.backend
+        backend, dtype = self.space.backend, self._values.dtype
         with backend.set_up():
-            blocks = TransposePlan(backend, self._pattern).apply(self._values.conj())
-            return BlockCsrOperator(self.domain, blocks)
+            values = backend.empty((len(self._values), *self._values.shape[:0:-1]), dtype)
+            blocks = TransposePlan(backend, self._pattern).adjoint(self._values, values)
+            return BlockCsrOperator(self.domain, blocks, self._factor)
 
 
-@numba_kernel
-def block_spmv(
-    count: int,
-    group_size: int,
+@numpy_kernel
+def block_spmv(A: BlockRows, x: Array, update: Update) -> None:
+    """On the host, the update is only y = alpha A x + beta z."""
+    y, z = update.y, update.y if update.z is None else update.z
+    jit(_multiply_on_host)(A.offsets, A.columns, A.values, update.alpha, x, update.beta, z, y)
+
+
+def _multiply_on_host(
     offsets: Array,
     columns: Array,
     values: Array,
@@ -87,12 +103,11 @@ def block_spmv(
     z: Array,
     y: Array,
 ) -> None:
-    """y = alpha A x + beta z."""
     height, width = values.shape[1:]
-    for row in range(count):
+    for row in range(offsets.size - 1):
         entries = range(np.uint64(offsets[row]), np.uint64(offsets[row + 1]))
         for r in range(height):
-            total = values.dtype.type(0)
+            total = y.dtype.type(0)
             if width == 1:
                 for entry in entries:
                     total += values[entry, r, 0] * x[np.uint64(columns[entry])]

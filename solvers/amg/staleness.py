@@ -37,8 +37,13 @@ class Snapshot:
 
     def is_stale(self, level: Level, strength: Strength) -> bool:
         """Collective."""
+        changes = level.space.backend.xp.zeros(1, np.int32)
+        self.count_changes(level, strength, changes)
+        return has_too_many_changes(level, int(changes[0]))
+
+    def count_changes(self, level: Level, strength: Strength, changes: Array) -> None:
+        """Add this rank's count to `changes[0]`. On a coarse level this only launches kernels."""
         backend, size, count = level.space.backend, self._weights.size, level.matrix.rows.count
-        changes = backend.xp.zeros(1, np.int32)
         arguments = size, strength.threshold, self._factor, strength.weights, self._weights, changes
         count_changed_weights.run(backend, None, size, *arguments)
         if self._bounds is not None:
@@ -47,7 +52,11 @@ class Snapshot:
         if self._scales is not None:
             scales = _relative_scales(level), self._scales
             count_changed_nodes.run(backend, None, count, count, _SCALE_FACTOR, *scales, changes)
-        return level.space.comm.sum(int(changes[0])) > _CHANGES_PER_NODE * level.matrix.rows.total
+
+
+def has_too_many_changes(level: Level, changes: int) -> bool:
+    """Collective."""
+    return level.space.comm.sum(int(changes)) > _CHANGES_PER_NODE * level.matrix.rows.total
 
 
 def _relative_scales(level: Level) -> Array:

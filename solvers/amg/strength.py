@@ -40,7 +40,7 @@ def strength_of_connection(
 ) -> Strength:
     space, pattern, block_size = A.space, A.blocks.pattern, A.block_size
     xp, count = space.backend.xp, A.rows.count
-    null_vector = xp.zeros(0, space.dtype)
+    null_vector = xp.empty(0, space.dtype)
     if near_null_space.shape[1:] == (1, 1):
         null_vector = A.columns.extend(near_null_space.ravel())
     weights = xp.empty(pattern.entries, xp.float32)

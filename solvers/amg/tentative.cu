@@ -1,7 +1,17 @@
-// The kernel of tentative.py, with a group of threads for each aggregate. Each thread keeps to its
-// own rows, so no barrier is needed.
+// The kernels of tentative.py.
 #include "row_group.cuh"
 
+// With a thread for each value.
+extern "C" __global__ void copy_members(int count, int side, const int* __restrict__ offsets,
+                                        const int* __restrict__ of_node, const Scalar* __restrict__ Q,
+                                        int* __restrict__ columns, Scalar* __restrict__ values) {
+    const int node = own_element() / side, k = own_element() % side;
+    if (node >= count || of_node[node] < 0) return;
+    if (k == 0) columns[offsets[node]] = of_node[node];
+    values[offsets[node] * side + k] = Q[own_element()];
+}
+
+// With a group of threads for each aggregate. Each thread keeps to its own rows, so no barrier is needed.
 extern "C" __global__ void orthonormalize(int count, int group_size, int block_size, int vectors,
                                           double tolerance, const int* __restrict__ offsets,
                                           const int* __restrict__ members, Scalar* Q, Scalar* R) {

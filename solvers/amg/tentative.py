@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import numpy as np
 
-from mattypes.backend import Array, numba_kernel
+from mattypes.backend import Array, numba_kernel, numpy_kernel
 from mattypes.sparse.block_csr import BlockCsr
 from mattypes.sparse.csr import keep_pattern
 from mattypes.sparse.row_group import group_size_for
-from mattypes.sparse.segments import exclusive_scan
+from mattypes.sparse.scan import scan
 
 from .aggregates import Aggregates
 from .distributed import DistributedMatrix, compress_columns
@@ -23,11 +23,12 @@ def tentative_prolongator(
     set-up. An aggregate's owner orthonormalises it, and returns the rows of the other ranks.
     """
     space, (offsets, members, overlap) = aggregates.space, aggregates.members
-    backend, xp, coarse_nodes = space.backend, space.backend.xp, aggregates.coarse_nodes
+    backend, coarse_nodes = space.backend, aggregates.coarse_nodes
     count, dtype = coarse_nodes.count, near_null_space.dtype
     Q = overlap.extend(near_null_space).copy()
     nodes, block_size, vectors = Q.shape
-    R = xp.zeros((count, vectors, vectors), dtype)
+    R = backend.empty((count, vectors, vectors), dtype)
+    R.fill(0)
     group_size = group_size_for(nodes * block_size / max(count, 1))
     tolerance = float(np.finfo(dtype).eps) ** (2 / 3)
     arguments = count, group_size, block_size, vectors, tolerance, offsets, members, Q, R
@@ -35,11 +36,23 @@ def tentative_prolongator(
     if space.comm.is_parallel:
         Q, returned = Q[overlap.local], overlap.to_owners(Q)
         Q[overlap.routes.shared] = returned
-    rows = xp.flatnonzero(is_member := aggregates.of_node >= 0)
-    indices = exclusive_scan(xp, is_member), aggregates.of_node[rows]
-    pattern, columns = compress_columns(space, *indices, coarse_nodes)
-    blocks = BlockCsr(keep_pattern(backend, pattern), backend.keep(Q[rows]))
-    return DistributedMatrix(space, blocks, aggregates.nodes, columns), backend.keep(R)
+    of_node, size = aggregates.of_node, aggregates.nodes.count
+    offsets, total, _ = scan(backend, of_node >= 0, backend.empty((size + 1,), np.int32))
+    indices, values = backend.empty((total,), np.int32), backend.empty((total, *Q.shape[1:]), dtype)
+    side = block_size * vectors
+    copy_members.run(backend, dtype, size * side, size, side, offsets, of_node, Q, indices, values)
+    pattern, columns = compress_columns(space, offsets, indices, coarse_nodes)
+    blocks = BlockCsr(keep_pattern(backend, pattern), values)
+    return DistributedMatrix(space, blocks, aggregates.nodes, columns), R
+
+
+@numpy_kernel
+def copy_members(
+    count: int, side: int, offsets: Array, of_node: Array, Q: Array, columns: Array, values: Array
+) -> None:
+    """Leave out the nodes that have no aggregate. A node has `side` values."""
+    is_member = of_node >= 0
+    columns[...], values[...] = of_node[is_member], Q[is_member]
 
 
 @numba_kernel

@@ -36,18 +36,18 @@ def take_flops() -> int:
 
 def capture(backend: Any, work: Callable[[], None]) -> Callable[[], None]:
     """Return a function that replays `work` as a CUDA graph, and counts it each time."""
-    earlier = take_flops()
+    earlier, outer = take_flops(), _COUNTS.captured_products
     products: list[tuple[Counters, str]] = []
     _COUNTS.captured_products = products
     try:
         launch = backend.capture(work)
     finally:
-        flops, _COUNTS.flops, _COUNTS.captured_products = _COUNTS.flops, earlier, None
+        flops, _COUNTS.flops, _COUNTS.captured_products = _COUNTS.flops, earlier, outer
 
     def replay() -> None:
         launch()
         add_flops(flops)
         for counters, device in products:
-            counters.add_product(device)
+            add_product(counters, device)
 
     return replay

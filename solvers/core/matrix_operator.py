@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from mattypes.backend import Array, Product
+from mattypes.backend import Array, FusedProduct, Product
 from mattypes.backend.counters import Counters
 from mattypes.core.device_copy import DeviceCopy
 from mattypes.core.layout import make_product
@@ -36,18 +36,20 @@ class MatrixOperator(SparseOperator):
         self.space, self.description = space.resized(copy.shape[0]), copy.describe()
         self._product = product or copy.product
         # A product holds only addresses, and the copy drops these arrays when it is rebuilt.
-        self._layout, self._values = copy.layout, copy.values
+        self._layout, self.values = copy.layout, copy.values
 
     @property
     def domain(self) -> VectorSpace:
         return self.space.resized(self._copy.shape[1])
 
     def multiply_add(self, alpha: float, x: Array, beta: float, z: Array, y: Array) -> None:
-        backend = self.space.backend
-        backend.apply(self._product, alpha, x, beta, z, y)
+        self.space.backend.apply(self._product, alpha, x, beta, z, y)
+        self._count()
+
+    def _count(self) -> None:
         counting.add_flops(2 * self._copy.entries)
         if self._counters:
-            counting.add_product(self._counters, backend.name)
+            counting.add_product(self._counters, self.space.backend.name)
 
     def transpose(self) -> MatrixOperator:
         transposed = not self._is_transposed
@@ -62,7 +64,7 @@ class MatrixOperator(SparseOperator):
 
     def magnitudes(self) -> Callable[[Array], Array]:
         backend, dtype = self.space.backend, self.space.dtype
-        values = abs(self._values).astype(dtype, copy=False)
+        values = abs(self.values).astype(dtype, copy=False)
 
         def multiply(x: Array) -> Array:
             x, y = x.astype(dtype, order="C", copy=False), backend.xp.zeros(self.space.size, dtype)
@@ -84,8 +86,27 @@ class MatrixOperator(SparseOperator):
         if not self.space.on_gpu:
             return None
         with self.space.backend.set_up():
-            fused = self._layout.cuda_product_with_dot(self.space.backend, self._values)
+            fused = self._layout.cuda_product_with_dot(self.space.backend, self.values)
         return fused and (self._with_product(fused[0]).apply, fused[1])
+
+    def fused_product(self, values: Array) -> FusedProduct | None:
+        """The layout's SpMV with an update, over `values` that are stored as its own are."""
+        space = self.space
+        product = self._layout.cuda_product_with_update(space.backend, values, space.dtype)
+
+        def counted(x: Array, update: Any) -> None:
+            assert product is not None
+            product(x, update)
+            self._count()
+
+        return counted if product else None
+
+    def with_values(self, values: Array) -> MatrixOperator:
+        """The matrix of this layout with other stored `values`."""
+        values = self.space.backend.keep(values)
+        other = self._with_product(make_product(self._layout, self.space.backend, values))
+        other.values = values
+        return other
 
     def reordered(self) -> tuple[Array, MatrixOperator] | None:
         found = self._copy.own_order()

@@ -8,7 +8,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable
 from typing import Any
 
-from mattypes.backend import Array
+from mattypes.backend import Array, FusedProduct
 
 from . import vector_kernels
 from .space import VectorSpace
@@ -73,6 +73,10 @@ class DeviceOperator(ABC):
         # A cycle of references would keep the device's memory until the garbage collector ran.
         return copy.copy(adjoint) if adjoint is self else adjoint
 
+    def drop_adjoint(self) -> None:
+        """Forget `kept_adjoint`, after this operator's arrays got new values."""
+        vars(self).pop("kept_adjoint", None)
+
     def __copy__(self) -> Any:
         """A copy is made to be changed, so it does not share the adjoint."""
         duplicate = object.__new__(type(self))
@@ -107,6 +111,10 @@ class DeviceOperator(ABC):
 
     def with_dot(self) -> tuple[Callable[[Array, Array], None], Array] | None:
         """A fused `apply`, and the array in which it leaves terms whose sum is y^H x."""
+        return None
+
+    def with_update(self) -> FusedProduct | None:
+        """A function of x and an `Update`, which does both in one kernel."""
         return None
 
     def reordered(self) -> tuple[Array, DeviceOperator] | None:

@@ -6,7 +6,6 @@ The host may therefore launch iterations before it knows whether they are needed
 
 from __future__ import annotations
 
-import copy
 import functools
 import inspect
 import math
@@ -99,14 +98,6 @@ class Workspace:
         """Write a state that has its defaults, but for `fields`."""
         self.write(self._state_type(**fields))
 
-    def trace(self, iterate: Callable[[], None], count: int) -> list[Any]:
-        """The state after each of `count` calls of `iterate`, with no wait between the calls."""
-        states = []
-        for _ in range(count):
-            iterate()
-            states.append(copy.copy(self.state))
-        return states
-
     def allreduce(self, *local_sums: Any) -> np.ndarray:
         """For a kernel's host function: the sums over all ranks."""
         sums = np.array(local_sums, wide_type(self.space.dtype))
@@ -171,15 +162,6 @@ class _GpuWorkspace(Workspace):
     def write(self, state: State) -> None:
         self.state, self._record[0] = state, tuple(vars(state).values())
         self.space.copy_in(self._record, self._device_state)
-
-    def trace(self, iterate: Callable[[], None], count: int) -> list[Any]:
-        space, size = self.space, self._device_state.size
-        copies, records = space.backend.empty((count * size,), np.uint8), self._record.repeat(count)
-        for k in range(count):
-            iterate()
-            space.copy_out(self._device_state, space.backend.address(copies) + k * size)
-        space.copy_out(copies, records)
-        return [self._state_type(*record) for record in records.tolist()]
 
 
 def make_workspace(space: VectorSpace, state_type: type, max_sums: int) -> Workspace:

@@ -7,6 +7,7 @@ from typing import Any
 from mattypes.core.options import Option
 
 from ..core.arguments import whole_number
+from ..core.diagonal import Diagonal
 from ..core.operator import DeviceOperator
 from ..core.preconditioner import Preconditioner
 from ..core.preconditioner_method import PreconditionerMethod, Problem
@@ -29,11 +30,11 @@ class Chebyshev(PreconditionerMethod):
     def setup(self, problem: Problem) -> DeviceOperator:
         A, space = problem.operator, problem.space
         M = inverse_diagonal(A)
+        assert isinstance(M, Diagonal)
         is_empty = not space.comm.sum(space.size)
-        estimate = 1.0 if is_empty else spectrum.largest_eigenvalue(A, M)
-        if estimate is None:
+        upper = 1.0 if is_empty else float(spectrum.largest_eigenvalue(A, M)[1])
+        if not upper:
             raise ValueError("chebyshev needs a Hermitian definite matrix, and this one is not")
-        upper = spectrum.SAFETY_FACTOR * estimate
         coefficients = chebyshev_first_kind(self._sweeps, upper / _EIGENVALUE_RATIO, upper)
         return Polynomial(A, M, coefficients)
 

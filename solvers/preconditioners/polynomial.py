@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from mattypes.backend import Array, numpy_kernel
+from mattypes.backend import Array, jit, numpy_kernel
 
 from ..core import counting
 from ..core.diagonal import Diagonal
 from ..core.operator import DeviceOperator
-from ..core.vector_kernels import axpy
+from ..core.space import VectorSpace
+from ..core.update import Update
 
 Coefficients = Sequence[tuple[float, float]]
 """For each sweep, (beta, alpha) in p = beta p + alpha M (b - A x); x = x + p."""
@@ -45,9 +46,10 @@ class Polynomial(DeviceOperator):
     ) -> None:
         self.space, self._A, self._M, self._coefficients = M.space, A, M, coefficients
         self._damping = damping
-        self._stores_p = [beta != 0 for beta, _ in coefficients[1:]] + [False]
-        self._p, self.scratch = M.space.vector(), M.space.vector()
+        shape = (M.space.size,)
+        self._other_x, self.scratch = M.space.empty(shape), M.space.empty(shape)
         self._z = None if isinstance(M, Diagonal) else M.space.vector()
+        self._fused = A.with_update() if isinstance(M, Diagonal) else None
         self._diagonal = M.entries if isinstance(M, Diagonal) else None
         self.capturable = A.capturable and M.capturable
         sweeps = len(coefficients)
@@ -61,49 +63,66 @@ class Polynomial(DeviceOperator):
             self._A.kept_adjoint, self._M.kept_adjoint, self._coefficients, self._damping
         )
 
+    def drop_adjoint(self) -> None:
+        super().drop_adjoint()
+        self._A.drop_adjoint()
+        self._M.drop_adjoint()
+
     def of_odd_degree(self) -> Polynomial:
         """With one more damped sweep, if need be. It is then definite for every definite A."""
         if len(self._coefficients) % 2 or not self._damping:
             return self
         return Polynomial(self._A, self._M, [*self._coefficients, (0.0, self._damping)])
 
-    def correct(self, r: Array, x: Array) -> None:
-        """x = x + damping M r."""
-        if self._z is not None:
-            self._M.apply(r, self._z)
-            r = self._z
-        self.space.run(axpy, x, self._damping, self._diagonal, r, x)
+    def place_of_guess(self, x: Array) -> Array:
+        """Where `smooth` takes its first guess from. The iterates alternate, and the last is x."""
+        return self._other_x if len(self._coefficients) % 2 else x
+
+    def correction(self, r: Array, x: Array, y: Array) -> Update:
+        """y = x + damping M r."""
         counting.add_flops(3 * x.size)
+        return Update(y, omega=self._damping, d=self._diagonal, b=self._solve(r), beta=1.0, z=x)
 
     def smooth(self, b: Array, x: Array, *, from_zero: bool) -> None:
-        """Bring x nearer to the solution of A x = b."""
-        for (beta, alpha), stores_p in zip(self._coefficients, self._stores_p, strict=True):
-            r = b
-            if not from_zero:
-                r = self.scratch
-                self._A.residual(b, x, r)
-            if self._z is not None:
-                self._M.apply(r, self._z)
-                r = self._z
-            self.space.run(relax, x, self._p, self._diagonal, r, beta, alpha, from_zero, stores_p)
-            from_zero = False
+        """Set x nearer to the solution of A x = b than the guess, in `place_of_guess(x)`."""
+        source = self.place_of_guess(x)
+        target, previous = self._other_x if source is x else x, None
+        for beta, alpha in self._coefficients:
+            current, v = None if from_zero else source, previous if beta else None
+            update = Update(target, 0.0, alpha, 1.0, 1 + beta, -beta, self._diagonal, b, current, v)
+            if self._fused and not from_zero:
+                self._fused(source, update)
+            else:
+                if not from_zero:
+                    self._A.residual(b, source, self.scratch)
+                r = self._solve(b if from_zero else self.scratch)
+                apply_update(self.space, update._replace(b=r))
+            source, target, previous, from_zero = target, source, current, False
         counting.add_flops(5 * len(self._coefficients) * x.size)
+
+    def _solve(self, r: Array) -> Array:
+        """M r; or r if M is diagonal, since the update then applies it."""
+        if self._z is None:
+            return r
+        self._M.apply(r, self._z)
+        return self._z
+
+
+def apply_update(space: VectorSpace, update: Update) -> None:
+    """An update with no product."""
+    relax.run(space.backend, space.dtype, update.y.size, update.y.size, update)
 
 
 @numpy_kernel
-def relax(
-    x: Array,
-    p: Array,
-    d: Array | None,
-    r: Array,
-    beta: float,
-    alpha: float,
-    from_zero: bool,
-    stores_p: bool,
+def relax(size: int, update: Update) -> None:
+    y, _, omega, _, beta, gamma, *vectors = update
+    d, b, z, v = (y[:0] if vector is None else vector for vector in vectors)
+    jit(_relax_on_host)(y, omega, beta, gamma, d, b, z, v)
+
+
+def _relax_on_host(
+    y: Array, omega: float, beta: float, gamma: float, d: Array, b: Array, z: Array, v: Array
 ) -> None:
-    """p = beta p + alpha d r; then x = x + p. p is not read if beta is 0, nor x if `from_zero`."""
-    term = alpha * (r if d is None else d * r)
-    step = beta * p + term if beta else term
-    if stores_p:
-        p[...] = step
-    x[...] = step if from_zero else x + step
+    for i in range(y.size):
+        term = omega * (d[i] * b[i] if d.size else b[i])
+        y[i] = term + ((beta * z[i] if z.size else 0) + (gamma * v[i] if v.size else 0))

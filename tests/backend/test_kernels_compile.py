@@ -22,8 +22,13 @@ MACROS = {
         BLOCKS | {"SLICE_THREADS": 64, "MIRRORED": True, "DOT": True},
         block_macros((2, 5), height=4) | {"SLICE_THREADS": 8, "MIRRORED": False, "DOT": True},
     ],
+    "formats/sliced/fused.cu": [
+        PLAIN | {"SLICE_THREADS": 32, "MIRRORED": True, "SINGLE": False},
+        BLOCKS | {"SLICE_THREADS": 64, "MIRRORED": False, "SINGLE": True},
+    ],
     "formats/csrcuda/kernels.cu": [{"ITEMS_PER_THREAD": 8}],
     "sparse/spgemm/hashing.cu": STRIPS,
+    "sparse/spgemm/merging.cu": STRIPS[:1],
     "sparse/spgemm/expand_sort.cu": STRIPS,
     "sparse/triangular/packing.cu": [{"HEIGHT": 1, "LANES": 1}, {"HEIGHT": 3, "LANES": 8}],
     "sparse/triangular/substitution.cu": [

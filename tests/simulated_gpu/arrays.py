@@ -7,6 +7,7 @@ Unlike CuPy, it has every function and keyword of NumPy.
 import contextlib
 import functools
 import math
+import threading
 import types
 
 import numpy as np
@@ -153,9 +154,27 @@ class ndarray(np.lib.mixins.NDArrayOperatorsMixin):  # noqa: N801
         return repr(self.values)
 
 
+class _Current(threading.local):
+    pool = None
+
+
+_CURRENT = _Current()
+
+
+@contextlib.contextmanager
+def _using_allocator(allocator):
+    outer, _CURRENT.pool = _CURRENT.pool, getattr(allocator, "__self__", None)
+    try:
+        yield
+    finally:
+        _CURRENT.pool = outer
+
+
 def _empty(shape, dtype=float, order="C"):
     shape = tuple(map(int, shape)) if isinstance(shape, (tuple, list)) else (int(shape),)
     block = memory.allocate(math.prod(shape) * np.dtype(dtype).itemsize)
+    if getattr(_CURRENT.pool, "blocks", None) is not None:
+        _CURRENT.pool.blocks.append(block)
     return ndarray.of(np.ndarray(shape, dtype, block, order=order))
 
 
@@ -202,9 +221,13 @@ class _Memory:
 
 
 class _Pool:
-    """It caches nothing."""
+    """It caches nothing. One that has an `allocator` keeps all that it gives out."""
 
-    malloc = _Memory
+    def __init__(self, allocator=None):
+        self.blocks = None if allocator is None else []
+
+    def malloc(self, size):
+        return _Memory(size)
 
     def free_bytes(self):
         return 0
@@ -252,7 +275,7 @@ cupy = _Module(
         Stream=_Stream,
         alloc=_Memory,
         get_current_stream=lambda: _Stream.null,
-        using_allocator=contextlib.nullcontext,
+        using_allocator=_using_allocator,
         memory=Namespace(OutOfMemoryError=memory.OutOfMemoryError),
         driver=Namespace(CUDADriverError=_StatusError),
         runtime=Namespace(

@@ -8,7 +8,7 @@ import time
 from collections.abc import Iterable
 from typing import Any
 
-from ...backend import Array, Product
+from ...backend import Array, FusedProduct, Product
 from ...core import registry
 from ...core.layout import Layout, Source, make_product
 from ...core.options import Option
@@ -61,6 +61,11 @@ class Automatic(Layout):
 
     def cuda_product_with_dot(self, backend: Any, values: Array) -> tuple[Product, Array] | None:
         return self.chosen.cuda_product_with_dot(backend, values)
+
+    def cuda_product_with_update(
+        self, backend: Any, values: Array, dtype: Any
+    ) -> FusedProduct | None:
+        return self.chosen.cuda_product_with_update(backend, values, dtype)
 
     def own_order(self, values: Array) -> tuple[Array, Product] | None:
         return self.chosen.own_order(values)

@@ -6,10 +6,11 @@ from collections.abc import Mapping
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from ...backend import Array, Backend, Product
+from ...backend import Array, Backend, FusedProduct, Product
 from ...core.layout import Layout, Proposal, Source
 from ...sparse import blocks
 from ...sparse.csr import Pattern
+from ...sparse.dense_blocks import scalar_pattern
 from ...sparse.segments import segment_ids
 from ...sparse.symmetry import mirror_entries
 from .. import sliced
@@ -31,11 +32,11 @@ class BlockRows(Layout):
         xp = backend.xp
         self._given = source.block
         block = _block_size(source, None)
-        block_pattern, block_ids = blocks.to_blocks(xp, pattern, block)
+        block_pattern, block_ids = blocks.to_blocks(backend, pattern, block)
         stored = block_pattern.entries * block[0] * block[1]
         if not source.block and pattern.entries < 0.9 * detection.MIN_FILL * stored:
             block = 1, 1  # The sample was not representative.
-            block_pattern, block_ids = blocks.to_blocks(xp, pattern, block)
+            block_pattern, block_ids = blocks.to_blocks(backend, pattern, block)
         r, c = block
 
         def mirror() -> Array | None:
@@ -65,7 +66,8 @@ class BlockRows(Layout):
         if self._fill < 1:
             self._is_entry = backend.zeros(self.size, xp.dtype(bool))
             self._is_entry[positions] = True
-        self._xp, self._shape, self._offsets = xp, pattern.shape, backend.keep(pattern.offsets)
+        self._backend, self._shape = backend, pattern.shape
+        self._offsets = backend.keep(pattern.offsets)
 
     @classmethod
     def check(cls, settings: Mapping[str, Any]) -> None:
@@ -85,9 +87,9 @@ class BlockRows(Layout):
 
     def pattern(self) -> Pattern:
         """Each entry's column follows from its block's column and its position in the block."""
-        xp, slices = self._xp, self.slices
+        xp, slices = self._backend.xp, self.slices
         if self._is_entry is None:
-            return blocks.BlockStrips(xp, slices.pattern(), slices.block).pattern()
+            return scalar_pattern(self._backend, slices.pattern(), slices.block)
         (r, c), height = slices.block, slices.tuning.height
         group_size = height * r * c  # The values of `height` interleaved blocks.
         group, rest = self._positions // group_size, self._positions % group_size
@@ -115,6 +117,11 @@ class BlockRows(Layout):
         self, backend: Backend, values: Array
     ) -> tuple[Product, Array] | None:
         return self.slices.product_with_dot(values, self._is_entry)
+
+    def cuda_product_with_update(
+        self, backend: Backend, values: Array, dtype: Any
+    ) -> FusedProduct | None:
+        return self.slices.product_with_update(values, dtype, self._is_entry)
 
     def describe(self) -> str:
         r, c = self.slices.block

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from ...backend import Array, Backend, Product
+from ...backend import Array, Backend, FusedProduct, Product
 from ...core.layout import Layout, Proposal, Source
 from ...sparse.csr import Pattern
 from .. import sliced
@@ -45,6 +45,11 @@ class SlicedEllpack(Layout):
         self, backend: Backend, values: Array
     ) -> tuple[Product, Array] | None:
         return self.slices.product_with_dot(values)
+
+    def cuda_product_with_update(
+        self, backend: Backend, values: Array, dtype: Any
+    ) -> FusedProduct | None:
+        return self.slices.product_with_update(values, dtype)
 
     def describe(self) -> str:
         return self.slices.describe()

@@ -1,16 +1,20 @@
-"""The launch of the sliced ELLPACK SpMV kernel on a GPU."""
+"""The launches of the sliced ELLPACK SpMV kernels on a GPU."""
 
 from __future__ import annotations
 
 import math
 from pathlib import Path
+from typing import Any
 
-from ...backend import WARP, Array, Backend, Kernel, Product
+import numpy as np
+
+from ...backend import WARP, Array, Backend, FusedProduct, Kernel, Product
 from ..block_values import BlockValues
 from .indices import SellStructure
 
 _SELL_SPMV = Kernel(Path(__file__).with_name("kernels.cu"), "sell_spmv")
-_MIN_THREADS = 256  # Per block, as in kernels.cu.
+_SELL_UPDATE = Kernel(Path(__file__).with_name("fused.cu"), "sell_update")
+_MIN_THREADS = 256  # Per block, as in rows.cuh.
 
 
 def _grid(A: SellStructure, height: int) -> tuple[int, int]:
@@ -27,13 +31,30 @@ def bind_spmv(
     backend: Backend, A: SellStructure, stored: BlockValues, dots: Array | None = None
 ) -> Product:
     """Return the SpMV. If `dots` is given, each warp also writes its part of y^H x there."""
+    arguments, macros = _operands(A, stored)
+    dtype, grid = stored.values.dtype, _grid(A, stored.height)
+    return _SELL_SPMV.bind(backend, dtype, grid, *arguments, dots, **macros, DOT=dots is not None)
+
+
+def bind_update(
+    backend: Backend, A: SellStructure, stored: BlockValues, dtype: np.dtype
+) -> FusedProduct:
+    """Return the SpMV fused with an update, for vectors of `dtype`."""
+    (arguments, macros), grid = _operands(A, stored), _grid(A, stored.height)
+    macros["SINGLE"] = stored.values.dtype != dtype
+
+    def launch(x: Array, update: Any) -> None:
+        _SELL_UPDATE.launch(backend, dtype, grid, *arguments, x, update, **macros)
+
+    return launch
+
+
+def _operands(A: SellStructure, stored: BlockValues) -> tuple[tuple[Any, ...], dict[str, Any]]:
+    """The arguments and the macros that both kernels have."""
     macros = stored.macros() | {
         "SLICE_THREADS": stored.height * A.threads_per_row,
         "MIRRORED": A.mirrored_positions is not None,
-        "DOT": dots is not None,
     }
     positions = A.mirrored_positions or A.indices
     indices = *A.indices, positions.slices, positions.tables, positions.codes
-    arguments = A.row_count, *indices, A.rows, stored.values, stored.is_entry, dots
-    grid = _grid(A, stored.height)
-    return _SELL_SPMV.bind(backend, stored.values.dtype, grid, *arguments, **macros)
+    return (A.row_count, *indices, A.rows, stored.values, stored.is_entry), macros

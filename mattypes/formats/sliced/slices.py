@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ...backend import Array, Product
+from ...backend import Array, FusedProduct, Product
 from ...core.layout import Source
 from ...sparse.csr import Pattern, check_index_range
 from ...sparse.segments import exclusive_scan, segment_ids, segmented_arange
@@ -125,7 +125,7 @@ class Slices:
         return starts, xp.where(is_lower, positions[mirror_map], positions)
 
     def _slot_map(self) -> conversion.SlotMap:
-        rows = self._xp.zeros(0, np.int32) if self.rows is None else self.rows
+        rows = self._xp.empty(0, np.int32) if self.rows is None else self.rows
         height, long_row = self.tuning.height, self.tuning.long_row
         return conversion.SlotMap(self.shape[0], height, long_row, rows, self._offsets)
 
@@ -182,6 +182,15 @@ class Slices:
         dot_type = np.promote_types(values.dtype, float)
         dots = self._backend.zeros(cuda.warp_count(A, stored.height), dot_type)
         return cuda.bind_spmv(self._backend, A, stored, dots), dots
+
+    def product_with_update(
+        self, values: Array, dtype: np.dtype, is_entry: Array | None = None
+    ) -> FusedProduct | None:
+        """Return the fused SpMV that `Layout.cuda_product_with_update` describes."""
+        if self._long_rows:
+            return None
+        stored = BlockValues(values, self.block, self.tuning.height, is_entry)
+        return cuda.bind_update(self._backend, self._structure(), stored, dtype)
 
     def describe(self) -> str:
         threads = self.tuning.threads_per_row

@@ -5,7 +5,7 @@ import re
 import numpy as np
 import pytest
 import scipy.sparse as sp
-from multigrid_support import complexity, iterations, level_rows
+from multigrid_support import complexity, iterations, level_rows, rigid_body_modes
 from numpy.testing import assert_allclose, assert_array_equal
 from tiers import slow_except
 
@@ -14,10 +14,8 @@ import systems
 from benchmarks.problems import on_host
 from mattypes import backend, gallery, solvers
 from mattypes.backend.counters import Counters
-from mattypes.solvers.amg import spmv
 from mattypes.solvers.amg.aggregates import Aggregates
 from mattypes.solvers.amg.aggregation import aggregate
-from mattypes.solvers.amg.near_null_space import rigid_body_modes
 from mattypes.solvers.amg.overlap import Overlap
 from mattypes.solvers.amg.partition import Partition
 from mattypes.solvers.amg.tentative import tentative_prolongator
@@ -45,7 +43,7 @@ def test_beside_pyamg(name, on):
     pyamg = pytest.importorskip("pyamg")
     matrix, points = systems.HARD[name]()
     side = 1 if points is None else 3
-    modes = None if points is None else rigid_body_modes(points, 3)
+    modes = None if points is None else rigid_body_modes(points)
     theirs = sp.bsr_matrix(matrix, blocksize=(side, side)) if side > 1 else sp.csr_matrix(matrix)
     history = []
     peer = pyamg.smoothed_aggregation_solver(theirs, modes, max_coarse=50)
@@ -88,14 +86,12 @@ def test_blocks_stay_blocks_and_the_modes_help(on):
     )
 
 
-def test_large_levels_get_a_layout(on, monkeypatch):
-    matrix = gallery.poisson(50).rows()
-    A = on(matrix)
-    plain = solvers.multigrid(A)
-    monkeypatch.setattr(spmv, "MIN_ENTRIES_FOR_LAYOUT", 0)
-    laid_out = solvers.multigrid(A)
-    assert re.search("level 1: .*chose sellcuda", laid_out.describe())
-    assert_allclose(laid_out @ rhs(matrix), plain @ rhs(matrix), rtol=1e-7)
+@pytest.mark.quick_gpu
+def test_coordinates_give_the_rigid_body_modes(on):
+    matrix, points = systems.cube(4)
+    A, b = on(matrix, block_size=3), rhs(matrix)
+    given = {"coordinates": points}, {"near_null_space": rigid_body_modes(points)}
+    assert_array_equal(*(solvers.multigrid(A, coarse_rows=30, **each) @ b for each in given))
 
 
 @pytest.mark.parametrize("scale", [1, -1e60, 1e-30])
@@ -270,7 +266,7 @@ def test_the_set_up_stays_on_the_gpu_and_agrees_with_the_host(is_convective, gpu
     host, device = (mattypes.create("sellcuda", matrix, device=name) for name in ("cpu", "cuda"))
     device.describe()
     before = mattypes.stats(device)
-    both = [solvers.multigrid(A) for A in (host, device)]
+    both = [solvers.multigrid(A, float32=False) for A in (host, device)]
     coarsest = level_rows(both[1])[-1]  # The host inverts this level, and uploads it as CSR.
     for key, inverse in ("bytes_to_device", 12 * coarsest**2), ("bytes_to_host", 0):
         assert mattypes.stats(device)[key] - before[key] < 90_000 + inverse

@@ -11,7 +11,6 @@ from tiers import slow_except
 
 import systems
 from mattypes import solvers
-from mattypes.solvers.amg import spmv
 from mattypes.solvers.amg.arena import Arena
 from reference import random_values
 
@@ -66,11 +65,10 @@ def test_of_classical_levels(options, block_size, dtype, on, rng):
 @pytest.mark.quick_gpu
 def test_with_float32_levels(on, rng):
     A = on(1e50 * nonsymmetric_blocks(14, 1, float))
-    assert_adjoint(solvers.multigrid(A, coarse_rows=20, float32=True), rng, 1e-5)
+    assert_adjoint(solvers.multigrid(A, coarse_rows=20, float32=True), rng)
 
 
-def test_of_a_transposed_matrix_with_levels_in_layouts(on, rng, monkeypatch):
-    monkeypatch.setattr(spmv, "MIN_ENTRIES_FOR_LAYOUT", 0)
+def test_of_a_transposed_matrix(on, rng):
     assert_adjoint(solvers.multigrid(on(nonsymmetric_blocks(14, 1, float)).T, coarse_rows=5), rng)
 
 
@@ -87,7 +85,7 @@ def test_it_follows_new_values_and_shares_no_array_with_the_cycle(float32, on, r
         assert abs(adjoint @ b - before).max() > 0.01 * abs(before).max()
         assert "aggregates reused" in M.describe()
         forward = M @ b
-        assert_adjoint(M, rng, 1e-5 if float32 else 1e-12)
+        assert_adjoint(M, rng, 1e-12)
         assert_array_equal(M @ b, forward)
 
 
@@ -101,13 +99,16 @@ def test_new_values_reuse_the_arrays_and_free_the_adjoint(on, monkeypatch):
         M.H @ np.ones(196)
         return M.on(M.space_on(M.backend))
 
-    arrays, adjoint = list(arenas[0]), weakref.ref(cycle().kept_adjoint)
-    assert arrays
+    A.scale(2)  # On a GPU, the first new values move the coarse levels to the arena of a graph.
+    adjoint, arrays = weakref.ref(cycle().kept_adjoint), [list(arena) for arena in arenas]
+    assert all(arrays)
     gc.disable()
     try:
         A.scale(2)
         cycle()
-        assert list(map(id, arenas[1])) == list(map(id, arrays))
+        assert arenas[len(arrays) :] == arenas[:1]
+        for arena, before in zip(arenas, arrays, strict=False):
+            assert list(map(id, arena)) == list(map(id, before))
         assert adjoint() is None
     finally:
         gc.enable()

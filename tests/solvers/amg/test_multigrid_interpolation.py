@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 import scipy.sparse as sp
+from multigrid_support import rigid_body_modes
 from numpy.testing import assert_allclose
 
 import systems
@@ -10,7 +11,6 @@ from benchmarks.problems import on_host
 from mattypes import solvers
 from mattypes.solvers.amg import extended_interpolation
 from mattypes.solvers.amg.method import Multigrid
-from mattypes.solvers.amg.near_null_space import rigid_body_modes
 from mattypes.solvers.amg.prolongator_filter import ProlongatorFilter
 
 THRESHOLD = 0.25
@@ -115,7 +115,7 @@ def test_a_filtered_prolongator_keeps_the_image_of_the_modes(on, dtype, monkeypa
     monkeypatch.setattr(ProlongatorFilter, "__init__", watched_start)
     monkeypatch.setattr(ProlongatorFilter, "__call__", watched_call)
     matrix, points = systems.plate(5)
-    modes = rigid_body_modes(points, 3) @ (np.identity(6) + np.tri(6) * 0.3j * (dtype.kind == "c"))
+    modes = rigid_body_modes(points) @ (np.identity(6) + np.tri(6) * 0.3j * (dtype.kind == "c"))
     modes = modes if dtype.kind == "c" else modes.real
     solvers.multigrid(on(matrix.astype(dtype), block_size=3), near_null_space=modes.astype(dtype))
     vectors, whole, filtered = found[:3]

@@ -279,7 +279,9 @@ def test_a_frozen_cycle_keeps_the_matrix_of_its_set_up(kind, ksp_type, solver):
 def test_a_frozen_cycle_keeps_its_adjoint(has_adjoint, solver):
     matrix = systems.vortex(32, 0.1)
     A, b = mat(matrix, "csrcuda"), systems.rhs(matrix)
-    ksp, other = (solver("preonly", each, "-pc_type amgcuda") for each in (A, mat(matrix)))
+    ksp, other = (
+        solver("preonly", each, "-pc_type amgcuda") for each in (A, mat(matrix, "csrcuda"))
+    )
     expected = solve(other, b, how="solveTranspose")
     solve(ksp, b, how="solveTranspose" if has_adjoint else "solve")
     ksp.getPC().setReusePreconditioner(True)

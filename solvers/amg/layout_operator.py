@@ -1,0 +1,48 @@
+"""The user's matrix as the finest level of a cycle: in its own layout, fused with the smoother."""
+
+from __future__ import annotations
+
+from mattypes.backend import Array, FusedProduct
+
+from ..core.matrix_operator import MatrixOperator
+from ..core.operator import DeviceOperator, SparseOperator, conjugate
+from ..core.space import VectorSpace
+from ..core.update import Update, for_scaled_matrix, multiply_add
+from .precision import Precision
+
+
+def finest_operator(A: DeviceOperator, space: VectorSpace, precision: Precision) -> DeviceOperator:
+    """A itself, unless it is one rank's matrix on a GPU, in a layout that has a fused SpMV."""
+    if isinstance(A, MatrixOperator) and space.on_gpu and A.fused_product(A.values):
+        return LayoutOperator(A, space, precision)
+    return A
+
+
+class LayoutOperator(SparseOperator):
+    """It shares the indices of `matrix`, and in full precision its values too."""
+
+    def __init__(self, matrix: MatrixOperator, space: VectorSpace, precision: Precision) -> None:
+        self.space, self._matrix, self._precision = matrix.space, matrix, precision
+        values = precision.store(space, matrix.values) if precision.is_single else matrix.values
+        self._values, self._product = values, matrix.fused_product(values)
+        self.description = matrix.description
+
+    def multiply_add(self, alpha: float, x: Array, beta: float, z: Array, y: Array) -> None:
+        self._update(x, multiply_add(alpha, beta, z, y))
+
+    def with_update(self) -> FusedProduct:
+        return self._update
+
+    def _update(self, x: Array, update: Update) -> None:
+        assert self._product is not None
+        self._product(x, for_scaled_matrix(update, self._precision.factor))
+
+    def adjoint(self) -> SparseOperator:
+        transposed, precision = self._matrix.transpose(), self._precision
+        if transposed.fused_product(transposed.values):
+            return conjugate(LayoutOperator(transposed, self.space, precision))
+        if precision.is_single:  # The adjoint is exact only if it is rounded alike.
+            with self.space.backend.set_up():
+                single = precision.store(self.space, transposed.values)
+                transposed = transposed.with_values(single.astype(float) / precision.factor)
+        return conjugate(transposed)
