@@ -6,7 +6,7 @@ import contextlib
 import ctypes
 import threading
 import weakref
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -26,11 +26,26 @@ _DEVICE_MAP = 2  # CU_MEMHOSTALLOC_DEVICEMAP
 
 class _Thread(threading.local):
     is_in_set_up = False
-    reserved: Any = None
+    reserved: _Reservation | None = None
 
 
 class _Allocation:
     """Stands for a block of the GPU's memory, which is freed when this is dropped."""
+
+
+class _Reservation:
+    """An allocator that gives out each block once, and holds them all until it is dropped.
+
+    A pool would give a temporary's block to an array that is filled outside the graph.
+    """
+
+    def __init__(self, allocate: Callable[[int], Any]) -> None:
+        self._allocate = allocate
+        self.blocks: list[Any] = []
+
+    def malloc(self, size: int) -> Any:
+        self.blocks.append(self._allocate(size))
+        return self.blocks[-1]
 
 
 def _empty_if_large(pool: Any, limit: int = CACHED_BYTES) -> None:
@@ -76,15 +91,14 @@ class DeviceMemory:
 
     @contextlib.contextmanager
     def reserving(self) -> Iterator[object]:
-        """Arrays of this scope, kept ones too, come from a pool of their own, which it yields.
+        """The memory of this scope's arrays lasts as long as the object that it yields.
 
-        While that pool lives, nothing else gets their memory. So a graph may use them after they
-        were dropped.
+        So a graph may use them after they were dropped.
         """
-        self._thread.reserved = pool = self._xp.cuda.MemoryPool(self._allocate)
+        self._thread.reserved = reservation = _Reservation(self._allocate)
         try:
-            with self._xp.cuda.using_allocator(pool.malloc):
-                yield pool
+            with self._xp.cuda.using_allocator(reservation.malloc):
+                yield reservation
         finally:
             self._thread.reserved = None
 
@@ -101,8 +115,8 @@ class DeviceMemory:
             _empty_if_large(self.small)
 
     def empty(self, shape: tuple[int, ...], dtype: Any) -> Array:
-        pool = self._thread.reserved
-        with self._xp.cuda.using_allocator(self._allocate if pool is None else pool.malloc):
+        reserved = self._thread.reserved
+        with self._xp.cuda.using_allocator(reserved.malloc if reserved else self._allocate):
             array = self._xp.empty(shape, dtype)
         self.kept[id(array)] = array
         return array

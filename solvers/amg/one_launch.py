@@ -18,6 +18,8 @@ from .spmv import block_spmv
 
 MOST_ENTRIES = 12_000
 """Of the first such level. With more, one multiprocessor is slower than a launch for each step."""
+MOST_DENSE_ROWS = 200
+"""The same bound for the coarsest level, whose inverse is dense."""
 
 run_steps = Kernel(__file__, "run_steps")
 _GRID = 1, 1024

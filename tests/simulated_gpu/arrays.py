@@ -221,10 +221,7 @@ class _Memory:
 
 
 class _Pool:
-    """It caches nothing. One that has an `allocator` keeps all that it gives out."""
-
-    def __init__(self, allocator=None):
-        self.blocks = None if allocator is None else []
+    """It caches nothing."""
 
     def malloc(self, size):
         return _Memory(size)

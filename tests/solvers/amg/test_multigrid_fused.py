@@ -21,6 +21,8 @@ def system(name):
         return sp.csr_array(matrix), 3, {"coordinates": points, "coarse_rows": 6, **more}
     if name == "convection":
         return sp.csr_array(systems.vortex(16, 1e-2)), 1, {"coarse_rows": 20}
+    if name == "large":  # The sums of its level 1 take several blocks of threads.
+        return sp.csr_array(gallery.poisson(80).rows()), 1, {}
     matrix, options = sp.csr_array(gallery.poisson(24).rows()), {"coarse_rows": 5}
     if name == "complex":
         return matrix * (1 + 0.1j), 1, options
@@ -76,8 +78,8 @@ def test_the_coarsest_levels_in_one_launch(name, cycle, gpu, monkeypatch):
 @pytest.mark.parametrize(
     "name",
     [
-        pytest.param("poisson", marks=pytest.mark.quick_gpu),
-        *("elasticity", "filtered", "convection", "complex", "classical", "plain"),
+        pytest.param("large", marks=pytest.mark.quick_gpu),
+        *("poisson", "elasticity", "filtered", "convection", "complex", "classical", "plain"),
     ],
 )
 def test_a_replayed_set_up_has_the_bits_of_a_dispatched_one(name, float32, gpu, monkeypatch):
