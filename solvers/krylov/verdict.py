@@ -43,7 +43,9 @@ class Verdict:
     def __init__(self, iterate: Iterate, criteria: Criteria) -> None:
         self._iterate, self._driver, self.criteria = iterate, iterate.driver, criteria
         self._method, self._true_residual = self._driver.method, self._driver.true_residual
-        self._claimed_reason, self._restarts, self._is_confirming = 0, 0, False
+        self._claimed_reason, self._restarts = 0, 0
+        self._confirmation: Restart | None = None
+        self._displacement = _DISPLACEMENT
         self._soft_load = math.inf
         self._earlier: _Measurement | None = None
         """Of the x that is saved in the driver's spare vector."""
@@ -70,13 +72,8 @@ class Verdict:
     def decide(self, state: State, max_iterations: int) -> Restart | None:
         """After `measure`. With no restart, `state` has the final reason."""
         criteria, earlier, is_exact = self.criteria, self._earlier, self._method.A.is_exact
-        if earlier and self._is_confirming:
-            change = self._true_residual.relative_change(
-                self._method.x, self._driver.spare_vector()
-            )
-            is_confirmed = change <= _SAME_SOLUTION
-            self._conclude(state, self._restore(earlier), is_confirmed, max_iterations)
-            return None
+        if earlier and self._confirmation:
+            return self._judge_confirmation(state, earlier, max_iterations)
         self._claimed_reason = self._claimed_reason or max(state.reason, 0)
         residual = self._with_every_norm_if_misled()
         # An exact zero may be an accident of rounding, where that is as large as b.
@@ -121,7 +118,7 @@ class Verdict:
         ):
             is_cut_short = state.iteration >= max_iterations
             state.reason = Reason.DIVERGED_MAX_IT if is_cut_short else Reason.DIVERGED_BREAKDOWN
-        if self._is_confirming:
+        if self._confirmation:
             self.notice = "x is so large that rounding hides b; the system may have no solution"
         elif passes and last.rounding.plain > residual.plain / _NEAR_ROUNDING:
             self.notice = f"x meets the test, but {cause} in A x is as large as b: {size}"
@@ -197,13 +194,30 @@ class Verdict:
         A large residual may be within rounding for a bad reason: on a system with no solution, x
         grows until rounding hides b. The method does not find such an x a second time.
         """
-        x, criteria, self._is_confirming = self._method.x, self.criteria, True
+        x, criteria = self._method.x, self.criteria
         self._save(now)
         self._driver.space.axpy(x, 1 - _DISPLACEMENT, x)
         # A norm that misleads has had to fall far below its threshold, and must do so again.
         reached = min(criteria.threshold, now.residual.tested)
         threshold = max(reached, now.rounding.tested / FAR_ABOVE_TOLERANCE)
-        return Restart(min(threshold, _SAME_SOLUTION**2 * criteria.b_norms.tested), max_iterations)
+        threshold = min(threshold, _SAME_SOLUTION**2 * criteria.b_norms.tested)
+        self._confirmation = Restart(threshold, max_iterations)
+        return self._confirmation
+
+    def _judge_confirmation(
+        self, state: State, earlier: _Measurement, max_iterations: int
+    ) -> Restart | None:
+        """A method that broke down on its way back to x goes on, for as long as it gets nearer."""
+        change = self._true_residual.relative_change(self._method.x, self._driver.spare_vector())
+        is_curable = (
+            state.reason == Reason.DIVERGED_BREAKDOWN and self._method.restart_cures_breakdown
+        )
+        is_nearer = _SAME_SOLUTION < change < self._displacement
+        if is_curable and is_nearer and state.iteration < max_iterations:
+            self._displacement = change
+            return self._confirmation
+        self._conclude(state, self._restore(earlier), change <= _SAME_SOLUTION, max_iterations)
+        return None
 
     def _save(self, now: _Measurement) -> None:
         self._earlier = now
