@@ -89,12 +89,12 @@ def test_rounding_far_above_the_tolerance_converges_with_a_warning(method, on):
     assert abs(result.x - exact).max() < 1e-3 * exact.max()
 
 
-@pytest.mark.filterwarnings("ignore:.*rounding keeps")
 def test_a_breakdown_does_not_end_the_second_solve_that_proves_rounding(on):
     """Which sizes break down depends on the rounding."""
     for size in range(2990, 3006):
         A = on(second_difference(size).astype(np.float32))
-        assert solvers.pipecg(A, np.ones(size), preconditioner="multigrid")
+        with pytest.warns(ConvergenceWarning, match="rounding keeps"):
+            assert solvers.pipecg(A, np.ones(size), preconditioner="multigrid")
 
 
 @pytest.mark.parametrize(("rtol", "warns"), [(1e-15, False), (1e-20, True)])
