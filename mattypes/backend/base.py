@@ -84,6 +84,14 @@ class Backend(ABC):
     def reserve_scratch(self, size: int) -> None:  # noqa: B027
         """At the start of a set-up: reserve about `size` bytes for its scratch arrays."""
 
+    def sharing_blocks(self, size: int) -> AbstractContextManager[None]:
+        """The scope of kept arrays that die together. Allocations of `size` bytes hold several."""
+        return nullcontext()
+
+    def keeping_nothing(self) -> AbstractContextManager[None]:
+        """Inside a set-up: the scope in which `empty` and `zeros` make scratch arrays too."""
+        return nullcontext()
+
     def trim_scratch(self) -> None:  # noqa: B027
         """Between the phases of a set-up: free the unused scratch memory, if there is much."""
 

@@ -140,6 +140,12 @@ class CudaBackend(Backend):
     def reserve_scratch(self, size: int) -> None:
         self.memory.reserve_scratch(size)
 
+    def sharing_blocks(self, size: int) -> contextlib.AbstractContextManager[None]:
+        return self.memory.sharing_blocks(size)
+
+    def keeping_nothing(self) -> contextlib.AbstractContextManager[None]:
+        return self.memory.keeping_nothing()
+
     def trim_scratch(self) -> None:
         self.memory.trim_scratch()
 

@@ -20,13 +20,16 @@ _SMALL_BYTES = 1 << 18
 """Kept arrays up to this size share a pool."""
 CACHED_BYTES = 1 << 23
 """A pool with at most this much free is not emptied."""
-_MOST_RESERVED_BYTES, _MOST_IDLE_BYTES = 1 << 27, 1 << 29
+MOST_RESERVED_BYTES, _MOST_IDLE_BYTES = 1 << 27, 1 << 29
+_LARGEST_SLAB, _ALIGNMENT = 1 << 25, 512
 _DEVICE_MAP = 2  # CU_MEMHOSTALLOC_DEVICEMAP
 
 
 class _Thread(threading.local):
     is_in_set_up = False
+    keeps = True
     reserved: _Reservation | None = None
+    slabs: _Slabs | None = None
 
 
 class _Allocation:
@@ -46,6 +49,21 @@ class _Reservation:
     def malloc(self, size: int) -> Any:
         self.blocks.append(self._allocate(size))
         return self.blocks[-1]
+
+
+class _Slabs:
+    """Cuts blocks from allocations of one `size`. Each lasts as long as any of its blocks."""
+
+    def __init__(self, allocate: Callable[[int], Any], size: int) -> None:
+        self._allocate, self._size, self._used = allocate, size, size
+        self.largest_block = size // 4
+
+    def malloc(self, size: int) -> Any:
+        if self._used + size > self._size:
+            self._slab, self._used = self._allocate(self._size), 0
+        block = self._slab + self._used
+        self._used += -(-size // _ALIGNMENT) * _ALIGNMENT
+        return block
 
 
 def _empty_if_large(pool: Any, limit: int = CACHED_BYTES) -> None:
@@ -102,8 +120,25 @@ class DeviceMemory:
         finally:
             self._thread.reserved = None
 
+    @contextlib.contextmanager
+    def sharing_blocks(self, size: int) -> Iterator[None]:
+        outer = self._thread.slabs
+        self._thread.slabs = _Slabs(self._allocate_alone, min(size, _LARGEST_SLAB))
+        try:
+            yield
+        finally:
+            self._thread.slabs = outer
+
+    @contextlib.contextmanager
+    def keeping_nothing(self) -> Iterator[None]:
+        outer, self._thread.keeps = self._thread.keeps, False
+        try:
+            yield
+        finally:
+            self._thread.keeps = outer
+
     def reserve_scratch(self, size: int) -> None:
-        if CACHED_BYTES < size <= _MOST_RESERVED_BYTES:
+        if CACHED_BYTES < size <= MOST_RESERVED_BYTES:
             self.scratch.malloc(size)  # The block returns to the pool, which cuts arrays from it.
 
     def trim_scratch(self) -> None:
@@ -115,6 +150,8 @@ class DeviceMemory:
             _empty_if_large(self.small)
 
     def empty(self, shape: tuple[int, ...], dtype: Any) -> Array:
+        if not self._thread.keeps:
+            return self._xp.empty(shape, dtype)
         reserved = self._thread.reserved
         with self._xp.cuda.using_allocator(reserved.malloc if reserved else self._allocate):
             array = self._xp.empty(shape, dtype)
@@ -124,6 +161,12 @@ class DeviceMemory:
     def _allocate(self, size: int) -> Any:
         if size <= _SMALL_BYTES:
             return self.small.malloc(size)
+        slabs = self._thread.slabs
+        if slabs and size <= slabs.largest_block:
+            return slabs.malloc(size)
+        return self._allocate_alone(size)
+
+    def _allocate_alone(self, size: int) -> Any:
         # CuPy frees its own memory in whatever context is current, and makes one if none is.
         cuda, holder, number = self._xp.cuda, _Allocation(), self._context.number
         address = cuda.runtime.malloc(size)

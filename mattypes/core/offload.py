@@ -113,8 +113,8 @@ class Offload:
 
     def _download_pattern(self) -> Pattern:
         pattern, backend = self._device_pattern(), self.backend
-        indices = (backend.download(a, self.counters) for a in (pattern.offsets, pattern.columns))
-        return Pattern(pattern.shape, *indices)
+        offsets = backend.download(pattern.offsets, self.counters)
+        return Pattern(pattern.shape, offsets, backend.download(pattern.columns, self.counters))
 
     def read_host(self) -> Csr:
         with self.lock:

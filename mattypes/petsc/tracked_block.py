@@ -25,8 +25,8 @@ def borrowed_csr(handle: int) -> Csr:
     shape, offsets, columns, values = capi.mat.csr_arrays(handle)
     scalar_type(values.dtype)
     check_index_range(max(*shape, columns.size), "rows, columns or entries on one rank")
-    indices = (array.astype(np.int32, copy=False) for array in (offsets, columns))
-    return Csr(Pattern(shape, *indices), values)
+    offsets, columns = (array.astype(np.int32, copy=False) for array in (offsets, columns))
+    return Csr(Pattern(shape, offsets, columns), values)
 
 
 class TrackedBlock:

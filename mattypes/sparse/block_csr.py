@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -40,6 +40,8 @@ class CsrToBsrPlan:
             check_index_range(block_pattern.entries * r * c, "values in blocks")
             rows = block_ids.astype(xp.int32) * r + row_indices(backend, pattern) % r
             self._positions = backend.keep(rows * c + pattern.columns % c)
+        elif pattern.longest_row is not None:
+            block_pattern = replace(block_pattern, longest_row=pattern.longest_row // c)
         self.pattern = keep_pattern(backend, block_pattern)
         self.is_full = block_pattern.entries * r * c == pattern.entries
         """Whether every block is dense, so that the conversion adds no zeros."""
@@ -61,10 +63,10 @@ class TransposePlan:
 
     def __init__(self, backend: Backend, pattern: Pattern) -> None:
         self._backend, (rows, columns) = backend, pattern.shape
-        offsets, self._permutation = group_by(backend, pattern.columns, range(columns))
+        offsets, self._permutation, longest = group_by(backend, pattern.columns, range(columns))
         indices = backend.empty((pattern.entries,), np.int32)
         row_indices(backend, pattern).take(self._permutation, out=indices)
-        self.pattern = Pattern((columns, rows), offsets, indices)
+        self.pattern = Pattern((columns, rows), offsets, indices, longest)
 
     def apply(self, values: Array, out: Array | None = None) -> BlockCsr:
         """Return the transpose, with its values in `out`, or by default in a scratch array."""

@@ -51,6 +51,8 @@ class Pattern:
         The row offsets, SciPy's `indptr`: row i has the entries ``offsets[i]:offsets[i + 1]``.
     columns : int32 array
         The column of each entry, SciPy's `indices`: sorted within a row, with no duplicates.
+    longest_row : int, optional
+        No row has more entries than this. It saves the search for long rows.
 
     Examples
     --------
@@ -65,6 +67,7 @@ class Pattern:
     shape: tuple[int, int]
     offsets: Array
     columns: Array
+    longest_row: int | None = None
 
     @property
     def entries(self) -> int:
@@ -100,7 +103,10 @@ def copy_pattern(pattern: Pattern) -> Pattern:
 
 def keep_pattern(backend: Backend, pattern: Pattern) -> Pattern:
     """Return `pattern` in memory that outlasts `backend.set_up()`."""
-    return Pattern(pattern.shape, backend.keep(pattern.offsets), backend.keep(pattern.columns))
+    offsets, columns = backend.keep(pattern.offsets), backend.keep(pattern.columns)
+    if offsets is pattern.offsets and columns is pattern.columns:
+        return pattern
+    return Pattern(pattern.shape, offsets, columns, pattern.longest_row)
 
 
 def select_entries(xp: Any, pattern: Pattern, entries: Array) -> Pattern:

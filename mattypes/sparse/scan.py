@@ -37,7 +37,9 @@ def scan(backend: Any, lengths: Array, out: Array | None = None) -> Scan:
     per_block = tiles if tiles <= _TILES_FOR_ONE_BLOCK else -(-tiles // _MOST_BLOCKS)
     blocks = -(-tiles // per_block)
     source = count, per_block * _TILE, *((None, lengths) if is_flags else (lengths, None))
-    totals = xp.empty((blocks, 2), np.int64)
-    sum_chunks.run(backend, None, (blocks - 1) * THREADS_PER_BLOCK, source, totals)
-    scan_chunks.run(backend, None, blocks * THREADS_PER_BLOCK, source, totals, offsets, totals[-1])
-    return Scan(offsets, *totals[-1].tolist())
+    result, of_chunks = xp.empty(2, np.int64), None
+    if blocks > 1:
+        of_chunks = xp.empty((blocks - 1, 2), np.int64)
+        sum_chunks.run(backend, None, (blocks - 1) * THREADS_PER_BLOCK, source, of_chunks)
+    scan_chunks.run(backend, None, blocks * THREADS_PER_BLOCK, source, of_chunks, offsets, result)
+    return Scan(offsets, *result.tolist())

@@ -29,8 +29,9 @@ def select(
 ) -> Selection:
     """`stays` has a boolean for each entry. The keywords ask for those fields."""
     (before, total, _), rows, empty = scan(backend, stays), pattern.shape[0], backend.xp.empty
+    indices = empty(rows + 1, np.int32), empty(total, np.int32)
     result = Selection(
-        Pattern(pattern.shape, empty(rows + 1, np.int32), empty(total, np.int32)),
+        Pattern(pattern.shape, *indices, pattern.longest_row),
         empty(total, np.int32) if entries else None,
         backend.empty((stays.size,), np.int32) if positions else None,
     )

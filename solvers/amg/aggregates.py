@@ -46,7 +46,8 @@ class Aggregates:
         ghosts = self._foreign_members() if space.comm.is_parallel else None
         overlap = Overlap(space, nodes, ghosts)
         local = range(coarse_nodes.first, coarse_nodes.first + coarse_nodes.count)
-        self.members = Members(*group_by(space.backend, overlap.extend(of_node), local), overlap)
+        offsets, members, _ = group_by(space.backend, overlap.extend(of_node), local)
+        self.members = Members(offsets, members, overlap)
 
     def _foreign_members(self) -> np.ndarray:
         """The nodes of other ranks that are in this rank's aggregates, in ascending order."""

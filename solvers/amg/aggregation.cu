@@ -1,11 +1,11 @@
 // The kernel of aggregation.py, with a group of threads for each node.
 #include "row_group.cuh"
 
-extern "C" __global__ void join_aggregates(int count, int group_size, const int* __restrict__ offsets,
+extern "C" __global__ void join_aggregates(RowGroups groups, const int* __restrict__ offsets,
                                            const int* __restrict__ columns,
                                            const float* __restrict__ weights,
                                            const int* __restrict__ before, int* __restrict__ after) {
-    const RowGroup group(group_size, count);
+    const RowGroup group(groups, offsets);
     const int own = before[group.row], end = group.exists && own < 0 ? offsets[group.row + 1] : 0;
     // Positive floats are in the order of their bits, so a weight and an entry make one key.
     unsigned long long best = 0;

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from mattypes.backend import Array, numba_kernel
 from mattypes.sparse.csr import Pattern
+from mattypes.sparse.row_group import RowGroups
 
 from ..core.pseudorandom import random_priorities
 from ..core.space import VectorSpace
@@ -34,8 +35,7 @@ def aggregate(
 
 @numba_kernel
 def join_aggregates(
-    count: int,
-    group_size: int,
+    groups: RowGroups,
     offsets: Array,
     columns: Array,
     weights: Array,
@@ -43,7 +43,7 @@ def join_aggregates(
     after: Array,
 ) -> None:
     """A node with no aggregate joins its strongest neighbour that has one; of equals, the last."""
-    for node in range(count):
+    for node in range(groups.rows):
         after[node], strongest = before[node], 0.0
         if before[node] < 0:
             for entry in range(offsets[node], offsets[node + 1]):

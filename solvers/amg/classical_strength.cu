@@ -3,13 +3,13 @@
 
 constexpr double TIE = 1.001;
 
-extern "C" __global__ void weigh_dependencies(int count, int group_size, int block_size, int first_node,
+extern "C" __global__ void weigh_dependencies(RowGroups groups, int block_size, int first_node,
                                               const int* __restrict__ offsets, const int* __restrict__ columns,
                                               const Scalar* __restrict__ values,
                                               const Scalar* __restrict__ diagonal,
                                               const bool* __restrict__ is_connected,
                                               Scalar* __restrict__ scalars, float* __restrict__ weights) {
-    const RowGroup group(group_size, count);
+    const RowGroup group(groups, offsets);
     const int node = first_node + group.row, first = offsets[group.row] + group.lane;
     const int end = group.exists ? offsets[group.row + 1] : 0;
     const auto ratio = [&](int entry, int r) {

@@ -8,7 +8,7 @@ import numpy as np
 
 from mattypes.backend import Array, numba_kernel
 from mattypes.sparse.block_csr import BlockCsr
-from mattypes.sparse.row_group import group_size_for
+from mattypes.sparse.row_group import RowGroups, row_groups
 
 from .diagonal import RowSummary
 from .distributed import DistributedMatrix
@@ -28,23 +28,22 @@ def classical_strength(
     A: DistributedMatrix, summary: RowSummary, threshold: float
 ) -> ClassicalStrength:
     """Collective."""
-    space, pattern, count = A.space, A.blocks.pattern, A.rows.count
+    space, pattern = A.space, A.blocks.pattern
     xp, is_connected = space.backend.xp, summary.is_connected
     scalars = xp.empty((pattern.entries, 1, 1), space.dtype)
     weights = xp.empty(pattern.entries, xp.float32)
-    group_size = group_size_for(pattern.entries / max(count, 1))
-    numbers = count, group_size, A.block_size, A.columns.local.start
+    groups = row_groups(space.backend, pattern)
+    numbers = groups, A.block_size, A.columns.local.start
     matrix = pattern.offsets, pattern.columns, A.blocks.values
     arrays = *matrix, summary.diagonal, A.columns.extend(is_connected), scalars, weights
-    weigh_dependencies.run(space.backend, space.dtype, count * group_size, *numbers, *arrays)
+    weigh_dependencies.run(space.backend, space.dtype, groups.threads, *numbers, *arrays)
     scaled = A.with_blocks(BlockCsr(pattern, scalars))
     return ClassicalStrength(weights, threshold, scaled)
 
 
 @numba_kernel
 def weigh_dependencies(
-    count: int,
-    group_size: int,
+    groups: RowGroups,
     block_size: int,
     first_node: int,
     offsets: Array,
@@ -60,7 +59,7 @@ def weigh_dependencies(
     A node is represented by the unknown that depends most on its like in the other nodes, as the
     smoother deals with an unknown that is held, or whose reaction dominates.
     """
-    for row in range(count):
+    for row in range(groups.rows):
         node, row_max, r, most = first_node + row, np.float32(0), 0, 0.0
         for unknown in range(block_size if block_size > 1 else 0):
             coupling = 0.0

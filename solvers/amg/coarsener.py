@@ -15,6 +15,7 @@ from .level import Level
 from .parts import Scheme
 from .settings import Settings
 from .staleness import Snapshot
+from .strength import Strength
 
 # Coarsening has stalled if the next level would keep this fraction of the nodes.
 _STALLED_FRACTION = 0.9
@@ -49,11 +50,11 @@ class Coarsener:
                 return Coarsened(*galerkin.coarsen(level, self._arena), False, self._note(scheme))
             del self._kept[depth:], galerkin, snapshot
             age = "coarsened afresh, as its strong connections have changed"
-        obstacle = "it does not coarsen"
+        obstacle, earlier = "it does not coarsen", dict[int, Aggregates]()
         for scheme in range(self._kept[-1].scheme if depth else 0, len(self._schemes)):
             try:
                 with self._arena.attempt():
-                    found = self._by_scheme(scheme, level, used_entries)
+                    found = self._by_scheme(scheme, level, used_entries, earlier)
             except TooDenseError:
                 obstacle = "any next level would be too dense"
                 continue
@@ -79,23 +80,31 @@ class Coarsener:
     def _note(self, scheme: int) -> str:
         return f"{self._schemes[scheme].name}, to bound the complexity" if scheme else ""
 
-    def _by_scheme(
-        self, index: int, level: Level, used_entries: int
-    ) -> tuple[Transfers, Level] | None:
-        A, scheme = level.matrix, self._schemes[index]
-        strength = scheme.coarsening.strength(level)
+    def _aggregates(self, scheme: Scheme, level: Level, strength: Strength) -> Aggregates | None:
+        A = level.matrix
         of_node, coarse_nodes = scheme.coarsening.aggregate(level, strength)
         if not coarse_nodes.total:
             return None
         if coarse_nodes.total >= _STALLED_FRACTION * A.rows.total:
             raise TooDenseError
         owners = self._settings.most_owners(coarse_nodes.total * level.near_null_space.shape[2])
-        aggregates = Aggregates(A.space, A.rows, of_node, coarse_nodes.shrunk(owners))
+        return Aggregates(A.space, A.rows, of_node, coarse_nodes.shrunk(owners))
+
+    def _by_scheme(
+        self, index: int, level: Level, used_entries: int, earlier: dict[int, Aggregates]
+    ) -> tuple[Transfers, Level] | None:
+        """`earlier` has the aggregates of the coarsenings that were tried on this level, by id."""
+        scheme = self._schemes[index]
+        strength = scheme.coarsening.strength(level)
+        aggregates = earlier.get(id(scheme.coarsening)) or self._aggregates(scheme, level, strength)
+        if not aggregates:
+            return None
+        earlier[id(scheme.coarsening)] = aggregates
         limit = level.budget.for_level(used_entries + level.total_entries)
         galerkin = Galerkin(scheme, level, strength, aggregates, limit)
         is_scaled = bool(scheme.restriction) and not level.depth
         snapshot = Snapshot(level, strength, scheme.keeps_weights, is_scaled)
-        del strength, of_node, aggregates
+        del strength
         result = galerkin.coarsen(level, self._arena)
         self._kept.append(_Kept(index, galerkin, snapshot))
         return result

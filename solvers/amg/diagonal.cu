@@ -1,11 +1,11 @@
 // The kernels of diagonal.py, with a group of threads for each row.
 #include "row_group.cuh"
 
-extern "C" __global__ void sum_rows(int size, int group_size, int block_size, int first_node,
+extern "C" __global__ void sum_rows(RowGroups groups, int block_size, int first_node,
                                     const int* __restrict__ offsets, const int* __restrict__ columns,
                                     const Scalar* __restrict__ values, Scalar* diagonal,
                                     double* off_diagonal_sums) {
-    const RowGroup group(group_size, size);
+    const RowGroup group(groups, offsets);
     const int node = group.row / block_size, r = group.row % block_size;
     const int end = group.exists ? offsets[node + 1] : 0;
     Scalar on_diagonal{};

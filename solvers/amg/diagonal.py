@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from mattypes.backend import Array, numba_kernel, numpy_kernel
-from mattypes.sparse.row_group import group_size_for
+from mattypes.sparse.row_group import RowGroups, row_groups
 
 from .distributed import DistributedMatrix
 from .extremes import Extremes, extremes
@@ -41,10 +41,10 @@ def summarize_rows(A: DistributedMatrix, scale: Array | None = None) -> RowSumma
     space, blocks, block_size = A.space, A.blocks, A.block_size
     xp, size = space.backend.xp, A.rows.count * block_size
     diagonal, sums = xp.empty(size, space.dtype), xp.empty(size)
-    group_size = group_size_for(blocks.values.size / max(size * block_size, 1))
+    groups = row_groups(space.backend, blocks.pattern, block_size)
     matrix = blocks.pattern.offsets, blocks.pattern.columns, blocks.values
-    arguments = size, group_size, block_size, A.columns.local.start, *matrix, diagonal, sums
-    sum_rows.run(space.backend, space.dtype, size * group_size, *arguments)
+    arguments = groups, block_size, A.columns.local.start, *matrix, diagonal, sums
+    sum_rows.run(space.backend, space.dtype, groups.threads, *arguments)
     count, is_finest = A.rows.count, scale is None
     scale = xp.empty(count) if is_finest else scale
     summary = RowSummary(
@@ -82,8 +82,7 @@ def _first_fault(A: DistributedMatrix, summary: RowSummary) -> str | None:
 
 @numba_kernel
 def sum_rows(
-    size: int,
-    group_size: int,
+    groups: RowGroups,
     block_size: int,
     first_node: int,
     offsets: Array,
@@ -92,7 +91,7 @@ def sum_rows(
     diagonal: Array,
     off_diagonal_sums: Array,
 ) -> None:
-    for row in range(size):
+    for row in range(groups.rows):
         node, r = row // block_size, row % block_size
         diagonal[row] = off_diagonal_sums[row] = 0
         for entry in range(offsets[node], offsets[node + 1]):

@@ -2,13 +2,13 @@
 #include "row_group.cuh"
 #include "search.cuh"
 
-extern "C" __global__ void sum_coarse_entries(int count, int group_size, int first_node,
+extern "C" __global__ void sum_coarse_entries(RowGroups groups, int first_node,
                                               const int* __restrict__ offsets, const int* __restrict__ columns,
                                               const Scalar* __restrict__ values,
                                               const bool* __restrict__ is_strong,
                                               const int* __restrict__ coarse_indices, Scalar* __restrict__ sums,
                                               bool* __restrict__ is_in_b) {
-    const RowGroup group(group_size, count);
+    const RowGroup group(groups, offsets);
     const int node = first_node + group.row, end = group.exists ? offsets[group.row + 1] : 0;
     const bool is_coarse = coarse_indices[node] >= 0;
     Scalar sum{};
@@ -23,12 +23,12 @@ extern "C" __global__ void sum_coarse_entries(int count, int group_size, int fir
 }
 
 extern "C" __global__ void weigh_fine_neighbours(
-    int count, int group_size, int first_node, const int* __restrict__ offsets, const int* __restrict__ columns,
+    RowGroups groups, int first_node, const int* __restrict__ offsets, const int* __restrict__ columns,
     const Scalar* __restrict__ values, const bool* __restrict__ is_strong, const int* __restrict__ coarse_indices,
     int neighbours_first_node, const int* __restrict__ neighbours_offsets,
     const int* __restrict__ neighbours_columns, const Scalar* __restrict__ neighbours_values,
     const Scalar* __restrict__ sums, double smallest_divisor, Scalar* __restrict__ factors) {
-    const RowGroup group(group_size, count);
+    const RowGroup group(groups, offsets);
     const int node = first_node + group.row, first = offsets[group.row] + group.lane;
     const int end = group.exists ? offsets[group.row + 1] : 0;
     const bool is_coarse = coarse_indices[node] >= 0;

@@ -14,13 +14,14 @@ The interpolation is De Sterck, Falgout, Nolting and Yang's, and this form Li, S
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 
 import numpy as np
 
 from mattypes.backend import Array, numba_kernel
 from mattypes.sparse.block_csr import BlockCsr
 from mattypes.sparse.csr import keep_pattern
-from mattypes.sparse.row_group import group_size_for
+from mattypes.sparse.row_group import RowGroups, row_groups
 from mattypes.sparse.selection import select
 
 from .aggregates import Aggregates
@@ -62,12 +63,19 @@ def extended_weights(
     level: Level, strength: ClassicalStrength, coarse: Aggregates, max_weights: Sequence[int]
 ) -> DistributedMatrix:
     """The truncated w_ij, for the matrix of `strength`. `max_weights` is by level. Collective."""
-    P = _all_weights(level, strength, coarse)
+    with temporary_plans(level):
+        P = _all_weights(level, strength, coarse)
     space, count = P.space, P.rows.count
     most = max_weights[min(level.depth, len(max_weights) - 1)]
     arguments = count, most, _SMALLEST_WEIGHT, P.blocks.pattern.offsets, P.blocks.values
     truncate_rows.run(space.backend, space.dtype, count, *arguments)
     return _without_zeros(P)
+
+
+def temporary_plans(level: Level) -> AbstractContextManager[None]:
+    """The scope of products that are not repeated. On several ranks their columns must last."""
+    space = level.space
+    return nullcontext() if space.comm.is_parallel else space.backend.keeping_nothing()
 
 
 def in_blocks(P: DistributedMatrix, side: int) -> DistributedMatrix:
@@ -83,12 +91,12 @@ def _all_weights(
 ) -> DistributedMatrix:
     A, backend = strength.matrix, level.space.backend
     space, xp, count, pattern = A.space, backend.xp, A.rows.count, A.blocks.pattern
-    group_size = group_size_for(pattern.entries / max(count, 1))
-    numbers, indices = (count, group_size, A.columns.local.start), A.columns.extend(coarse.of_node)
+    groups = row_groups(backend, pattern)
+    numbers, indices = (groups, A.columns.local.start), A.columns.extend(coarse.of_node)
     rows = pattern.offsets, pattern.columns, A.blocks.values, strength.is_strong, indices
 
     sums, is_in_b = xp.empty(count, space.dtype), xp.empty(pattern.entries, bool)
-    sum_coarse_entries.run(backend, space.dtype, count * group_size, *numbers, *rows, sums, is_in_b)
+    sum_coarse_entries.run(backend, space.dtype, groups.threads, *numbers, *rows, sums, is_in_b)
     found, entries, _ = select(backend, pattern, is_in_b, entries=True)
     found, columns = compress_columns(
         space, found.offsets, indices[found.columns], coarse.coarse_nodes
@@ -102,7 +110,7 @@ def _all_weights(
     neighbours = first, extended.pattern.offsets, extended.pattern.columns, extended.values
     factors = xp.empty_like(A.blocks.values)
     arguments = *numbers, *rows, *neighbours, A.columns.extend(sums), _SMALLEST_DIVISOR, factors
-    weigh_fine_neighbours.run(backend, space.dtype, count * group_size, *arguments)
+    weigh_fine_neighbours.run(backend, space.dtype, groups.threads, *arguments)
     L = _without_zeros(A.with_blocks(BlockCsr(pattern, factors)))
     del factors, entries, is_in_b, arguments
     return DistributedProduct(level.budget.for_product)(L, B)
@@ -114,8 +122,7 @@ def _without_zeros(A: DistributedMatrix) -> DistributedMatrix:
 
 @numba_kernel
 def sum_coarse_entries(
-    count: int,
-    group_size: int,
+    groups: RowGroups,
     first_node: int,
     offsets: Array,
     columns: Array,
@@ -126,7 +133,7 @@ def sum_coarse_entries(
     is_in_b: Array,
 ) -> None:
     """s, and the entries of B. A coarse node has its diagonal entry there, and its s is 0."""
-    for row in range(count):
+    for row in range(groups.rows):
         node, sums[row] = first_node + row, 0
         for entry in range(offsets[row], offsets[row + 1]):
             if coarse_indices[node] >= 0:
@@ -138,8 +145,7 @@ def sum_coarse_entries(
 
 @numba_kernel
 def weigh_fine_neighbours(
-    count: int,
-    group_size: int,
+    groups: RowGroups,
     first_node: int,
     offsets: Array,
     columns: Array,
@@ -155,7 +161,7 @@ def weigh_fine_neighbours(
     factors: Array,
 ) -> None:
     """L, in the pattern of A. The `neighbours` matrix has a row for each column of A."""
-    for row in range(count):
+    for row in range(groups.rows):
         node, divisor = first_node + row, 0 * (1.0 * sums[0])
         for entry in range(offsets[row], offsets[row + 1]):
             k, a_ik = columns[entry], values[entry, 0, 0]

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from mattypes.backend import Array
 from mattypes.sparse.block_csr import CsrToBsrPlan, TransposePlan
 from mattypes.sparse.blocks import MAX_BLOCK_SIDE
 from mattypes.sparse.csr import Csr, Pattern, check_index_range
+from mattypes.sparse.scan import scan
 from mattypes.sparse.segments import segment_ids
 
 from ..core.preconditioner_method import Problem
@@ -60,6 +63,7 @@ class FinestMatrix:
         if ghosts is not None:
             self._merge = _merge_plan(problem, parts, self._columns, size)
             pattern = self._merge.pattern
+        pattern = replace(pattern, longest_row=scan(space.backend, pattern.lengths()).largest)
         self._to_blocks = CsrToBsrPlan(space.backend, pattern, (size, size))
         return [part.values for part in parts]
 

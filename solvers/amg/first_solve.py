@@ -25,10 +25,10 @@ from .survey import sum_sampled_rows
 from .tentative import orthonormalize
 
 FIRST_SOLVE_KERNELS = (
+    scan_chunks,
     find_extremes,
     sum_sampled_rows,
     weigh_connections,
-    scan_chunks,
     compact_entries,
     draw_vector,
     propagate_keys,

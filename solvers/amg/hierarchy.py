@@ -6,6 +6,7 @@ import dataclasses
 from collections import defaultdict
 
 from mattypes.backend import Array
+from mattypes.backend.memory import MOST_RESERVED_BYTES
 
 from ..core.operator import DeviceOperator
 from ..core.preconditioner_method import Problem
@@ -30,6 +31,7 @@ from .split import Splitter
 # A W-cycle visits a level twice only if it has at most this fraction of the finer one's entries.
 # The work of a cycle then grows in step with the size.
 _TWICE_VISITED_FRACTION = 0.4
+_SCRATCH_OVER_VALUES = 3  # About the least that a set-up needs.
 
 
 class Hierarchy:
@@ -61,7 +63,10 @@ class Hierarchy:
     ) -> DeviceOperator:
         """The cycle for A, which is the matrix of `problem`. It overwrites the last cycle."""
         self.report = Report(problem.space.comm)
-        with self._arena.reusing():
+        backend, size = problem.space.backend, A.blocks.values.nbytes
+        # On a GPU an allocation takes as long as several kernels, whatever its size.
+        backend.reserve_scratch(min(_SCRATCH_OVER_VALUES * size, MOST_RESERVED_BYTES))
+        with self._arena.reusing(), backend.sharing_blocks(size // 2):
             space = dataclasses.replace(problem.space, allocate=self._arena)
             shared = self._vectors, precision, self._budget, self._splitter
             finest = Level(0, dataclasses.replace(A, space=space), summary, *shared, problem)

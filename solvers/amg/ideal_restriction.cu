@@ -1,11 +1,11 @@
 // The kernel of ideal_restriction.py, with a group of threads for each node.
 #include "row_group.cuh"
 
-extern "C" __global__ void balance_columns(int count, int group_size, int first_node, double defect,
+extern "C" __global__ void balance_columns(RowGroups groups, int first_node, double defect,
                                            const int* __restrict__ offsets, const int* __restrict__ columns,
                                            const Scalar* __restrict__ values, const double* __restrict__ x,
                                            const double* __restrict__ row_sums, double* __restrict__ y) {
-    const RowGroup group(group_size, count);
+    const RowGroup group(groups, offsets);
     const int end = group.exists ? offsets[group.row + 1] : 0;
     double total = 0;
     for (int entry = offsets[group.row] + group.lane; entry < end; entry += group.size)

@@ -13,7 +13,7 @@ import numpy as np
 
 from mattypes.backend import Array, numba_kernel
 from mattypes.sparse.block_csr import BlockCsr
-from mattypes.sparse.row_group import group_size_for
+from mattypes.sparse.row_group import RowGroups, row_groups
 from mattypes.sparse.row_indices import row_indices
 
 from .aggregates import Aggregates
@@ -21,7 +21,7 @@ from .classical_strength import ClassicalStrength, classical_strength
 from .diagonal import max_per_node, summarize_rows
 from .distributed import DistributedMatrix
 from .distributed_products import distributed_adjoint
-from .extended_interpolation import extended_weights, in_blocks
+from .extended_interpolation import extended_weights, in_blocks, temporary_plans
 from .level import Level
 from .strength import Strength
 
@@ -36,7 +36,8 @@ def ideal_restriction(
     """The restriction's adjoint, in scratch arrays. Collective."""
     assert isinstance(strength, ClassicalStrength)
     xp, side, diagonal = level.space.backend.xp, level.matrix.block_size, level.summary.diagonal
-    adjoint = distributed_adjoint(strength.matrix)
+    with temporary_plans(level):
+        adjoint = distributed_adjoint(strength.matrix)
     scales = max_per_node(abs(diagonal).astype(float, copy=False), side)
     if level.depth < _BALANCED_LEVELS:
         row_sums = _sweep(strength.matrix, xp.ones(scales.size), xp.empty(0))
@@ -57,18 +58,17 @@ def ideal_restriction(
 
 def _sweep(A: DistributedMatrix, x: Array, row_sums: Array) -> Array:
     space, pattern, count = A.space, A.blocks.pattern, A.rows.count
-    group_size, y = group_size_for(pattern.entries / max(count, 1)), space.backend.xp.empty(count)
+    groups, y = row_groups(space.backend, pattern), space.backend.xp.empty(count)
     matrix = pattern.offsets, pattern.columns, A.blocks.values
-    numbers = count, group_size, A.columns.local.start, _DEFECT
+    numbers = groups, A.columns.local.start, _DEFECT
     arguments = *numbers, *matrix, A.columns.extend(x), row_sums, y
-    balance_columns.run(space.backend, space.dtype, count * group_size, *arguments)
+    balance_columns.run(space.backend, space.dtype, groups.threads, *arguments)
     return y
 
 
 @numba_kernel
 def balance_columns(
-    count: int,
-    group_size: int,
+    groups: RowGroups,
     first_node: int,
     defect: float,
     offsets: Array,
@@ -83,7 +83,7 @@ def balance_columns(
     Given `row_sums`, this is a damped Jacobi sweep: y is the geometric mean of x and of
     N x / `row_sums`, where those differ by more than the factor `defect`. Elsewhere y is x.
     """
-    for row in range(count):
+    for row in range(groups.rows):
         total, own = 0.0, x[first_node + row]
         for entry in range(offsets[row], offsets[row + 1]):
             total += max(-values[entry, 0, 0].real, 0) * x[columns[entry]]

@@ -13,16 +13,16 @@ __device__ inline unsigned highest(const RowGroup& group, bool is_wanted, const 
     return group.largest(found);
 }
 
-extern "C" __global__ void propagate_keys(int count, int group_size, const int* offsets, const int* columns,
+extern "C" __global__ void propagate_keys(RowGroups groups, const int* offsets, const int* columns,
                                           const unsigned* keys, unsigned* nearby) {
-    const RowGroup group(group_size, count);
+    const RowGroup group(groups, offsets);
     const unsigned found = highest(group, group.exists, offsets, columns, keys);
     if (group.is_leader()) nearby[group.row] = found;
 }
 
-extern "C" __global__ void select_roots(int count, int group_size, const int* offsets, const int* columns,
+extern "C" __global__ void select_roots(RowGroups groups, const int* offsets, const int* columns,
                                         const unsigned* nearby, unsigned* keys) {
-    const RowGroup group(group_size, count);
+    const RowGroup group(groups, offsets);
     const unsigned own = group.exists ? keys[group.row] : EXCLUDED;
     const bool is_undecided = own != EXCLUDED && own != ROOT;
     const unsigned found = highest(group, is_undecided, offsets, columns, nearby);

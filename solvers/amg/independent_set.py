@@ -6,11 +6,14 @@ the global indices, any number of ranks finds the same set.
 
 from __future__ import annotations
 
+import itertools
+from dataclasses import replace
+
 import numpy as np
 
 from mattypes.backend import Array, Kernel, numba_kernel, numpy_kernel
 from mattypes.sparse.csr import Pattern, check_index_range
-from mattypes.sparse.row_group import group_size_for
+from mattypes.sparse.row_group import RowGroups, row_groups
 from mattypes.sparse.scan import NEGATIVE, scan
 from mattypes.sparse.segments import exclusive_scan
 
@@ -28,17 +31,18 @@ class DistributedGraph:
 
     def __init__(self, space: VectorSpace, graph: Pattern, nodes: Overlap) -> None:
         self._space, self._nodes, xp = space, nodes, space.backend.xp
-        self._group_size = group_size_for(graph.entries / max(graph.shape[0], 1))
-        self._offsets, self._columns = graph.offsets, graph.columns
         if nodes.ghosts.size:  # The kernels take the ghosts as nodes with no neighbours.
-            lengths = nodes.join(graph.lengths(), xp.zeros(nodes.ghosts.size, "i4"))
-            self._offsets = exclusive_scan(xp, lengths)
+            offsets = exclusive_scan(
+                xp, nodes.join(graph.lengths(), xp.zeros(nodes.ghosts.size, "i4"))
+            )
+            graph = replace(graph, shape=(nodes.size, nodes.size), offsets=offsets)
+        self._groups = row_groups(space.backend, graph)
+        self._graph = graph
 
     def run(self, kernel: Kernel, *arrays: Array) -> None:
         """The kernel writes the last of the `arrays`, which is an extended one."""
-        count, group_size = self._nodes.size, self._group_size
-        arguments = count, group_size, self._offsets, self._columns, *arrays
-        kernel.run(self._space.backend, None, count * group_size, *arguments)
+        arguments = self._groups, self._graph.offsets, self._graph.columns, *arrays
+        kernel.run(self._space.backend, None, self._groups.threads, *arguments)
         self._nodes.refresh(arrays[-1])
 
     def independent_set(self, priorities: Array, distance: int) -> tuple[Array, Partition]:
@@ -50,8 +54,8 @@ class DistributedGraph:
         space, nodes, backend = self._space, self._nodes, self._space.backend
         xp, keys = backend.xp, nodes.extend(priorities)
         nearby, states = xp.empty_like(keys), xp.empty(nodes.nodes.count, np.int32)
-        while True:
-            for _ in range(_ROUNDS_PER_CHECK):
+        for check in itertools.count():
+            for _ in range(_ROUNDS_PER_CHECK * (1 if check else distance)):
                 if distance == 2:
                     self.run(propagate_keys, keys, nearby)
                 else:
@@ -81,10 +85,10 @@ def number_roots(count: int, first: int, numbers: Array, states: Array) -> None:
 
 @numba_kernel
 def propagate_keys(
-    count: int, group_size: int, offsets: Array, columns: Array, keys: Array, nearby: Array
+    groups: RowGroups, offsets: Array, columns: Array, keys: Array, nearby: Array
 ) -> None:
     """Set `nearby` to the highest key of each node and its neighbours."""
-    for node in range(count):
+    for node in range(groups.rows):
         highest = keys[node]
         for entry in range(offsets[node], offsets[node + 1]):
             highest = max(highest, keys[columns[entry]])
@@ -93,10 +97,10 @@ def propagate_keys(
 
 @numba_kernel
 def select_roots(
-    count: int, group_size: int, offsets: Array, columns: Array, nearby: Array, keys: Array
+    groups: RowGroups, offsets: Array, columns: Array, nearby: Array, keys: Array
 ) -> None:
     """A node whose key is the highest of the `nearby` around it is a root. A root's excludes it."""
-    for node in range(count):
+    for node in range(groups.rows):
         if _EXCLUDED < keys[node] < _ROOT:
             highest = nearby[node]
             for entry in range(offsets[node], offsets[node + 1]):

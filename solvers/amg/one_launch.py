@@ -24,7 +24,7 @@ MOST_DENSE_ROWS = 200
 run_steps = Kernel(__file__, "run_steps")
 _GRID = 1, 1024
 _SIZE = struct.Struct("=i4x")  # What `relax` takes before its update.
-_ZERO_MATRIX = struct.Struct("=5i36x")  # A `BlockRows` with no arrays, and no x.
+_ZERO_MATRIX = struct.Struct("=5i52x")  # A `BlockRows` with no arrays, and no x.
 
 
 def in_one_launch(space: VectorSpace, work: Callable[[], None]) -> Callable[[], None]:

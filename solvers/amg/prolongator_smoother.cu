@@ -1,7 +1,7 @@
 // The kernels of prolongator_smoother.py, with a group of threads for each row.
 #include "row_group.cuh"
 
-extern "C" __global__ void form_jacobi_matrix(int size, int group_size, int block_size, int first_node,
+extern "C" __global__ void form_jacobi_matrix(RowGroups groups, int block_size, int first_node,
                                               double damping, const int* __restrict__ offsets,
                                               const int* __restrict__ columns,
                                               const Scalar* __restrict__ values,
@@ -11,7 +11,7 @@ extern "C" __global__ void form_jacobi_matrix(int size, int group_size, int bloc
                                               const int* __restrict__ positions,
                                               const Scalar* __restrict__ null_vector,
                                               Scalar* __restrict__ out) {
-    const RowGroup group(group_size, size);
+    const RowGroup group(groups, offsets);
     const int node = group.row / block_size, r = group.row % block_size, own = first_node + node;
     const int end = group.exists ? offsets[node + 1] : 0;
     const Scalar factor =
@@ -36,11 +36,11 @@ extern "C" __global__ void form_jacobi_matrix(int size, int group_size, int bloc
     entry = entry + (Scalar{1} + (lumps ? factor * dropped / null_vector[own] : Scalar{}));
 }
 
-extern "C" __global__ void mark_remaining(int count, int group_size, int first_node, long long longest, int filters,
+extern "C" __global__ void mark_remaining(RowGroups groups, int first_node, long long longest, int filters,
                                           const int* __restrict__ offsets, const int* __restrict__ columns,
                                           const bool* __restrict__ is_strong, bool* __restrict__ is_smoothed,
                                           bool* __restrict__ stays) {
-    const RowGroup group(group_size, count);
+    const RowGroup group(groups, offsets);
     const int first = offsets[group.row], end = group.exists ? offsets[group.row + 1] : 0;
     const bool is_short = end - first <= longest;
     if (group.is_leader()) is_smoothed[group.row] = is_short;

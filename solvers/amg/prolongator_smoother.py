@@ -5,7 +5,7 @@ from __future__ import annotations
 from mattypes.backend import Array, numba_kernel
 from mattypes.sparse.block_csr import BlockCsr
 from mattypes.sparse.csr import keep_pattern
-from mattypes.sparse.row_group import group_size_for
+from mattypes.sparse.row_group import RowGroups, row_groups
 from mattypes.sparse.selection import select
 
 from .distributed import DistributedMatrix
@@ -32,10 +32,10 @@ class ProlongatorSmoother:
         self._null_vector = xp.empty(0, space.dtype)
         if filters:
             self._null_vector = backend.keep(A.columns.extend(near_null_space)).ravel()
-        group_size = group_size_for(pattern.entries / max(count, 1))
-        numbers = count, group_size, A.columns.local.start, longest, filters
+        groups = row_groups(backend, pattern)
+        numbers = groups, A.columns.local.start, longest, filters
         arrays = pattern.offsets, pattern.columns, is_strong, self._is_smoothed, stays
-        mark_remaining.run(backend, None, count * group_size, *numbers, *arrays)
+        mark_remaining.run(backend, None, groups.threads, *numbers, *arrays)
         self._pattern, self._columns, self._positions = None, A.columns, xp.empty(0, xp.int32)
         if space.comm.any(stays.size > 0 and not stays.min()):
             part, _, self._positions = select(backend, pattern, stays, positions=True)
@@ -47,22 +47,21 @@ class ProlongatorSmoother:
         self, A: DistributedMatrix, diagonal: Array, damping: float, eigenvalue: Array
     ) -> DistributedMatrix:
         """w is `damping` over `eigenvalue[0]`, which is on the device."""
-        space, blocks, block_size, size = A.space, A.blocks, A.block_size, diagonal.size
+        space, blocks, block_size = A.space, A.blocks, A.block_size
         pattern = self._pattern or blocks.pattern
         values = space.backend.xp.empty((pattern.entries, block_size, block_size), space.dtype)
-        group_size = group_size_for(blocks.pattern.entries / max(A.rows.count, 1))
-        numbers = size, group_size, block_size, A.columns.local.start, damping
+        groups = row_groups(space.backend, blocks.pattern, block_size)
+        numbers = groups, block_size, A.columns.local.start, damping
         factors = eigenvalue, diagonal, self._is_smoothed
         matrix = blocks.pattern.offsets, blocks.pattern.columns, blocks.values
         arrays = *matrix, *factors, self._positions, self._null_vector, values
-        form_jacobi_matrix.run(space.backend, space.dtype, size * group_size, *numbers, *arrays)
+        form_jacobi_matrix.run(space.backend, space.dtype, groups.threads, *numbers, *arrays)
         return DistributedMatrix(space, BlockCsr(pattern, values), A.rows, self._columns)
 
 
 @numba_kernel
 def mark_remaining(
-    count: int,
-    group_size: int,
+    groups: RowGroups,
     first_node: int,
     longest: int,
     filters: bool,
@@ -73,7 +72,7 @@ def mark_remaining(
     stays: Array,
 ) -> None:
     """Write the last two."""
-    for row in range(count):
+    for row in range(groups.rows):
         is_smoothed[row] = offsets[row + 1] - offsets[row] <= longest
         for entry in range(offsets[row], offsets[row + 1]):
             is_used = is_smoothed[row] and (is_strong[entry] or not filters)
@@ -82,8 +81,7 @@ def mark_remaining(
 
 @numba_kernel
 def form_jacobi_matrix(
-    size: int,
-    group_size: int,
+    groups: RowGroups,
     block_size: int,
     first_node: int,
     damping: float,
@@ -101,7 +99,7 @@ def form_jacobi_matrix(
 
     `null_vector` has a value for each column, or none.
     """
-    for row in range(size):
+    for row in range(groups.rows):
         node, r = row // block_size, row % block_size
         factor = -damping / eigenvalue[0] / diagonal[row] * is_smoothed[node]
         dropped, diagonal_at, own = values.dtype.type(0), -1, first_node + node

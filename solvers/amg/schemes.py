@@ -13,7 +13,7 @@ from .extended_interpolation import ExtendedInterpolation
 from .ideal_restriction import ideal_restriction
 from .interpolation import FilteredInterpolation, PlainInterpolation, SmoothedInterpolation
 from .level_preconditioner import LevelPreconditioner
-from .parts import CoarseSolver, Parts, Scheme
+from .parts import Coarsening, CoarseSolver, Parts, Scheme
 from .settings import Settings
 from .smoothers import SMOOTHERS, PreconditionedSmoother
 
@@ -29,13 +29,17 @@ def parts_of(choice: Choice, settings: Settings, vectors: int) -> Parts:
     if settings.coarse_solver != "dense":
         coarse_solver = partial(LevelPreconditioner, PRECONDITIONERS.lookup(settings.coarse_solver))
     is_classical = choice.coarsening == "classical"
-    schemes = _classical(choice, settings) if is_classical else _aggregation(choice, vectors)
     plain = Scheme("plain aggregation", MisCoarsening(choice.threshold), PlainInterpolation)
+    schemes = (
+        _classical(choice, settings)
+        if is_classical
+        else _smoothed(choice, plain.coarsening, vectors)
+    )
     return Parts([*schemes, plain, _LAST_RESORT], partial(smoother, settings.sweeps), coarse_solver)
 
 
-def _aggregation(choice: Choice, vectors: int) -> list[Scheme]:
-    coarsening, schemes = MisCoarsening(choice.threshold), []
+def _smoothed(choice: Choice, coarsening: Coarsening, vectors: int) -> list[Scheme]:
+    schemes = []
     if choice.coarsening != "plain":
         # Stretched elements give thin aggregates, and each node would reach many of them.
         if vectors == 1 or not choice.is_stretched:

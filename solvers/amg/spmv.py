@@ -10,6 +10,7 @@ import numpy as np
 from mattypes.backend import THREADS_PER_BLOCK, WARP, Array, FusedProduct, jit, numpy_kernel
 from mattypes.sparse.block_csr import BlockCsr, TransposePlan
 from mattypes.sparse.csr import keep_pattern
+from mattypes.sparse.row_group import LongRows, long_rows
 
 from ..core import counting
 from ..core.operator import SparseOperator
@@ -30,6 +31,7 @@ class BlockRows(NamedTuple):
     offsets: Array
     columns: Array
     values: Array
+    long_rows: LongRows
 
 
 def block_operator(space: VectorSpace, blocks: BlockCsr, precision: Precision) -> BlockCsrOperator:
@@ -57,8 +59,9 @@ class BlockCsrOperator(SparseOperator):
         most = WARP if height == 1 else THREADS_PER_BLOCK // height
         group_size = 2 ** int(math.log2(min(wanted, max(length, 1), most)))
         nodes_per_block = THREADS_PER_BLOCK // (group_size * height)
-        self._threads = math.ceil(count / nodes_per_block) * THREADS_PER_BLOCK
-        arrays = self._pattern.offsets, self._pattern.columns, self._values
+        long = long_rows(backend, self._pattern)
+        self._threads = (long.number + math.ceil(count / nodes_per_block)) * THREADS_PER_BLOCK
+        arrays = self._pattern.offsets, self._pattern.columns, self._values, long
         is_single = self._values.dtype != space.dtype
         self._rows = BlockRows(count, group_size, height, width, is_single, *arrays)
         self.description = "compressed rows"

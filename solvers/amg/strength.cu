@@ -3,14 +3,14 @@
 
 constexpr double SAME_SIGN_DISCOUNT = 0.125;
 
-extern "C" __global__ void weigh_connections(int count, int group_size, int block_size, int first_node,
+extern "C" __global__ void weigh_connections(RowGroups groups, int block_size, int first_node,
                                              const int* __restrict__ offsets,
                                              const int* __restrict__ columns,
                                              const Scalar* __restrict__ values,
                                              const double* __restrict__ factors,
                                              const Scalar* __restrict__ null_vector,
                                              float* __restrict__ weights) {
-    const RowGroup group(group_size, count);
+    const RowGroup group(groups, offsets);
     const int node = first_node + group.row, first = offsets[group.row] + group.lane;
     const int end = group.exists ? offsets[group.row + 1] : 0;
     float row_max = 0;

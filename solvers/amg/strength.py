@@ -13,7 +13,7 @@ from functools import cached_property
 import numpy as np
 
 from mattypes.backend import Array, numba_kernel
-from mattypes.sparse.row_group import group_size_for
+from mattypes.sparse.row_group import RowGroups, row_groups
 
 from .diagonal import RowSummary
 from .distributed import DistributedMatrix
@@ -39,23 +39,22 @@ def strength_of_connection(
     A: DistributedMatrix, summary: RowSummary, near_null_space: Array, threshold: float
 ) -> Strength:
     space, pattern, block_size = A.space, A.blocks.pattern, A.block_size
-    xp, count = space.backend.xp, A.rows.count
+    xp = space.backend.xp
     null_vector = xp.empty(0, space.dtype)
     if near_null_space.shape[1:] == (1, 1):
         null_vector = A.columns.extend(near_null_space.ravel())
     weights = xp.empty(pattern.entries, xp.float32)
-    group_size = group_size_for(pattern.entries * block_size / max(count, 1))
-    numbers = count, group_size, block_size, A.columns.local.start
+    groups = row_groups(space.backend, pattern, weight=block_size)
+    numbers = groups, block_size, A.columns.local.start
     matrix = pattern.offsets, pattern.columns, A.blocks.values
     arrays = *matrix, A.columns.extend(summary.factors), null_vector, weights
-    weigh_connections.run(space.backend, space.dtype, count * group_size, *numbers, *arrays)
+    weigh_connections.run(space.backend, space.dtype, groups.threads, *numbers, *arrays)
     return Strength(weights, threshold)
 
 
 @numba_kernel
 def weigh_connections(
-    count: int,
-    group_size: int,
+    groups: RowGroups,
     block_size: int,
     first_node: int,
     offsets: Array,
@@ -66,7 +65,7 @@ def weigh_connections(
     weights: Array,
 ) -> None:
     """`factors` and `null_vector` have a value for each column. Signs count given the latter."""
-    for row in range(count):
+    for row in range(groups.rows):
         node, row_max = first_node + row, np.float32(0)
         for entry in range(offsets[row], offsets[row + 1]):
             other, square = columns[entry], 0.0

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
+
 import numpy as np
 
 from mattypes.backend import Array, numba_kernel, numpy_kernel
@@ -42,7 +44,7 @@ def tentative_prolongator(
     side = block_size * vectors
     copy_members.run(backend, dtype, size * side, size, side, offsets, of_node, Q, indices, values)
     pattern, columns = compress_columns(space, offsets, indices, coarse_nodes)
-    blocks = BlockCsr(keep_pattern(backend, pattern), values)
+    blocks = BlockCsr(keep_pattern(backend, replace(pattern, longest_row=1)), values)
     return DistributedMatrix(space, blocks, aggregates.nodes, columns), R
 
 

@@ -70,7 +70,9 @@ def test_group_by(groups, by_radix, place, rng, monkeypatch):
         monkeypatch.setattr(grouping, "_LONGEST_GROUP", 0)
         monkeypatch.setattr(grouping, "_MOST_COMPARISONS", 0)
     keys = rng.integers(-1, 40, 1000).astype(np.int32)
-    offsets, order = map(on_host, grouping.group_by(place, place.xp.asarray(keys), groups))
+    *arrays, longest = grouping.group_by(place, place.xp.asarray(keys), groups)
+    offsets, order = map(on_host, arrays)
+    assert longest == np.diff(offsets).max(initial=0)
     members = [np.flatnonzero(keys == key) for key in groups]
     assert_array_equal(offsets, np.cumsum([0, *map(len, members)]))
     assert_array_equal(order, np.concatenate([[], *members]))

@@ -7,29 +7,24 @@ products fit the workspace, and one row may span several batches.
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 import numpy as np
 
 from ...backend import Array, Backend, numba_kernel
 from ..block_csr import BlockCsr
 from ..csr import Pattern, check_index_range
-from ..segments import exclusive_scan, run_offsets, segment_ids, segmented_arange, sorted_unique
+from ..segments import sorted_unique
+from .expansion import (
+    Entries,
+    SortedProducts,
+    columns_of_keys,
+    entries_in_rows,
+    row_lengths,
+    sort_products,
+)
 from .operands import CsrIndices, block_macros, indices_of
 
 _SORT_BYTES, _CACHE_BYTES = 64, 16  # Per intermediate product.
 _MAX_PRODUCTS = 2**30
-
-
-class SortedProducts(NamedTuple):
-    """The intermediate products of one batch, sorted into one segment per entry of C."""
-
-    segments: Array
-    """The offsets of the segments."""
-    rows: Array
-    """The row of C of each segment."""
-    a_entries: Array
-    b_entries: Array
 
 
 class ExpandSortRows:
@@ -43,20 +38,20 @@ class ExpandSortRows:
         self, backend: Backend, A: Pattern, B: Pattern, rows: Array, workspace: int
     ) -> None:
         self._backend, self._rows, self._workspace, xp = backend, rows, workspace, backend.xp
-        lengths = A.lengths()[rows]
-        offsets = exclusive_scan(xp, lengths)
-        self._entries = backend.keep(segmented_arange(xp, offsets, A.offsets[rows]))
-        self._entry_rows = backend.keep(rows[segment_ids(xp, offsets)])
-        product_offsets = xp.zeros(self._entries.size + 1, xp.int64)
-        product_offsets[1:] = xp.cumsum(B.lengths()[A.columns[self._entries]], dtype=xp.int64)
-        # A row of C is at least as long as the mean of the rows of B that it combines.
-        lower_bounds = (product_offsets[offsets[1:]] - product_offsets[offsets[:-1]]) // lengths
-        check_index_range(int(lower_bounds.sum()), "or more entries of the product")
+        entries, offsets = entries_in_rows(backend, A, rows)
+        self._entries, count = Entries(*map(backend.keep, entries)), entries.rows.size
+        product_offsets = xp.zeros(count + 1, xp.int64)
+        products = row_lengths(backend, B, A.columns[entries.indices])
+        product_offsets[1:] = xp.cumsum(products, dtype=xp.int64)
+        total, batch_size = int(product_offsets[-1]), min(workspace // _SORT_BYTES, _MAX_PRODUCTS)
+        if total > _MAX_PRODUCTS:
+            # A row of C is at least as long as the mean of the rows of B that it combines.
+            lower_bounds = xp.diff(product_offsets[offsets]) // xp.diff(offsets)
+            check_index_range(int(lower_bounds.sum()), "or more entries of the product")
 
-        batch_size = min(workspace // _SORT_BYTES, _MAX_PRODUCTS)
-        self._batches: list[slice] = []
-        start = 0
-        while start < self._entries.size:
+        self._batches: list[slice] = [slice(0, count)] * (total <= batch_size)
+        start = count if self._batches else 0
+        while start < count:
             limit = product_offsets[start : start + 1] + batch_size
             stop = max(int(xp.searchsorted(product_offsets, limit, side="right")[0]) - 1, start + 1)
             self._batches.append(slice(start, stop))
@@ -68,19 +63,8 @@ class ExpandSortRows:
         return len(self._cache) == len(self._batches)
 
     def _sort(self, A: Pattern, B: Pattern, batch: slice) -> tuple[SortedProducts, Array]:
-        """Return the batch's sorted products, and the linear index in C of each segment."""
-        xp, entries = self._backend.xp, self._entries[batch]
-        b_rows = A.columns[entries]
-        offsets = exclusive_scan(xp, B.offsets[b_rows + 1] - B.offsets[b_rows])
-        sources = segment_ids(xp, offsets)
-        b_entries = segmented_arange(xp, offsets, B.offsets[b_rows])
-        keys = self._entry_rows[batch].astype(xp.int64)[sources] * B.shape[1] + B.columns[b_entries]
-        order = xp.argsort(keys, kind="stable")
-        keys = keys[order]
-        segments = run_offsets(xp, keys)
-        keys = keys[segments[:-1]]
-        rows = (keys // max(B.shape[1], 1)).astype(xp.int32)
-        return SortedProducts(segments, rows, entries[sources[order]], b_entries[order]), keys
+        indices, rows = self._entries
+        return sort_products(self._backend, A, B, Entries(indices[batch], rows[batch]))
 
     def count_columns(self, A: Pattern, B: Pattern, lengths: Array) -> None:
         """Find these rows' columns, and write the rows' `lengths`."""
@@ -95,19 +79,16 @@ class ExpandSortRows:
                 self._cache[batch.start] = SortedProducts(*map(backend.keep, products))
             if carried.size:
                 keys = sorted_unique(xp, xp.concatenate([carried, keys]))
-            next_row = self._entry_rows[batch.stop : batch.stop + 1].astype(xp.int64)
+            next_row = self._entries.rows[batch.stop : batch.stop + 1].astype(xp.int64)
             done = int(xp.searchsorted(keys, next_row * width)[0]) if next_row.size else keys.size
             keys, carried = keys[:done], keys[done:]
-            starts = run_offsets(xp, rows := keys // width)
-            lengths[rows[starts[:-1]]] = starts[1:] - starts[:-1]
-            self._columns.append((keys % width).astype(xp.int32))
+            self._columns.append(columns_of_keys(backend, keys, width, lengths))
             check_index_range(sum(c.size for c in self._columns), "or more entries of the product")
 
     def write_columns(self, C: Pattern) -> None:
         """Write these rows' columns into C, whose row offsets are final."""
-        xp, rows = self._backend.xp, self._rows
-        entries = segmented_arange(xp, exclusive_scan(xp, C.lengths()[rows]), C.offsets[rows])
-        C.columns[entries] = xp.concatenate(self._columns)
+        entries, _ = entries_in_rows(self._backend, C, self._rows)
+        C.columns[entries.indices] = self._backend.xp.concatenate(self._columns)
         del self._columns, self._rows
 
     def add_values(self, A: BlockCsr, B: BlockCsr, C: BlockCsr) -> None:

@@ -40,7 +40,7 @@ class RowBatch(NamedTuple):
 class HashedRows:
     """The rows of A B that fit a hash table. The constructor writes C's row `offsets`.
 
-    Those and `entries` count the other rows as empty.
+    Those and `entries` count the other rows as empty. `longest` holds only if there are none.
     """
 
     def __init__(self, backend: Backend, A: Pattern, B: Pattern, offsets: Array) -> None:
@@ -59,8 +59,8 @@ class HashedRows:
             else:
                 self._batches.append(RowBatch(count, size, min(size, lanes), B.shape[1], rows))
                 self._run_symbolic(self._batches[-1], A, B, self.lengths, no_columns)
-            _, self.entries, longest = scan(backend, self.lengths, offsets)
-            if longest < NEGATIVE:
+            _, self.entries, self.longest = scan(backend, self.lengths, offsets)
+            if self.longest < NEGATIVE:
                 rows = no_columns
                 break
             rows = xp.flatnonzero(self.lengths < 0).astype(xp.int32)

@@ -24,8 +24,8 @@ class SpgemmPlan:
     """The plan of C = A B. It holds C's `pattern`, and no reference to the arrays of A and B.
 
     `workspace` is the most bytes that expand-sort-compress may use to sort one batch. The default
-    is a quarter of the device's free memory. `check` gets the number of C's entries before they
-    are allocated, and may raise.
+    is a quarter of the device's free memory. `check` gets a lower bound on the number of C's
+    entries, and then that number, before they are allocated. It may raise.
     """
 
     def __init__(
@@ -39,17 +39,19 @@ class SpgemmPlan:
         self._backend, xp = backend, backend.xp
         offsets = backend.empty((A.shape[0] + 1,), np.int32)
         self._hashed = hashed = HashedRows(backend, A, B, offsets)
-        self._sorted, entries = None, hashed.entries
+        self._sorted, entries, longest = None, hashed.entries, hashed.longest
+        if check:
+            check(entries)  # Sorting is slow, and the hashed rows may be too many already.
         if hashed.overflow_rows.size:
             workspace = backend.free_bytes() // 4 if workspace is None else workspace
             self._sorted = ExpandSortRows(backend, A, B, hashed.overflow_rows, workspace)
             self._sorted.count_columns(A, B, hashed.lengths)
-            entries = scan(backend, hashed.lengths, offsets).total
+            _, entries, longest = scan(backend, hashed.lengths, offsets)
         if check:
             check(entries)
         check_index_range(entries, "entries of the product")
         columns = backend.empty((entries,), xp.int32)
-        self.pattern = Pattern((A.shape[0], B.shape[1]), offsets, columns)
+        self.pattern = Pattern((A.shape[0], B.shape[1]), offsets, columns, longest)
         hashed.write_columns(A, B, self.pattern)
         if self._sorted:
             self._sorted.write_columns(self.pattern)

@@ -11,6 +11,7 @@ import systems
 from mattypes import gallery, solvers
 from mattypes.solvers.amg import hierarchy, one_launch
 from mattypes.solvers.amg.replay import Replay
+from mattypes.sparse import row_group
 
 
 def system(name):
@@ -100,6 +101,35 @@ def test_a_replayed_set_up_has_the_bits_of_a_dispatched_one(name, float32, gpu, 
         assert replayed.describe() == dispatched.describe()
     assert len(replays) == 4
     assert replays[0] is replays[2]
+
+
+@pytest.mark.parametrize("side", [pytest.param(1, marks=pytest.mark.quick_gpu), 2, 3])
+@pytest.mark.parametrize("options", [{}, {"restriction": "ideal"}], ids=str)
+def test_rows_that_take_a_whole_block_of_threads(options, side, gpu, monkeypatch):
+    matrix, settings = systems.network(300), {"coarse_rows": 10, "float32": False, **options}
+    matrix = sp.csr_array(sp.kron(matrix, 2 * np.eye(side) + 0.1))
+    A, b = mattypes.create("csrcuda", matrix, block_size=side, device="cuda"), systems.rhs(matrix)
+    usual = solvers.multigrid(A, **settings) @ b
+    monkeypatch.setattr(row_group, "_LONG_ROW", 0)
+    monkeypatch.setattr(row_group, "_LONG_ROW_OVER_MEAN", 2)
+    monkeypatch.setattr(one_launch, "MOST_ENTRIES", 0)
+    M = solvers.multigrid(A, **settings)
+    assert sum(found.number > 0 for found in row_group._FOUND.values()) > 2
+    assert_close(M @ b, usual)
+    A.scale(2)
+    assert_close(2 * (M @ b), usual)
+
+
+def test_a_large_hierarchy_holds_no_scratch_array(real_gpu):
+    """One would pin the whole reserved block. At this size the kept arrays share allocations."""
+    A = mattypes.create("sellcuda", gallery.poisson(700).rows(), device="cuda")
+    A.describe()
+    before = real_gpu.memory.scratch.used_bytes()
+    M = solvers.multigrid(A)
+    for _ in range(3):
+        assert iterations(A, M) < 20
+        assert real_gpu.memory.scratch.used_bytes() <= before
+        A.scale(2)
 
 
 def test_a_replay_notices_a_stale_coarse_level(gpu, monkeypatch):
