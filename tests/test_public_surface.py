@@ -27,7 +27,7 @@ PUBLIC = {
     "Layout": "name options size index_bytes mirrored check propose positions pattern "
     "cuda_product host_product cuda_product_with_dot cuda_product_with_update own_order describe",
     "Option": "name flag help accepts",
-    "Pattern": "shape offsets columns entries lengths",
+    "Pattern": "shape offsets columns longest_row entries lengths",
     "Proposal": "cost reason",
     "SolverType": "kind name context help least_squares",
     "Source": "backend pattern dtype settings block mirror counters",

@@ -56,7 +56,8 @@ class Galerkin:
         self._restriction: _Restriction | None = None
         """One that new values do not change."""
         self._splitter = self._restriction_splitter = Splitter()
-        if scheme.restriction:
+        levels = scheme.restricted_levels
+        if scheme.restriction and (levels is None or level.depth < levels):
             self._restriction = _kept_adjoint(scheme.restriction(level, strength, aggregates))
             self._restriction_splitter = Splitter()
         self._inner_product = DistributedProduct(level.budget.for_product)

@@ -74,6 +74,8 @@ class Scheme(NamedTuple):
     """Returns the restriction's adjoint, which new values keep. The default is the prolongator."""
     keeps_weights: bool = False
     """Whether new values keep a prolongator that was computed from the old ones."""
+    restricted_levels: int | None = None
+    """If given, only so many levels from the finest on use `restriction`."""
 
 
 class Parts(NamedTuple):

@@ -18,6 +18,9 @@ from .settings import Settings
 from .smoothers import SMOOTHERS, PreconditionedSmoother
 
 _LAST_RESORT = Scheme("plain aggregation of all neighbours", MisCoarsening(0), PlainInterpolation)
+# An ideal restriction nearly doubles a level's set-up, and on coarser levels it seldom saves more
+# than an iteration or two.
+_IDEAL_LEVELS = 4
 
 
 def parts_of(choice: Choice, settings: Settings, vectors: int) -> Parts:
@@ -56,17 +59,15 @@ def _classical(choice: Choice, settings: Settings) -> list[Scheme]:
     details = [f"PMIS, aggressive up to level {levels}" if levels else "PMIS"]
     details += [f"extended+i interpolation with {weights} weights"]
     details += ["approximate ideal restriction"] * is_ideal
-    transfers = (
-        partial(ExtendedInterpolation, choice.max_weights),
-        partial(ideal_restriction, choice.max_weights) if is_ideal else None,
+    scheme = partial(
+        Scheme,
+        interpolation=partial(ExtendedInterpolation, choice.max_weights),
+        restriction=partial(ideal_restriction, choice.max_weights) if is_ideal else None,
+        keeps_weights=True,
+        restricted_levels=None if settings.restriction else _IDEAL_LEVELS,
     )
     name = f"classical multigrid ({'; '.join(details)})"
     return [
-        Scheme(name, PmisCoarsening(choice.threshold, levels), *transfers, keeps_weights=True),
-        Scheme(
-            "aggressive PMIS",
-            PmisCoarsening(choice.threshold, settings.levels),
-            *transfers,
-            keeps_weights=True,
-        ),
+        scheme(name, PmisCoarsening(choice.threshold, levels)),
+        scheme("aggressive PMIS", PmisCoarsening(choice.threshold, settings.levels)),
     ]

@@ -29,6 +29,7 @@ MACROS = {
     "formats/csrcuda/kernels.cu": [{"ITEMS_PER_THREAD": 8}],
     "sparse/spgemm/hashing.cu": STRIPS,
     "sparse/spgemm/merging.cu": STRIPS[:1],
+    "sparse/spgemm/expansion.cu": STRIPS[:1],
     "sparse/spgemm/expand_sort.cu": STRIPS,
     "sparse/triangular/packing.cu": [{"HEIGHT": 1, "LANES": 1}, {"HEIGHT": 3, "LANES": 8}],
     "sparse/triangular/substitution.cu": [
