@@ -139,7 +139,9 @@ class DeviceMemory:
 
     def reserve_scratch(self, size: int) -> None:
         if CACHED_BYTES < size <= MOST_RESERVED_BYTES:
-            self.scratch.malloc(size)  # The block returns to the pool, which cuts arrays from it.
+            # The block returns to the pool, which cuts arrays from it. Those may fit without it.
+            with contextlib.suppress(MemoryError):
+                self.scratch.malloc(size)
 
     def trim_scratch(self) -> None:
         _empty_if_large(self.scratch, _MOST_IDLE_BYTES)

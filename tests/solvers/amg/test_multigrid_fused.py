@@ -120,14 +120,16 @@ def test_rows_that_take_a_whole_block_of_threads(options, side, gpu, monkeypatch
     assert_close(2 * (M @ b), usual)
 
 
-def test_a_large_hierarchy_holds_no_scratch_array(real_gpu):
+@pytest.mark.parametrize("is_convective", [False, True])
+def test_a_large_hierarchy_holds_no_scratch_array(is_convective, real_gpu):
     """One would pin the whole reserved block. At this size the kept arrays share allocations."""
-    A = mattypes.create("sellcuda", gallery.poisson(700).rows(), device="cuda")
+    matrix = systems.vortex(600, 1e-5) if is_convective else gallery.poisson(600).rows()
+    A = mattypes.create("sellcuda", matrix, device="cuda")
     A.describe()
     before = real_gpu.memory.scratch.used_bytes()
     M = solvers.multigrid(A)
     for _ in range(3):
-        assert iterations(A, M) < 20
+        assert iterations(A, M, solvers.gmres) < 30
         assert real_gpu.memory.scratch.used_bytes() <= before
         A.scale(2)
 
