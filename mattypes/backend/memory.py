@@ -20,7 +20,7 @@ _SMALL_BYTES = 1 << 18
 """Kept arrays up to this size share a pool."""
 CACHED_BYTES = 1 << 23
 """A pool with at most this much free is not emptied."""
-MOST_RESERVED_BYTES, _MOST_IDLE_BYTES = 1 << 27, 1 << 29
+_MOST_RESERVED_BYTES, _MOST_IDLE_BYTES = 1 << 27, 1 << 29
 _LARGEST_SLAB, _ALIGNMENT = 1 << 25, 512
 _DEVICE_MAP = 2  # CU_MEMHOSTALLOC_DEVICEMAP
 
@@ -138,13 +138,13 @@ class DeviceMemory:
             self._thread.keeps = outer
 
     def reserve_scratch(self, size: int) -> None:
-        if CACHED_BYTES < size <= MOST_RESERVED_BYTES:
+        if CACHED_BYTES < size <= _MOST_RESERVED_BYTES:
             # The block returns to the pool, which cuts arrays from it. Those may fit without it.
             with contextlib.suppress(MemoryError):
                 self.scratch.malloc(size)
 
-    def trim_scratch(self) -> None:
-        _empty_if_large(self.scratch, _MOST_IDLE_BYTES)
+    def trim_scratch(self, most_idle: float) -> None:
+        _empty_if_large(self.scratch, int(min(most_idle, _MOST_IDLE_BYTES)))
 
     def trim(self) -> None:
         with self._context:

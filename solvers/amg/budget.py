@@ -10,6 +10,9 @@ _SMALL_MATRIX = 10_000  # A smaller one gets the budget of so many entries.
 _PRODUCT_SHARE = 0.625  # Of the whole budget, for A P.
 _LEVEL_SHARE = 0.6  # Of what the finer levels have left.
 _WORKSPACE_BYTES_PER_ENTRY, _LEAST_WORKSPACE = 8, 1 << 24
+# Freeing and allocating are slow on a GPU, and unused blocks would add a third to the peak.
+_IDLE_OVER_VALUES, _LEAST_IDLE_BYTES = 0.5, 1 << 25
+_SCRATCH_OVER_VALUES = 3  # About the least that a set-up needs.
 
 
 class TooDenseError(Exception):
@@ -32,6 +35,11 @@ class Budget:
         enlargement = max(vectors / (2 * A.block_size), 1) ** 2
         self._entries = max_complexity * enlargement * max(A.space.comm.sum(local), _SMALL_MATRIX)
         self._workspace = max(_WORKSPACE_BYTES_PER_ENTRY * local, _LEAST_WORKSPACE)
+        size = A.blocks.values.nbytes
+        self.idle_bytes = max(_IDLE_OVER_VALUES * size, _LEAST_IDLE_BYTES)
+        """The unused scratch memory that a set-up may hold between its phases."""
+        self.reserved_bytes = min(_SCRATCH_OVER_VALUES * size, _LEAST_IDLE_BYTES)
+        """The scratch block from which it cuts its small arrays."""
 
     @property
     def for_product(self) -> Limit:

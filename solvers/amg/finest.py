@@ -58,7 +58,7 @@ class FinestMatrix:
         space, ghosts = problem.space, problem.ghost_columns
         nodes = Partition.of(space.size // size, space.comm)
         self._columns = Overlap(space, nodes, None if ghosts is None else np.unique(ghosts // size))
-        parts = [each.read_device_csr(keep_positions=True) for each in problem.offloads]
+        parts = [each.read_device_csr() for each in problem.offloads]
         pattern = parts[0].pattern
         if ghosts is not None:
             self._merge = _merge_plan(problem, parts, self._columns, size)

@@ -76,7 +76,7 @@ class Galerkin:
         is_final = not (level.precision.is_single or A.space.comm.is_parallel)
         allocate = arena if is_final else backend.xp.empty
         P = self._interpolation.prolongator(level, allocate)
-        backend.trim_scratch()
+        backend.trim_scratch(level.budget.idle_bytes)
         if self._interpolation.is_constant:
             self._restriction = self._restriction or _kept_adjoint(P)
             arena.mark_constant(P.blocks.values)
@@ -85,17 +85,22 @@ class Galerkin:
         else:
             self._transpose = self._transpose or TransposePlan(backend, P.blocks.pattern)
             R = _adjoint(P, self._transpose, allocate)
-        backend.trim_scratch()
-        coarse = self._outer_product(R.blocks, R.rows, self._inner_product(A, P), allocate)
+        backend.trim_scratch(level.budget.idle_bytes)
+        product = self._inner_product(A, P)
         # The next set-up needs constant transfers in full precision, and copies would add to them.
         stored = Precision() if self._interpolation.is_constant else level.precision.unscaled()
+        prolongator = self._splitter.operator(P, stored)
+        del P
+        backend.trim_scratch(level.budget.idle_bytes)
+        coarse = self._outer_product(R.blocks, R.rows, product, allocate)
+        del product
         transfers = Transfers(
             self._restriction_splitter.operator_by_columns(A.space, R.blocks, R.rows, stored),
-            self._splitter.operator(P, stored),
+            prolongator,
             self._restriction_splitter is self._splitter,
         )
-        del P, R
-        backend.trim_scratch()
+        del R
+        backend.trim_scratch(level.budget.idle_bytes)
         summary = summarize_rows(coarse, self._members.max(A.space, level.summary.scale))
         vectors = self._interpolation.coarse_near_null_space
         return transfers, level.coarser(coarse, summary, vectors, self._coarse_splitter)

@@ -6,7 +6,6 @@ import dataclasses
 from collections import defaultdict
 
 from mattypes.backend import Array
-from mattypes.backend.memory import MOST_RESERVED_BYTES
 
 from ..core.operator import DeviceOperator
 from ..core.preconditioner_method import Problem
@@ -31,7 +30,6 @@ from .split import Splitter
 # A W-cycle visits a level twice only if it has at most this fraction of the finer one's entries.
 # The work of a cycle then grows in step with the size.
 _TWICE_VISITED_FRACTION = 0.4
-_SCRATCH_OVER_VALUES = 3  # About the least that a set-up needs.
 
 
 class Hierarchy:
@@ -58,18 +56,21 @@ class Hierarchy:
         self._gatherer: Gatherer | None = None
         self._replay: Replay | None = None
 
-    def setup(
+    def finest_level(
         self, A: DistributedMatrix, summary: RowSummary, problem: Problem, precision: Precision
-    ) -> DeviceOperator:
-        """The cycle for A, which is the matrix of `problem`. It overwrites the last cycle."""
-        self.report = Report(problem.space.comm)
-        backend, size = problem.space.backend, A.blocks.values.nbytes
+    ) -> Level:
+        """A is the matrix of `problem`."""
+        space = dataclasses.replace(problem.space, allocate=self._arena)
+        shared = self._vectors, precision, self._budget, self._splitter
+        return Level(0, dataclasses.replace(A, space=space), summary, *shared, problem)
+
+    def setup(self, finest: Level) -> DeviceOperator:
+        """The new cycle, which overwrites the last one."""
+        self.report = Report(finest.space.comm)
+        backend, size = finest.space.backend, finest.matrix.blocks.values.nbytes
         # On a GPU an allocation takes as long as several kernels, whatever its size.
-        backend.reserve_scratch(min(_SCRATCH_OVER_VALUES * size, MOST_RESERVED_BYTES))
+        backend.reserve_scratch(self._budget.reserved_bytes)
         with self._arena.reusing(), backend.sharing_blocks(size // 2):
-            space = dataclasses.replace(problem.space, allocate=self._arena)
-            shared = self._vectors, precision, self._budget, self._splitter
-            finest = Level(0, dataclasses.replace(A, space=space), summary, *shared, problem)
             cycle = self._cycle_from(finest)
         cycle.description = f"multigrid of {len(self.report)} levels, on the solver's device"
         return cycle
@@ -97,7 +98,7 @@ class Hierarchy:
             return self._coarsest(level, note)
         smoother = self._smoothers[level.depth].setup(level)
         stage = Stage(level, smoother, transfers, note, is_new)
-        return self._cycle_over([stage], coarse, finer_entries)
+        return self._cycle_over([stage], coarse, finer_entries, releases=True)
 
     def _replayed(self, level: Level) -> tuple[list[Stage], Level] | None:
         if self._replay and self._replay.precision != level.precision:
@@ -110,7 +111,9 @@ class Hierarchy:
             self._replay = None
         return replayed
 
-    def _cycle_over(self, stages: list[Stage], last: Level, finer_entries: int) -> DeviceOperator:
+    def _cycle_over(
+        self, stages: list[Stage], last: Level, finer_entries: int, *, releases: bool = False
+    ) -> DeviceOperator:
         """The cycle over the `stages`, and over the levels from `last` on."""
         if not stages:
             return self._cycle_from(last, finer_entries)
@@ -121,6 +124,8 @@ class Hierarchy:
         )
         notes = note, "visited twice" * is_twice_visited
         self.report.add_level(level, level.operator, *notes, is_reused=not is_new)
+        if releases:
+            level.release()
         rest = self._cycle_over(others, last, entries)
         joins_rest = (
             space.on_gpu

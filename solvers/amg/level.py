@@ -22,7 +22,7 @@ from .precision import Precision
 from .split import Splitter
 
 
-@dataclasses.dataclass(frozen=True, eq=False)
+@dataclasses.dataclass(eq=False)
 class Level:
     """What several parts need is computed once, when the first of them asks. That is collective."""
 
@@ -77,6 +77,10 @@ class Level:
         sums = summary.off_diagonal_sums if is_l1 else None
         space.run(invert, summary.diagonal, sums, divisor, entries)
         return Diagonal(space, entries)
+
+    def release(self) -> None:
+        """Drop the arrays that only this level's set-up needs, before the next level takes more."""
+        del self.matrix, self.summary
 
     def with_empty_arrays(self, allocate: Allocate) -> Level:
         """A coarse level of the same pattern, whose values and summary come from `allocate`."""

@@ -50,8 +50,11 @@ class Multigrid(PreconditionerMethod):
         if hierarchy is None or choice != self._choice or not settings.reuse:
             self._parts, self._choice = self.parts(choice), choice
             hierarchy = Hierarchy(A, self._vectors, settings, self._parts, choice.is_symmetric)
-        cycle, self._hierarchy = hierarchy.setup(A, summary, problem, precision), hierarchy
-        cycle.advice = advise(choice, A.block_size, self._has_modes)
+        finest = hierarchy.finest_level(A, summary, problem, precision)
+        advice = advise(choice, A.block_size, self._has_modes)
+        del A, summary  # The level frees their arrays as soon as it can.
+        cycle, self._hierarchy = hierarchy.setup(finest), hierarchy
+        cycle.advice = advice
         stored = describe_precision(precision, settings.float32, space.dtype)
         kept = "coarse nodes" if choice.coarsening == "classical" else "aggregates"
         sweeps = f"{settings.sweeps} {choice.smoother} sweeps"

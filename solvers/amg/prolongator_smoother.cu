@@ -1,5 +1,6 @@
 // The kernels of prolongator_smoother.py, with a group of threads for each row.
 #include "row_group.cuh"
+#include "search.cuh"
 
 extern "C" __global__ void form_jacobi_matrix(RowGroups groups, int block_size, int first_node,
                                               double damping, const int* __restrict__ offsets,
@@ -8,7 +9,8 @@ extern "C" __global__ void form_jacobi_matrix(RowGroups groups, int block_size, 
                                               const double* __restrict__ eigenvalue,
                                               const Scalar* __restrict__ diagonal,
                                               const bool* __restrict__ is_smoothed,
-                                              const int* __restrict__ positions,
+                                              const int* __restrict__ remaining_offsets,
+                                              const int* __restrict__ remaining_columns,
                                               const Scalar* __restrict__ null_vector,
                                               Scalar* __restrict__ out) {
     const RowGroup group(groups, offsets);
@@ -19,7 +21,10 @@ extern "C" __global__ void form_jacobi_matrix(RowGroups groups, int block_size, 
     Scalar dropped{};
     int diagonal_at = -1;
     for (int entry = offsets[node] + group.lane; entry < end; entry += group.size) {
-        const int position = positions ? positions[entry] : entry, other = columns[entry];
+        const int other = columns[entry];
+        int position = entry;
+        if (remaining_offsets)
+            position = find_column(remaining_columns, remaining_offsets[node], remaining_offsets[node + 1], other);
         if (position < 0) {
             if (null_vector && !is_zero(factor)) dropped = dropped + values[entry] * null_vector[other];
             continue;

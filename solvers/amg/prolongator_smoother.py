@@ -36,12 +36,14 @@ class ProlongatorSmoother:
         numbers = groups, A.columns.local.start, longest, filters
         arrays = pattern.offsets, pattern.columns, is_strong, self._is_smoothed, stays
         mark_remaining.run(backend, None, groups.threads, *numbers, *arrays)
-        self._pattern, self._columns, self._positions = None, A.columns, xp.empty(0, xp.int32)
+        self._pattern, self._columns = None, A.columns
+        self._remaining = (xp.empty(0, xp.int32),) * 2
         if space.comm.any(stays.size > 0 and not stays.min()):
-            part, _, self._positions = select(backend, pattern, stays, positions=True)
+            part = keep_pattern(backend, select(backend, pattern, stays).pattern)
+            self._remaining = part.offsets, part.columns
             # The ghosts of dropped entries would widen later halos.
             filtered, self._columns = A.columns_of(part)
-            self._pattern = keep_pattern(backend, filtered)
+            self._pattern = part if filtered is part else keep_pattern(backend, filtered)
 
     def matrix(
         self, A: DistributedMatrix, diagonal: Array, damping: float, eigenvalue: Array
@@ -54,7 +56,7 @@ class ProlongatorSmoother:
         numbers = groups, block_size, A.columns.local.start, damping
         factors = eigenvalue, diagonal, self._is_smoothed
         matrix = blocks.pattern.offsets, blocks.pattern.columns, blocks.values
-        arrays = *matrix, *factors, self._positions, self._null_vector, values
+        arrays = *matrix, *factors, *self._remaining, self._null_vector, values
         form_jacobi_matrix.run(space.backend, space.dtype, groups.threads, *numbers, *arrays)
         return DistributedMatrix(space, BlockCsr(pattern, values), A.rows, self._columns)
 
@@ -91,11 +93,12 @@ def form_jacobi_matrix(
     eigenvalue: Array,
     diagonal: Array,
     is_smoothed: Array,
-    positions: Array,
+    remaining_offsets: Array,
+    remaining_columns: Array,
     null_vector: Array,
     out: Array,
 ) -> None:
-    """`positions` has each block's position in `out`, or -1 to drop it. If empty, all stay.
+    """`out` has the `remaining` part of the pattern. If that has no offsets, all blocks remain.
 
     `null_vector` has a value for each column, or none.
     """
@@ -103,16 +106,18 @@ def form_jacobi_matrix(
         node, r = row // block_size, row % block_size
         factor = -damping / eigenvalue[0] / diagonal[row] * is_smoothed[node]
         dropped, diagonal_at, own = values.dtype.type(0), -1, first_node + node
+        drops = remaining_offsets.size > 0
+        position, end = (remaining_offsets if drops else offsets)[node : node + 2]
         for entry in range(offsets[node], offsets[node + 1]):
-            position = positions[entry] if positions.size else entry
             other = columns[entry]
-            if position < 0:
+            if drops and (position == end or remaining_columns[position] != other):
                 if null_vector.size and factor != 0:
                     dropped += values[entry, 0, 0] * null_vector[other]
                 continue
             diagonal_at = position if other == own else diagonal_at
             for c in range(block_size):
                 out[position, r, c] = factor * values[entry, r, c]
+            position += 1
         if diagonal_at >= 0:
             lumps = dropped != 0 and null_vector[own] != 0
             out[diagonal_at, r, r] += 1 + (factor * dropped / null_vector[own] if lumps else 0)

@@ -1,5 +1,7 @@
 """The quicker forms of the cycle and of its set-up give what the plain forms give."""
 
+import weakref
+
 import numpy as np
 import pytest
 import scipy.sparse as sp
@@ -10,6 +12,7 @@ import mattypes
 import systems
 from mattypes import gallery, solvers
 from mattypes.solvers.amg import hierarchy, one_launch
+from mattypes.solvers.amg.coarsener import Coarsener
 from mattypes.solvers.amg.replay import Replay
 from mattypes.sparse import row_group
 
@@ -132,6 +135,22 @@ def test_a_large_hierarchy_holds_no_scratch_array(is_convective, real_gpu):
         assert iterations(A, M, solvers.gmres) < 30
         assert real_gpu.memory.scratch.used_bytes() <= before
         A.scale(2)
+
+
+@pytest.mark.parametrize("name", ["poisson", "convection"])
+def test_a_level_frees_its_arrays_before_the_next_is_coarsened(name, on, monkeypatch):
+    matrix, _, settings = system(name)
+    coarsen, earlier, alive = Coarsener.coarsen, [], []
+
+    def count_and_coarsen(self, level, entries):
+        alive.append(sum(each() is not None for each in earlier))
+        earlier.extend(map(weakref.ref, (level.matrix, level.summary.node_bounds)))
+        return coarsen(self, level, entries)
+
+    monkeypatch.setattr(Coarsener, "coarsen", count_and_coarsen)
+    solvers.multigrid(on(matrix), **settings)
+    assert len(alive) > 1
+    assert not any(alive)
 
 
 def test_a_replay_notices_a_stale_coarse_level(gpu, monkeypatch):
