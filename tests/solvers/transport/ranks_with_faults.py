@@ -1,5 +1,6 @@
 """Run by test_faults.py on several ranks. Each check uses the communicator that the last left."""
 
+import linecache
 import os
 import random
 import signal
@@ -111,7 +112,9 @@ def check_ctrl_c_at_random_lines(rounds):
     def interrupted_work(seed, culprit, lines):
         def trace(frame, event, argument):
             nonlocal lines
-            lines -= 1
+            # A tracer can raise between a `with` block and its exit, where a real signal cannot.
+            text = linecache.getline(frame.f_code.co_filename, frame.f_lineno or 0) if frame else ""
+            lines -= not text.lstrip().startswith("with ")
             if lines == 0:
                 signal.raise_signal(signal.SIGINT)
             return trace if lines > 0 else None
