@@ -70,6 +70,7 @@ class DeviceOperator(ABC):
     def kept_adjoint(self) -> DeviceOperator:
         """`adjoint()`, made once."""
         adjoint = self.adjoint()
+        adjoint.advice = self.advice
         # A cycle of references would keep the device's memory until the garbage collector ran.
         return copy.copy(adjoint) if adjoint is self else adjoint
 

@@ -211,5 +211,7 @@ def test_a_failure_on_helmholtz_names_what_to_try(on):
     for method in solvers.cg, solvers.gmres:
         with pytest.warns(solvers.ConvergenceWarning, match="Helmholtz.*solvers.lu.*-pc_type lu"):
             assert not method(A, b, preconditioner="multigrid", rtol=1e-10, max_steps=100)
+    with pytest.warns(solvers.ConvergenceWarning, match="Helmholtz"):
+        solvers.gmres(A.T, b, preconditioner=solvers.multigrid(A).H, rtol=1e-10, max_steps=100)
     with pytest.warns(solvers.ConvergenceWarning, match=r"of \|b\|$"):
         solvers.gmres(A, b, preconditioner="multigrid", max_steps=3)
