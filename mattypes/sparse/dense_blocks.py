@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -19,9 +19,14 @@ class Shape(NamedTuple):
 
 
 def _run(
-    kernel: Kernel, backend: Backend, blocks: Pattern, block: tuple[int, int], *arrays: Array
+    kernel: Kernel,
+    backend: Backend,
+    dtype: Any,
+    blocks: Pattern,
+    block: tuple[int, int],
+    *arrays: Array,
 ) -> None:
-    rows, dtype = blocks.shape[0] * block[0], arrays[-1].dtype if kernel is copy_to_blocks else None
+    rows = blocks.shape[0] * block[0]
     group_size = group_size_for(2 * blocks.entries * block[1] / max(blocks.shape[0], 1))
     kernel.run(backend, dtype, rows * group_size, Shape(rows, group_size, *block), *arrays)
 
@@ -35,7 +40,7 @@ def block_pattern(backend: Backend, pattern: Pattern, block: tuple[int, int]) ->
     blocks = Pattern((rows // height, columns // width), *(xp.empty(n, np.int32) for n in sizes))
     is_wrong = xp.zeros(1, np.int32)
     arrays = pattern.offsets, pattern.columns, blocks.offsets, blocks.columns, is_wrong
-    _run(find_blocks, backend, blocks, block, *arrays)
+    _run(find_blocks, backend, None, blocks, block, *arrays)
     return None if is_wrong[0] else blocks
 
 
@@ -46,23 +51,15 @@ def scalar_pattern(backend: Backend, blocks: Pattern, block: tuple[int, int]) ->
     shape = blocks.shape[0] * block[0], blocks.shape[1] * block[1]
     offsets = xp.empty(shape[0] + 1, np.int32) if shape[0] else xp.zeros(1, np.int32)
     pattern = Pattern(shape, offsets, xp.empty(entries, np.int32))
-    _run(
-        expand_blocks,
-        backend,
-        blocks,
-        block,
-        blocks.offsets,
-        blocks.columns,
-        offsets,
-        pattern.columns,
-    )
+    arrays = blocks.offsets, blocks.columns, offsets, pattern.columns
+    _run(expand_blocks, backend, None, blocks, block, *arrays)
     return pattern
 
 
 def block_values(backend: Backend, blocks: Pattern, block: tuple[int, int], values: Array) -> Array:
     """Return the CSR `values` of the dense `blocks` in BSR order, in a scratch array."""
     out = backend.xp.empty(values.size, values.dtype)
-    _run(copy_to_blocks, backend, blocks, block, blocks.offsets, values, out)
+    _run(copy_to_blocks, backend, values.dtype, blocks, block, blocks.offsets, values, out)
     return out.reshape(blocks.entries, *block)
 
 

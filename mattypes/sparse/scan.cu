@@ -23,15 +23,8 @@ struct Totals {
 
     // Every thread of the block gets the result.
     __device__ Totals over_block() const {
-        __shared__ long long of_warps[WARPS][2];
-        const RowGroup warp(WARP, 0);
-        const long long warp_sum = warp.sum(sum), warp_largest = warp.largest(largest);
-        __syncthreads();
-        if (own_lane() == 0) of_warps[threadIdx.x / WARP][0] = warp_sum, of_warps[threadIdx.x / WARP][1] = warp_largest;
-        __syncthreads();
-        Totals all{};
-        for (int k = 0; k < WARPS; ++k) all.add(of_warps[k][0], of_warps[k][1]);
-        return all;
+        const RowGroup block(THREADS, 0);
+        return {block.sum(sum), block.largest(largest)};
     }
 };
 

@@ -12,11 +12,8 @@ extern "C" __global__ void __launch_bounds__(THREADS)
         const double values[3] = {bounds[i], highs[i], -lows[i]};
         for (int k = 0; k < 3; ++k) found[k] = fmax(found[k], values[k]);
     }
-    __shared__ double of_warps[3][THREADS / WARP];
-    for (int k = 0; k < 3; ++k) of_warps[k][threadIdx.x / WARP] = RowGroup(WARP, 0).largest(found[k]);
-    __syncthreads();
-    if (threadIdx.x >= 3) return;
-    double largest = of_warps[threadIdx.x][0];
-    for (int warp = 1; warp < THREADS / WARP; ++warp) largest = fmax(largest, of_warps[threadIdx.x][warp]);
-    out[threadIdx.x * gridDim.x + blockIdx.x] = threadIdx.x == 2 ? -largest : largest;
+    for (int k = 0; k < 3; ++k) {
+        const double largest = RowGroup(THREADS, 0).largest(found[k]);
+        if (threadIdx.x == 0) out[k * gridDim.x + blockIdx.x] = k == 2 ? -largest : largest;
+    }
 }

@@ -132,7 +132,7 @@ class Hierarchy:
             and not space.comm.is_parallel
             and (others[0].level if others else last).total_entries <= one_launch.MOST_ENTRIES
             and (entries > one_launch.MOST_ENTRIES or not level.depth)
-            and self._coarsest_rows <= one_launch.MOST_DENSE_ROWS
+            and self.report.coarsest_rows <= one_launch.MOST_DENSE_ROWS
         )
         cycle = VCycle(level.operator, smoother, transfers, rest, self._is_symmetric, joins_rest)
         return Polynomial(level.operator, cycle, [(0.0, 1.0)] * 2) if is_twice_visited else cycle
@@ -152,7 +152,7 @@ class Hierarchy:
         return Gathered(gatherer, whole)
 
     def _coarsest(self, level: Level, note: str = "") -> DeviceOperator:
-        solver, self._coarsest_rows = self._coarse_solvers[level.depth], level.total_rows
+        solver = self._coarse_solvers[level.depth]
         if level.total_rows <= self._settings.coarse_rows or solver.supports_large_levels:
             operator = solver.setup(level)
             self.report.add_level(level, operator, note)

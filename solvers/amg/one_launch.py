@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import struct
 from collections.abc import Callable
 
@@ -29,15 +28,17 @@ _ZERO_MATRIX = struct.Struct("=5i52x")  # A `BlockRows` with no arrays, and no x
 
 def in_one_launch(space: VectorSpace, work: Callable[[], None]) -> Callable[[], None]:
     """A function that does the capturable `work` of one rank, in one launch if its steps allow."""
-    earlier = counting.take_flops()
-    launches = space.backend.record(work)
-    flops = counting.take_flops()
-    counting.add_flops(earlier)
+    launches, count = counting.deferred(lambda: space.backend.record(work))
     steps = [step for launch in launches if (step := _step_of(launch))]
     if len(steps) < max(len(launches), 2):
         return work
     table = space.upload(np.frombuffer(b"".join(steps), np.uint8))
-    return functools.partial(_run, space, len(steps), table, flops)
+
+    def run() -> None:
+        run_steps.launch(space.backend, space.dtype, _GRID, len(steps), table)
+        count()
+
+    return run
 
 
 def _step_of(launch: object) -> bytes | None:
@@ -47,8 +48,3 @@ def _step_of(launch: object) -> bytes | None:
         (size,) = _SIZE.unpack_from(launch.arguments)
         return _ZERO_MATRIX.pack(size, 1, 1, 1, 0) + launch.arguments[_SIZE.size :]
     return launch.arguments if launch.name == block_spmv.name else None
-
-
-def _run(space: VectorSpace, count: int, table: object, flops: int) -> None:
-    run_steps.launch(space.backend, space.dtype, _GRID, count, table)
-    counting.add_flops(flops)

@@ -29,6 +29,11 @@ class Report:
         """Of the levels so far."""
         return sum(level.entries for level in self._levels)
 
+    @property
+    def coarsest_rows(self) -> int:
+        """Of the levels so far."""
+        return self._levels[-1].rows
+
     def add_level(
         self, level: Level, operator: DeviceOperator, *notes: str, is_reused: bool = False
     ) -> None:

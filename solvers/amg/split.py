@@ -8,8 +8,9 @@ import numpy as np
 
 from mattypes.backend import Array
 from mattypes.sparse.block_csr import BlockCsr
-from mattypes.sparse.csr import Pattern, keep_pattern, select_entries
+from mattypes.sparse.csr import Pattern, keep_pattern
 from mattypes.sparse.segments import exclusive_scan
+from mattypes.sparse.selection import select
 
 from ..core.halo import ByColumns, DistributedOperator, Halo
 from ..core.operator import SparseOperator
@@ -91,14 +92,16 @@ def _split_columns(A: DistributedMatrix) -> list[tuple[Pattern, Array]]:
     backend, xp, pattern = A.space.backend, A.space.backend.xp, A.blocks.pattern
     local, count = A.columns.local, A.columns.nodes.count
     is_local = (pattern.columns >= local.start) & (pattern.columns < local.stop)
-    entries = xp.flatnonzero(is_local), xp.flatnonzero(~is_local)
-    diagonal, off = (select_entries(xp, pattern, each) for each in entries)
+    parts = [select(backend, pattern, stays, entries=True) for stays in (is_local, ~is_local)]
+    diagonal, off = (part.pattern for part in parts)
     ghosts = xp.where(off.columns < local.start, off.columns, off.columns - count)
     patterns = (
-        Pattern((A.rows.count, count), diagonal.offsets, diagonal.columns - local.start),
-        Pattern((A.rows.count, A.columns.ghosts.size), off.offsets, ghosts),
+        dataclasses.replace(
+            diagonal, shape=(A.rows.count, count), columns=diagonal.columns - local.start
+        ),
+        dataclasses.replace(off, shape=(A.rows.count, A.columns.ghosts.size), columns=ghosts),
     )
     return [
-        (keep_pattern(backend, part), backend.keep(each.astype(xp.int32)))
-        for part, each in zip(patterns, entries, strict=True)
+        (keep_pattern(backend, renumbered), backend.keep(part.entries))
+        for renumbered, part in zip(patterns, parts, strict=True)
     ]

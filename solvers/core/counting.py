@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 from mattypes.backend.counters import Counters
+
+T = TypeVar("T")
 
 
 class _ThreadCounts(threading.local):
@@ -34,20 +36,30 @@ def take_flops() -> int:
     return count
 
 
-def capture(backend: Any, work: Callable[[], None]) -> Callable[[], None]:
-    """Return a function that replays `work` as a CUDA graph, and counts it each time."""
+def deferred(record: Callable[[], T]) -> tuple[T, Callable[[], None]]:
+    """Call `record`, whose launches do not run yet. The second result counts one run of them."""
     earlier, outer = take_flops(), _COUNTS.captured_products
     products: list[tuple[Counters, str]] = []
     _COUNTS.captured_products = products
     try:
-        launch = backend.capture(work)
+        recorded = record()
     finally:
         flops, _COUNTS.flops, _COUNTS.captured_products = _COUNTS.flops, earlier, outer
 
-    def replay() -> None:
-        launch()
+    def count() -> None:
         add_flops(flops)
         for counters, device in products:
             add_product(counters, device)
+
+    return recorded, count
+
+
+def capture(backend: Any, work: Callable[[], None]) -> Callable[[], None]:
+    """Return a function that replays `work` as a CUDA graph, and counts it each time."""
+    launch, count = deferred(lambda: backend.capture(work))
+
+    def replay() -> None:
+        launch()
+        count()
 
     return replay

@@ -36,8 +36,8 @@ class VectorSpace:
     def is_complex(self) -> bool:
         return self.dtype.kind == "c"
 
-    def resized(self, size: int, dtype: Any = None) -> VectorSpace:
-        return dataclasses.replace(self, size=size, dtype=np.dtype(dtype or self.dtype))
+    def resized(self, size: int) -> VectorSpace:
+        return dataclasses.replace(self, size=size)
 
     def vector(self) -> Array:
         """A new vector of zeros."""

@@ -87,15 +87,13 @@ class ConjugateGradients(KrylovMethod):
     }
     hermitian = definite = True
     flops_per_row = 14
-    fuses_dot = True
-    """Whether to use an SpMV that also computes p^H w, where the matrix has one."""
 
     def __init__(self, system: System) -> None:
         super().__init__(system, max_sums=2)
         self._r, self._p, self._w = (self.space.vector() for _ in range(3))
         self.scratch = self._r, self._p, self._w
         self._z = None if self.is_fused else self.space.vector()
-        fused = self.A.with_dot() if self.fuses_dot else None
+        fused = self.A.with_dot()
         self._multiply = fused[0] if fused else self.A.apply
         self._dot_terms = fused[1] if fused else None
 

@@ -7,6 +7,8 @@ products fit the workspace, and one row may span several batches.
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from ...backend import Array, Backend, numba_kernel
@@ -48,14 +50,8 @@ class ExpandSortRows:
             # A row of C is at least as long as the mean of the rows of B that it combines.
             lower_bounds = xp.diff(product_offsets[offsets]) // xp.diff(offsets)
             check_index_range(int(lower_bounds.sum()), "or more entries of the product")
-
-        self._batches: list[slice] = [slice(0, count)] * (total <= batch_size)
-        start = count if self._batches else 0
-        while start < count:
-            limit = product_offsets[start : start + 1] + batch_size
-            stop = max(int(xp.searchsorted(product_offsets, limit, side="right")[0]) - 1, start + 1)
-            self._batches.append(slice(start, stop))
-            start = stop
+        fits = total <= batch_size
+        self._batches = [slice(0, count)] if fits else _batches(xp, product_offsets, batch_size)
         self._cache: dict[int, SortedProducts] = {}
 
     @property
@@ -100,6 +96,17 @@ class ExpandSortRows:
             count = products.rows.size
             threads = count * C.block[0]
             compress_products.run(backend, dtype, threads, count, products, *operands, **macros)
+
+
+def _batches(xp: Any, product_offsets: Array, size: int) -> list[slice]:
+    """Runs of entries that have at most `size` products, or that are a single entry."""
+    batches, start = [], 0
+    while start < product_offsets.size - 1:
+        limit = product_offsets[start : start + 1] + size
+        stop = max(int(xp.searchsorted(product_offsets, limit, side="right")[0]) - 1, start + 1)
+        batches.append(slice(start, stop))
+        start = stop
+    return batches
 
 
 @numba_kernel

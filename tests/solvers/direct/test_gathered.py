@@ -38,7 +38,7 @@ def problem_of(comm, matrix, rows, columns, device, **fields):
     ghosts = np.setdiff1d(own.indices, inside)
     blocks = (mattypes.create("csrcuda", own[:, each], device=device) for each in (inside, ghosts))
     offloads = [state_of(block).offload("a test") for block in blocks]
-    space = problem.space.resized(own.shape[0], matrix.dtype)
+    space = dataclasses.replace(problem.space, size=own.shape[0], dtype=matrix.dtype)
     return dataclasses.replace(problem, space=space, offloads=offloads, ghost_columns=ghosts)
 
 
