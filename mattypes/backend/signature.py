@@ -3,20 +3,20 @@
 from __future__ import annotations
 
 import struct
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from .declarations import Number, Parameter, Pointer, Struct
+from .declarations import Parameter, Pointer, Struct
 
 _ADDRESS_BYTES = 8
 _INTEGERS = (int, np.integer, np.bool_)
 _REALS = (float, np.floating, *_INTEGERS)
+_ACCEPTED_TYPES = {"f": _REALS, "c": (complex, np.complexfloating, *_REALS)}
+_PLAIN_TYPES = {"f": float, "c": complex, "b": bool}
+"""By the kind of a parameter, the Python type whose values need no check. The default is int."""
 _LETTERS = {"l": "q", "L": "Q", "D": "dd"}  # Where NumPy's differ from those of `struct`.
-
-Append = Callable[[Any, list[Any]], None]
-"""Checks one argument, and appends the numbers that stand for it to a list."""
 
 
 class Signature:
@@ -33,40 +33,72 @@ class Signature:
 
     def __init__(self, name: str, parameters: Sequence[Parameter], offset: int = 0) -> None:
         self.name, self.parameters = name, tuple(parameters)
-        self._format = "="
+        self._format, self._count = "=", 0
+        # Each list has positions in the arguments, as they are once the structs before are spread.
+        self._structs: list[tuple[int, Struct, str]] = []
+        self._pointers: list[tuple[int, np.dtype | None, str]] = []
+        self._numbers: list[tuple[int, type, np.dtype, str]] = []
+        self._complexes: list[int] = []
         for parameter in parameters:
-            self._lay_out(parameter, offset)
+            self._lay_out(parameter, offset, f"{name}: {parameter.name}")
         self.layout = struct.Struct(self._format)
         self.pack_numbers = self.layout.pack
-        self._appends = [_append_for(each, f"{name}: {each.name}") for each in parameters]
-        self._plain = [_plain_type(each) for each in parameters]
 
-    def _lay_out(self, parameter: Parameter, offset: int) -> None:
+    def _lay_out(self, parameter: Parameter, offset: int, where: str) -> None:
         def align() -> None:
             self._format += "x" * (-(offset + struct.calcsize(self._format)) % _align(parameter))
 
         align()
         if isinstance(parameter, Struct):
+            self._structs.append((self._count, parameter, where))
             for field in parameter.fields:
-                self._lay_out(field, offset)
+                self._lay_out(field, offset, f"{where}.{field.name}")
             align()
-        elif isinstance(parameter, Pointer):
+            return
+        if isinstance(parameter, Pointer):
             self._format += "Q"
+            self._pointers.append((self._count, parameter.element, where))
         else:
-            self._format += _LETTERS.get(parameter.dtype.char, parameter.dtype.char)
+            dtype = parameter.dtype
+            self._format += _LETTERS.get(dtype.char, dtype.char)
+            self._numbers.append((self._count, _PLAIN_TYPES.get(dtype.kind, int), dtype, where))
+            self._complexes[:0] = [self._count] * (dtype.kind == "c")
+        self._count += 1
 
     def pack(self, arguments: Sequence[Any]) -> bytes:
-        """The kernel's parameter buffer. Raises TypeError if an argument does not fit."""
-        if len(arguments) != len(self._appends):
+        """The kernel's parameter buffer. Raises TypeError if an argument does not fit.
+
+        A set-up is bound by its launches, so the usual argument costs no call of a function.
+        """
+        if len(arguments) != len(self.parameters):
             raise TypeError(_wrong_count(self.name, self.parameters, arguments))
-        numbers: list[Any] = []
-        for append, plain, argument in zip(self._appends, self._plain, arguments):  # noqa: B905
-            if type(argument) is plain:
-                numbers.append(argument)
-            else:
-                append(argument, numbers)
+        flat = list(arguments)
+        for k, parameter, where in self._structs:
+            if not isinstance(value := flat[k], tuple):
+                kind = type(value).__name__
+                raise TypeError(f"{where} is a struct and must be a tuple, not {kind}")
+            if len(value) != len(parameter.fields):
+                raise TypeError(_wrong_count(where, parameter.fields, value))
+            flat[k : k + 1] = value
+        for k, plain, dtype, where in self._numbers:
+            if type(flat[k]) is not plain:
+                flat[k] = _checked_number(flat[k], dtype, where)
+        for k, element, where in self._pointers:
+            if (value := flat[k]) is None:
+                flat[k] = 0
+            elif type(value) is not int:
+                try:
+                    dtype, strides = value.dtype, value.strides
+                    flat[k] = value.ctypes.data if isinstance(value, np.ndarray) else value.data.ptr
+                except AttributeError:
+                    expected, kind = "an array, an address or None", type(value).__name__
+                    raise TypeError(f"{where} must be {expected}, not {kind}") from None
+                if dtype is not element or strides[-1:] != (dtype.itemsize,):
+                    _check_array(value, element, where)
+        for k in self._complexes:
+            flat[k : k + 1] = flat[k].real, flat[k].imag
         try:
-            return self.pack_numbers(*numbers)
+            return self.pack_numbers(*flat)
         except struct.error as error:
             raise OverflowError(f"{self.name}: an argument is out of range: {error}") from None
 
@@ -83,72 +115,20 @@ def _align(parameter: Parameter) -> int:
     return _ADDRESS_BYTES if isinstance(parameter, Pointer) else parameter.dtype.itemsize
 
 
-def _plain_type(parameter: Parameter) -> type | None:
-    """The Python type whose values need no check and no conversion."""
-    if isinstance(parameter, Number):
-        return {"f": float, "c": None}.get(parameter.dtype.kind, int)
-    return int if isinstance(parameter, Pointer) else None
-
-
 def _wrong_count(where: str, parameters: Sequence[Parameter], arguments: Sequence[Any]) -> str:
     names = ", ".join(parameter.name for parameter in parameters)
     return f"{where} takes {len(parameters)} values ({names}), not {len(arguments)}"
 
 
-def _append_for(parameter: Parameter, where: str) -> Append:
-    if isinstance(parameter, Struct):
-        return _append_struct(parameter, where)
-    if isinstance(parameter, Pointer):
-        return _append_pointer(parameter, where)
-    return _append_number(parameter, where)
+def _checked_number(value: Any, dtype: np.dtype, where: str) -> Any:
+    if not isinstance(value, _ACCEPTED_TYPES.get(dtype.kind, _INTEGERS)):
+        raise TypeError(f"{where} must be {dtype}, not {type(value).__name__}")
+    return bool(value) if type(value) is np.bool_ else value
 
 
-def _append_number(parameter: Number, where: str) -> Append:
-    kind = parameter.dtype.kind
-    accepted = {"f": _REALS, "c": (complex, np.complexfloating, *_REALS)}.get(kind, _INTEGERS)
-
-    def append(value: Any, numbers: list[Any]) -> None:
-        if not isinstance(value, accepted):
-            raise TypeError(f"{where} must be {parameter.dtype}, not {type(value).__name__}")
-        if kind == "c":
-            numbers += value.real, value.imag
-        else:
-            numbers.append(bool(value) if type(value) is np.bool_ else value)
-
-    return append
-
-
-def _append_pointer(parameter: Pointer, where: str) -> Append:
-    element = parameter.element
-
-    def append(value: Any, numbers: list[Any]) -> None:
-        if value is None or type(value) is int:
-            numbers.append(value or 0)
-            return
-        try:
-            dtype, strides = value.dtype, value.strides
-            address = value.ctypes.data if isinstance(value, np.ndarray) else value.data.ptr
-        except AttributeError:
-            expected = "an array, an address or None"
-            raise TypeError(f"{where} must be {expected}, not {type(value).__name__}") from None
-        if dtype is not element and element is not None and dtype != element:
-            raise TypeError(f"{where} must be an array of {element}, not of {dtype}")
-        if len(strides) == 1 and strides[0] != dtype.itemsize and value.size > 1:
-            raise TypeError(f"{where} must be contiguous, and its stride is {strides[0]} bytes")
-        numbers.append(address)
-
-    return append
-
-
-def _append_struct(parameter: Struct, where: str) -> Append:
-    appends = [_append_for(field, f"{where}.{field.name}") for field in parameter.fields]
-
-    def append(value: Any, numbers: list[Any]) -> None:
-        if not isinstance(value, tuple):
-            raise TypeError(f"{where} is a struct and must be a tuple, not {type(value).__name__}")
-        if len(value) != len(appends):
-            raise TypeError(_wrong_count(where, parameter.fields, value))
-        for append_field, field in zip(appends, value, strict=True):
-            append_field(field, numbers)
-
-    return append
+def _check_array(array: Any, element: np.dtype | None, where: str) -> None:
+    dtype, strides = array.dtype, array.strides
+    if element is not None and dtype != element:
+        raise TypeError(f"{where} must be an array of {element}, not of {dtype}")
+    if len(strides) == 1 and strides[0] != dtype.itemsize and array.size > 1:
+        raise TypeError(f"{where} must be contiguous, and its stride is {strides[0]} bytes")

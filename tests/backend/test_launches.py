@@ -63,7 +63,7 @@ def launches_in_the_source():
 
 def test_each_launch_in_the_source_has_a_possible_number_of_arguments():
     """This also covers the launches on branches that the GPU tier does not take."""
-    pytest.importorskip("petsc4py")
+    pytest.importorskip("petsc4py.PETSc")  # The bridge is imported only once PETSc runs.
     launches = list(launches_in_the_source())
     assert launches
     for place, kernel, method, arguments in launches:
