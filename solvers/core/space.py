@@ -14,6 +14,8 @@ from mattypes.backend.counters import Counters
 from . import vector_kernels
 from .communicator import SERIAL, Communicator
 
+_ALIGNED_ELEMENTS = 64
+
 
 @dataclasses.dataclass(frozen=True)
 class VectorSpace:
@@ -44,6 +46,12 @@ class VectorSpace:
         vector = self.empty((self.size,))
         vector.fill(0)
         return vector
+
+    def vectors(self, count: int) -> tuple[Array, ...]:
+        """New vectors of zeros in one allocation, which takes a GPU as long as several kernels."""
+        stride = -(-self.size // _ALIGNED_ELEMENTS) * _ALIGNED_ELEMENTS
+        block = self.resized(count * stride).vector()
+        return tuple(block[k * stride : k * stride + self.size] for k in range(count))
 
     def empty(self, shape: tuple[int, ...]) -> Array:
         return (self.allocate or self.backend.empty)(shape, self.dtype)

@@ -94,7 +94,7 @@ class BiCgStab(KrylovMethod):
     def __init__(self, system: System) -> None:
         super().__init__(system, max_sums=3)
         space = self.space
-        self._r, self._r0, self._p, self._v, self._t = (space.vector() for _ in range(5))
+        self._r, self._r0, self._p, self._v, self._t = space.vectors(5)
         self.scratch = self._r, self._p, self._v
         self._product = space.vector() if self.left and not self.is_fused else self._t
         needs_no_copies = self.left or (self.is_fused and self.d is None)

@@ -90,7 +90,7 @@ class ConjugateGradients(KrylovMethod):
 
     def __init__(self, system: System) -> None:
         super().__init__(system, max_sums=2)
-        self._r, self._p, self._w = (self.space.vector() for _ in range(3))
+        self._r, self._p, self._w = self.space.vectors(3)
         self.scratch = self._r, self._p, self._w
         self._z = None if self.is_fused else self.space.vector()
         fused = self.A.with_dot()

@@ -157,7 +157,7 @@ class Gmres(KrylovMethod):
         self._breakdown_tolerance = breakdown_tolerance
         self.V = new_basis(space, restart + 1)
         self._Z = new_basis(space, restart) if flexible else None
-        self.scratch = self.v, self.w, self.z = tuple(space.vector() for _ in range(3))
+        self.scratch = self.v, self.w, self.z = space.vectors(3)
 
         def coefficients(size: int = restart + 1) -> Array:
             return space.backend.zeros(size, wide_type(space.dtype))

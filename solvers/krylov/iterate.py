@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 
 import numpy as np
@@ -48,21 +49,22 @@ class Iterate:
         most of the iterations would go to undoing it.
         """
         space, method, weights = self._space, self._method, self.driver.system.weights
+        max_norm = functools.partial(scaling.max_norm, space, scratch=method.scratch[0])
         if drop_poor_guess and not self.from_zero:
-            self.may_drop_guess = math.isfinite(scaling.max_norm(space, method.x))
-        size = scaling.max_norm(space, method.b, weights)
+            self.may_drop_guess = math.isfinite(max_norm(method.x))
+        size = max_norm(method.b, weights=weights)
         self.factor = scaling.normalizing_power_of_two(size, space.dtype)
         self.norm_unit = 1 / self.factor
         for vector in (method.b,) if self.from_zero else (method.b, method.x):
             space.axpy(vector, self.factor, vector)
         if weights is not None:  # Norms are reported on the scale at which b has its 2-norm.
-            true_residual, size = self.driver.true_residual, scaling.max_norm(space, method.b)
+            true_residual, size = self.driver.true_residual, max_norm(method.b)
             true_residual.range_factor = scaling.normalizing_power_of_two(size, np.dtype(float))
             weighted, plain, *_ = true_residual.norms(method.b)
             ratio = plain / weighted if 0 < weighted < math.inf else 1
             self.norm_unit *= ratio
             # A residual that is no longer than b may move from b's large rows to the smallest.
-            self.divergence_margin = max(ratio * scaling.max_norm(space, weights), 1)
+            self.divergence_margin = max(ratio * max_norm(weights), 1)
 
     def advance(self, count: int) -> None:
         """Launch `count` iterations."""

@@ -93,7 +93,7 @@ class KrylovMethod(ABC):
         if self.weights is not None and not self.left:  # The method then solves W A x = W b.
             self.M = _undoing_weights(self.M, self.weights)
         self.workspace = make_workspace(space, self.state_type, max_sums)
-        self.b, self.x = space.vector(), space.vector()
+        self.b, self.x = space.vectors(2)
         self.is_fused = isinstance(self.M, Diagonal)
         """Whether M is diagonal, so that the method's own kernels apply it."""
         self.d = self.M.entries if isinstance(self.M, Diagonal) else None

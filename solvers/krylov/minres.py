@@ -131,8 +131,8 @@ class Minres(KrylovMethod):
     def __init__(self, system: System) -> None:
         super().__init__(system, max_sums=4)
         vector = self.space.vector
-        self._v, self._y, self._q, self._q_old = (vector() for _ in range(4))
-        self._directions = vector(), vector()
+        self._v, self._y, self._q, self._q_old = self.space.vectors(4)
+        self._directions = self.space.vectors(2)
         """w_old and w_older."""
         self.scratch = self._y, self._q, self._q_old
         self._z = None if self.is_fused else vector()

@@ -110,7 +110,7 @@ class PipelinedCg(KrylovMethod):
 
     def __init__(self, system: System) -> None:
         super().__init__(system, max_sums=4)
-        r, w, p, s, z, n = (self.space.vector() for _ in range(6))
+        r, w, p, s, z, n = self.space.vectors(6)
         u, q = (None if self.is_fused else self.space.vector() for _ in range(2))
         m = w if self.is_fused and self.d is None else self.space.vector()
         self._vectors = Vectors(self.x, r, u, w, p, s, q, z, m, n, self.d, self.weights)

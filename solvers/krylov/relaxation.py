@@ -22,7 +22,7 @@ class Relaxation(KrylovMethod):
 
     def __init__(self, system: System, max_sums: int = 1) -> None:
         super().__init__(system, max_sums)
-        self.scratch = self.r, self.z, self.w = tuple(self.space.vector() for _ in range(3))
+        self.scratch = self.r, self.z, self.w = self.space.vectors(3)
         self.norm = system.norm
         self._tests_z = system.norm == Norm.PRECONDITIONED and not self.is_fused
 

@@ -111,9 +111,14 @@ def equilibration(A: DeviceOperator, weights: Array, method: type[KrylovMethod])
     return Diagonal(A.space, entries)
 
 
-def max_norm(space: VectorSpace, vector: Array, weights: Array | None = None) -> float:
+def max_norm(
+    space: VectorSpace, vector: Array, scratch: Array, weights: Array | None = None
+) -> float:
+    """The vector `scratch` saves an allocation, which takes a GPU longer than the norm."""
+    xp = space.backend.xp
     with space.backend.set_up():
-        return space.max(abs(vector if weights is None else weights * vector))
+        weighted = vector if weights is None else xp.multiply(weights, vector, out=scratch)
+        return space.max(xp.absolute(weighted, out=scratch.real))
 
 
 def normalizing_power_of_two(size: float, dtype: np.dtype) -> float:

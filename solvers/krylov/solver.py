@@ -236,10 +236,10 @@ def _project_out(projection: Projected, b: Operand, result: Array, scratch: Arra
     """b less its part in the null space, in the vector `result`."""
     space = projection.space
     space.copy_in(b, result)
-    rounding = 10 * np.finfo(space.dtype).eps * scaling.max_norm(space, result)
+    rounding = 10 * np.finfo(space.dtype).eps * scaling.max_norm(space, result, scratch)
     projection.apply(result, scratch)
     projection.apply(scratch, result)  # One pass leaves the rounding of a large part behind.
-    if scaling.max_norm(space, result) < rounding:
+    if scaling.max_norm(space, result, scratch) < rounding:
         result.fill(0)
     return space.operand(result)
 
