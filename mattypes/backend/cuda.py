@@ -263,6 +263,12 @@ class CudaBackend(Backend):
     def mapped_zeros(self, size: int, dtype: np.dtype) -> np.ndarray:
         return self.memory.mapped_zeros(size, dtype)
 
+    def two_counts_from(self, launch: Callable[[np.ndarray], None]) -> list[int]:
+        """Wait for the two int64 that `launch` has a kernel store. That is quicker than a copy."""
+        launch(mailbox := self.memory.mailbox())
+        self._cu.cuStreamSynchronize(LEGACY)
+        return list(mailbox.tolist())
+
     def record_event(self) -> Callable[[], None]:
         return self._streams.record_event()
 
@@ -273,6 +279,10 @@ class CudaBackend(Backend):
         runs them one after another, whichever streams they name.
         """
         return self._launches.capture(work)
+
+    def prepack(self, work: Callable[[], None]) -> Callable[[], None]:
+        """As `capture`, with a launch for each kernel. For a few replays a graph costs more."""
+        return self._launches.prepack(work)
 
     def record(self, work: Callable[[], None]) -> list[Any]:
         """What `capture` would put in its graph: a `graphs.Launch` for each kernel."""

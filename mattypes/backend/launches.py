@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import threading
 from collections.abc import Callable
 from typing import Any
@@ -23,6 +24,7 @@ class Launches:
     def __init__(self, driver: Any, context: Context, architecture: str) -> None:
         self._driver, self._context, self._architecture = driver, context, architecture
         self._modules: dict[Program, tuple[Any, bytes]] = {}
+        self._calls: dict[tuple[bytes, str], Callable[..., None]] = {}
         self.recording = Recording()
 
     def load(self, program: Program, name: str) -> LoadedKernel:
@@ -34,6 +36,7 @@ class Launches:
         module, cubin = self._modules[program]
         # This is PyCUDA's prepared call, without the set-up that it repeats at every launch.
         call, recording = module.get_function(name)._launch_kernel, self.recording
+        self._calls[cubin, name] = call
 
         def bind(
             blocks: int, threads: int, stream: Stream, leading: bytes, pack: Pack
@@ -69,3 +72,22 @@ class Launches:
         if outer is None:
             return graphs.replay_of(self._context, calls)
         return lambda: outer.extend(calls)
+
+    def prepack(self, work: Callable[[], None]) -> Callable[[], None]:
+        """As `capture`, with no graph, for `work` that sends no messages."""
+        recorded, recording = self.record(work), self.recording
+        calls = [each if callable(each) else self._call_of(each) for each in recorded]
+
+        def replay() -> None:
+            if recording.calls is not None:
+                recording.calls.extend(recorded)
+                return
+            for call in calls:
+                call()
+
+        return replay
+
+    def _call_of(self, launch: graphs.Launch) -> Callable[[], None]:
+        cubin, name, blocks, threads, arguments = launch
+        shape = (blocks, 1, 1), (threads, 1, 1)
+        return functools.partial(self._calls[cubin, name], *shape, arguments, 0, None)

@@ -30,6 +30,7 @@ class _Thread(threading.local):
     keeps = True
     reserved: _Reservation | None = None
     slabs: _Slabs | None = None
+    mailbox: np.ndarray | None = None
 
 
 class _Allocation:
@@ -174,6 +175,12 @@ class DeviceMemory:
         address = cuda.runtime.malloc(size)
         self._context.when_dropped(holder, cuda.runtime.free, address)
         return cuda.MemoryPointer(cuda.UnownedMemory(address, size, holder, number), 0)
+
+    def mailbox(self) -> np.ndarray:
+        """This thread's two int64 in mapped memory."""
+        if self._thread.mailbox is None:
+            self._thread.mailbox = self.mapped_zeros(2, np.dtype(np.int64))
+        return self._thread.mailbox
 
     def mapped_zeros(self, size: int, dtype: np.dtype) -> np.ndarray:
         """A pinned host array that kernels can address."""

@@ -37,9 +37,10 @@ def scan(backend: Any, lengths: Array, out: Array | None = None) -> Scan:
     per_block = tiles if tiles <= _TILES_FOR_ONE_BLOCK else -(-tiles // _MOST_BLOCKS)
     blocks = -(-tiles // per_block)
     source = count, per_block * _TILE, *((None, lengths) if is_flags else (lengths, None))
-    result, of_chunks = xp.empty(2, np.int64), None
+    of_chunks = None
     if blocks > 1:
         of_chunks = xp.empty((blocks - 1, 2), np.int64)
         sum_chunks.run(backend, None, (blocks - 1) * THREADS_PER_BLOCK, source, of_chunks)
-    scan_chunks.run(backend, None, blocks * THREADS_PER_BLOCK, source, of_chunks, offsets, result)
-    return Scan(offsets, *result.tolist())
+    arguments = blocks * THREADS_PER_BLOCK, source, of_chunks, offsets
+    totals = backend.two_counts_from(lambda out: scan_chunks.run(backend, None, *arguments, out))
+    return Scan(offsets, *totals)

@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 from mattypes.backend import Array
 
+from ..core import counting
 from ..core.operator import DeviceOperator
 from ..core.update import multiply_add
 from ..preconditioners.polynomial import Polynomial, apply_update
@@ -57,6 +58,8 @@ class VCycle(DeviceOperator):
         )
         if joins_coarse and coarse.capturable:
             self._solve_coarse = in_one_launch(coarse.space, self._solve_coarse)
+        if self.space.on_gpu and coarse.capturable and not self.space.comm.is_parallel:
+            self._solve_coarse = counting.prepack(self.space.backend, self._solve_coarse)
 
     def apply(self, b: Array, x: Array) -> None:
         smoother = self._smoother

@@ -21,13 +21,13 @@ extern "C" __global__ void propagate_keys(RowGroups groups, const int* offsets, 
 }
 
 extern "C" __global__ void select_roots(RowGroups groups, const int* offsets, const int* columns,
-                                        const unsigned* nearby, unsigned* keys) {
+                                        const unsigned* nearby, const unsigned* keys, unsigned* out) {
     const RowGroup group(groups, offsets);
     const unsigned own = group.exists ? keys[group.row] : EXCLUDED;
     const bool is_undecided = own != EXCLUDED && own != ROOT;
     const unsigned found = highest(group, is_undecided, offsets, columns, nearby);
-    if (group.is_leader() && is_undecided)
-        keys[group.row] = found == ROOT ? EXCLUDED : found == own ? ROOT : own;
+    if (group.is_leader() && (is_undecided || out != keys))
+        out[group.row] = !is_undecided ? own : found == ROOT ? EXCLUDED : found == own ? ROOT : own;
 }
 
 // These two have a thread for each node.

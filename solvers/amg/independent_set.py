@@ -17,6 +17,7 @@ from mattypes.sparse.row_group import RowGroups, row_groups
 from mattypes.sparse.scan import NEGATIVE, scan
 from mattypes.sparse.segments import exclusive_scan
 
+from ..core import counting
 from ..core.space import VectorSpace
 from .overlap import Overlap
 from .partition import Partition
@@ -53,14 +54,21 @@ class DistributedGraph:
         """
         space, nodes, backend = self._space, self._nodes, self._space.backend
         xp, keys = backend.xp, nodes.extend(priorities)
-        nearby, states = xp.empty_like(keys), xp.empty(nodes.nodes.count, np.int32)
+        other, states = xp.empty_like(keys), xp.empty(nodes.nodes.count, np.int32)
+
+        def two_passes() -> None:
+            if distance == 2:
+                self.run(propagate_keys, keys, other)
+                self.run(select_roots, other, keys, keys)
+            else:
+                self.run(select_roots, keys, keys, other)
+                self.run(select_roots, other, other, keys)
+
+        only_launches = space.on_gpu and not space.comm.is_parallel
+        step = counting.prepack(backend, two_passes) if only_launches else two_passes
         for check in itertools.count():
-            for _ in range(_ROUNDS_PER_CHECK * (1 if check else distance)):
-                if distance == 2:
-                    self.run(propagate_keys, keys, nearby)
-                else:
-                    nearby[...] = keys
-                self.run(select_roots, nearby, keys)
+            for _ in range(_ROUNDS_PER_CHECK * (1 if check else distance) * distance // 2):
+                step()
             read_states.run(backend, None, states.size, states.size, keys[nodes.local], states)
             numbers, count, largest = scan(backend, states)
             if not space.comm.any(largest >= NEGATIVE):
@@ -97,15 +105,19 @@ def propagate_keys(
 
 @numba_kernel
 def select_roots(
-    groups: RowGroups, offsets: Array, columns: Array, nearby: Array, keys: Array
+    groups: RowGroups, offsets: Array, columns: Array, nearby: Array, keys: Array, out: Array
 ) -> None:
-    """A node whose key is the highest of the `nearby` around it is a root. A root's excludes it."""
+    """A node whose key is the highest of the `nearby` around it is a root. A root's excludes it.
+
+    `out` gets the new keys. It may be `keys`, but not `nearby`.
+    """
     for node in range(groups.rows):
+        out[node] = keys[node]
         if _EXCLUDED < keys[node] < _ROOT:
             highest = nearby[node]
             for entry in range(offsets[node], offsets[node + 1]):
                 highest = max(highest, nearby[columns[entry]])
             if highest == _ROOT:
-                keys[node] = _EXCLUDED
+                out[node] = _EXCLUDED
             elif highest == keys[node]:
-                keys[node] = _ROOT
+                out[node] = _ROOT

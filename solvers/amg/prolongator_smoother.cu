@@ -44,11 +44,15 @@ extern "C" __global__ void form_jacobi_matrix(RowGroups groups, int block_size, 
 extern "C" __global__ void mark_remaining(RowGroups groups, int first_node, long long longest, int filters,
                                           const int* __restrict__ offsets, const int* __restrict__ columns,
                                           const bool* __restrict__ is_strong, bool* __restrict__ is_smoothed,
-                                          bool* __restrict__ stays) {
+                                          bool* __restrict__ stays, bool* __restrict__ drops) {
     const RowGroup group(groups, offsets);
     const int first = offsets[group.row], end = group.exists ? offsets[group.row + 1] : 0;
     const bool is_short = end - first <= longest;
-    if (group.is_leader()) is_smoothed[group.row] = is_short;
-    for (int entry = first + group.lane; entry < end; entry += group.size)
+    int dropped = 0;
+    for (int entry = first + group.lane; entry < end; entry += group.size) {
         stays[entry] = (is_short && (is_strong[entry] || !filters)) || columns[entry] == first_node + group.row;
+        dropped += !stays[entry];
+    }
+    dropped = group.sum(dropped);
+    if (group.is_leader()) is_smoothed[group.row] = is_short, drops[group.row] = dropped;
 }

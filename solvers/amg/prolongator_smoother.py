@@ -6,6 +6,7 @@ from mattypes.backend import Array, numba_kernel
 from mattypes.sparse.block_csr import BlockCsr
 from mattypes.sparse.csr import keep_pattern
 from mattypes.sparse.row_group import RowGroups, row_groups
+from mattypes.sparse.scan import scan
 from mattypes.sparse.selection import select
 
 from .distributed import DistributedMatrix
@@ -32,13 +33,13 @@ class ProlongatorSmoother:
         self._null_vector = xp.empty(0, space.dtype)
         if filters:
             self._null_vector = backend.keep(A.columns.extend(near_null_space)).ravel()
-        groups = row_groups(backend, pattern)
+        groups, drops = row_groups(backend, pattern), xp.empty(count, bool)
         numbers = groups, A.columns.local.start, longest, filters
-        arrays = pattern.offsets, pattern.columns, is_strong, self._is_smoothed, stays
+        arrays = pattern.offsets, pattern.columns, is_strong, self._is_smoothed, stays, drops
         mark_remaining.run(backend, None, groups.threads, *numbers, *arrays)
         self._pattern, self._columns = None, A.columns
         self._remaining = (xp.empty(0, xp.int32),) * 2
-        if space.comm.any(stays.size > 0 and not stays.min()):
+        if space.comm.any(scan(backend, drops).total > 0):
             part = keep_pattern(backend, select(backend, pattern, stays).pattern)
             self._remaining = part.offsets, part.columns
             # The ghosts of dropped entries would widen later halos.
@@ -72,13 +73,15 @@ def mark_remaining(
     is_strong: Array,
     is_smoothed: Array,
     stays: Array,
+    drops: Array,
 ) -> None:
-    """Write the last two."""
+    """Write the last three. `drops` says which rows have an entry that does not stay."""
     for row in range(groups.rows):
-        is_smoothed[row] = offsets[row + 1] - offsets[row] <= longest
+        is_smoothed[row], drops[row] = offsets[row + 1] - offsets[row] <= longest, False
         for entry in range(offsets[row], offsets[row + 1]):
             is_used = is_smoothed[row] and (is_strong[entry] or not filters)
             stays[entry] = is_used or columns[entry] == first_node + row
+            drops[row] |= not stays[entry]
 
 
 @numba_kernel

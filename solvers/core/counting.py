@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import threading
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -56,7 +57,17 @@ def deferred(record: Callable[[], T]) -> tuple[T, Callable[[], None]]:
 
 def capture(backend: Any, work: Callable[[], None]) -> Callable[[], None]:
     """Return a function that replays `work` as a CUDA graph, and counts it each time."""
-    launch, count = deferred(lambda: backend.capture(work))
+    return _counted(lambda: backend.capture(work))
+
+
+def prepack(backend: Any, work: Callable[[], None]) -> Callable[[], None]:
+    """As `capture`, with no graph, for the work of one rank. The first call records it."""
+    replay = functools.cache(lambda: _counted(lambda: backend.prepack(work)))
+    return lambda: replay()()  # noqa: PLW0108
+
+
+def _counted(record: Callable[[], Callable[[], None]]) -> Callable[[], None]:
+    launch, count = deferred(record)
 
     def replay() -> None:
         launch()

@@ -98,8 +98,8 @@ def largest_eigenvalue(A: DeviceOperator, M: Diagonal, bound: Array | None = Non
         workspace.reduce(measure_curvature, w, p)
         workspace.reduce(next_residual, r, w, d, epsilon)
 
-    is_graph = space.on_gpu and A.capturable and not space.comm.is_parallel
-    step = counting.capture(backend, iterate) if is_graph else iterate
+    only_launches = space.on_gpu and A.capturable and not space.comm.is_parallel
+    step = counting.prepack(backend, iterate) if only_launches else iterate
     with np.errstate(all="ignore"):
         workspace.reduce(first_residual, r, d)
         for _ in range(_ITERATIONS):

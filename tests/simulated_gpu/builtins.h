@@ -81,6 +81,15 @@ struct alignas(16) double2 {
 };
 
 inline void __syncthreads() { simulator::wait_for_block(); }
+inline int __syncthreads_or(int vote) {
+    static int result;
+    __syncthreads();
+    result = 0;
+    __syncthreads();
+    result |= vote;
+    __syncthreads();
+    return result;
+}
 inline void __syncwarp(unsigned = ~0u) { simulator::exchange(0); }
 inline void __threadfence() {}
 inline void __nanosleep(unsigned) {}

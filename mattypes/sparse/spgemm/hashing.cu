@@ -5,6 +5,7 @@ constexpr int THREADS = 256, COLUMNS_PER_THREAD = 8, ENTRIES_PER_THREAD = 32, EM
 
 struct RowBatch {
     int row_count, group_size, lanes, width;
+    bool is_retry;
     const int* __restrict__ rows;
 };
 
@@ -23,9 +24,11 @@ extern "C" __global__ void __launch_bounds__(THREADS)
     int* list = lists + (capacity + group_size) * group;
     const long long k = 1ll * blockIdx.x * (THREADS / group_size) + group;
     const int row = k >= batch.row_count ? -1 : batch.rows ? batch.rows[k] : k;
-    const int first = row < 0 ? 0 : A.offsets[row], end = row < 0 ? 0 : A.offsets[row + 1];
-    const bool active = row >= 0 && end - first <= ENTRIES_PER_THREAD * group_size &&
-                        (!c_columns || group_sizes[row] == group_size);
+    const bool is_wanted =
+        row >= 0 && (c_columns ? group_sizes[row] == group_size : !batch.is_retry || !group_sizes[row]);
+    if (!__syncthreads_or(is_wanted)) return;
+    const int first = is_wanted ? A.offsets[row] : 0, end = is_wanted ? A.offsets[row + 1] : 0;
+    const bool active = is_wanted && end - first <= ENTRIES_PER_THREAD * group_size;
     for (int slot = threadIdx.x; slot < 2 * COLUMNS_PER_THREAD * THREADS; slot += THREADS)
         tables[slot] = EMPTY;
     lengths[threadIdx.x] = 0;
@@ -52,11 +55,9 @@ extern "C" __global__ void __launch_bounds__(THREADS)
     __syncthreads();
 
     const int length = lengths[group];
-    if (!active || length > capacity) return;
-    if (!c_columns) {
-        if (thread == 0) out[row] = length, group_sizes[row] = group_size;
-        return;
-    }
+    fits = active && length <= capacity;
+    if (!c_columns && is_wanted && thread == 0) out[row] = fits ? length : -1, group_sizes[row] = fits * group_size;
+    if (!c_columns || !fits) return;
     int* sorted = c_columns + out[row];
     for (int i = thread; i < length; i += 4 * group_size) {
         int column[4], position[4]{};

@@ -22,6 +22,7 @@ GROUP_SIZES = (4, 16, 64, 256)
 _COLUMNS_PER_THREAD = 8
 _ENTRIES_PER_THREAD = 32  # Limits A's row, which the numeric phase scans for each entry of C.
 _PRODUCTS_PER_COLUMN = 3  # An estimate that only selects the first group size.
+_MOST_IDLE_THREADS = 1 << 24  # Launching so many takes as long as listing the rows that are left.
 
 
 class RowBatch(NamedTuple):
@@ -33,6 +34,8 @@ class RowBatch(NamedTuple):
     """How many threads of a group read one row of B together."""
     width: int
     """The number of columns of C."""
+    is_retry: bool
+    """Whether an earlier launch has given each row its group size, or 0."""
     rows: Array
     """Empty for all rows."""
 
@@ -45,29 +48,34 @@ class HashedRows:
 
     def __init__(self, backend: Backend, A: Pattern, B: Pattern, offsets: Array) -> None:
         self._backend, xp, count = backend, backend.xp, A.shape[0]
-        self._group_sizes = backend.zeros(count, np.dtype(np.int16))
+        self._group_sizes = backend.empty((count,), np.int16)
         """The group size that each row fits, or 0."""
         self._batches: list[RowBatch] = []
-        rows = no_columns = xp.empty(0, xp.int32)
-        self.lengths = xp.full(count, -1, xp.int32)
+        rows = nothing = xp.empty(0, xp.int32)
+        self.lengths = xp.empty(count, xp.int32)
         """Of the rows of A B. Those of `overflow_rows` are -1."""
+        self.overflow_rows = nothing
+        """The rows that fit no group."""
         self._merges = merging.pays(backend, A, B)
         lanes = 1 << max(B.entries // max(B.shape[0], 1) - 1, 0).bit_length()
-        for size in [*[None] * self._merges, *self._sizes_to_try(A, B)]:
+        for attempt, size in enumerate([*[None] * self._merges, *self._sizes_to_try(A, B)]):
             if size is None:
                 merging.count_columns(backend, A, B, self._group_sizes, self.lengths)
             else:
-                self._batches.append(RowBatch(count, size, min(size, lanes), B.shape[1], rows))
-                self._run_symbolic(self._batches[-1], A, B, self.lengths, no_columns)
+                if attempt and count * size > _MOST_IDLE_THREADS:
+                    count = (rows := self._rows_left()).size
+                batch = RowBatch(count, size, min(size, lanes), B.shape[1], attempt > 0, rows)
+                self._batches.append(batch)
+                self._run_symbolic(batch, A, B, self.lengths, nothing)
             _, self.entries, self.longest = scan(backend, self.lengths, offsets)
             if self.longest < NEGATIVE:
-                rows = no_columns
                 break
-            rows = xp.flatnonzero(self.lengths < 0).astype(xp.int32)
-            count = rows.size
-        self.overflow_rows = rows
-        """The rows that fit no group."""
+        else:
+            self.overflow_rows = self._rows_left()
         self._merges_all = not self._batches
+
+    def _rows_left(self) -> Array:
+        return self._backend.xp.flatnonzero(self.lengths < 0).astype(np.int32)
 
     def _sizes_to_try(self, A: Pattern, B: Pattern) -> list[int]:
         """Skip the groups that are too small for the mean row, or to occupy the GPU."""
@@ -120,8 +128,9 @@ def spgemm_symbolic(
 ) -> None:
     """Find the columns of the rows of C = A B in `batch`, in two passes.
 
-    First, with `c_columns` empty: for each row that fits, write its length to `out` and its group
-    size to `group_sizes`. Second, with C's row offsets as `out`: write those rows' sorted columns.
+    First, with `c_columns` empty: write each row's length to `out` and its group size to
+    `group_sizes`, or -1 and 0 if it does not fit. Second, with C's row offsets as `out`: write the
+    sorted columns of the rows that fit.
     """
     (a_offsets, a_columns), (b_offsets, b_columns) = A, B
     size, rows = batch.group_size, batch.rows
@@ -130,9 +139,10 @@ def spgemm_symbolic(
     for k in range(batch.row_count):
         row, length = rows[k] if rows.size else k, 0
         first, end = a_offsets[row], a_offsets[row + 1]
-        if end - first > _ENTRIES_PER_THREAD * size:
-            continue
-        if c_columns.size and group_sizes[row] != size:
+        if not c_columns.size and not batch.is_retry:
+            out[row], group_sizes[row] = -1, 0
+        is_wanted = group_sizes[row] == (size if c_columns.size else 0)
+        if not is_wanted or end - first > _ENTRIES_PER_THREAD * size:
             continue
         for b_row in a_columns[first:end]:
             for b_entry in range(np.uint64(b_offsets[b_row]), np.uint64(b_offsets[b_row + 1])):

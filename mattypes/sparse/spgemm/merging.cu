@@ -62,6 +62,7 @@ extern "C" __global__ void __launch_bounds__(THREADS)
     const int row = own_element();
     if (row >= count) return;
     const int first = A.offsets[row], ways = A.offsets[row + 1] - first;
+    lengths[row] = -1, group_sizes[row] = 0;
     if (ways > WAYS) return;
     Merge merge(A, first, ways, B);
     long long products = 0;

@@ -26,7 +26,7 @@ def pays(backend: Backend, A: Pattern, B: Pattern) -> bool:
 def count_columns(
     backend: Backend, A: Pattern, B: Pattern, group_sizes: Array, lengths: Array
 ) -> None:
-    """Write the length of each short row, and a mark in place of its group size."""
+    """Write the length of each short row, and a mark as its group size; for others -1 and 0."""
     arguments = A.shape[0], indices_of(A), indices_of(B), group_sizes, lengths
     count_merged.run(backend, None, A.shape[0], *arguments, **SCALAR_MACROS)
 
