@@ -6,8 +6,13 @@ LAPACK inverts on the host. The matrix is small, and loading cuSOLVER would slow
 from __future__ import annotations
 
 import contextlib
+import functools
+import importlib
+import threading
+from collections.abc import Iterator
 
 import numpy as np
+from threadpoolctl import ThreadpoolController
 
 from mattypes.sparse.block_csr import BlockCsr
 from mattypes.sparse.csr import Pattern
@@ -16,6 +21,9 @@ from ..core.operator import DeviceOperator
 from .diagonal import ROUNDING
 from .level import Level
 from .spmv import BlockCsrOperator
+
+_MOST_ROWS_ON_ONE_THREAD = 512
+_LIMITING_THREADS = threading.Lock()  # The limit holds for the whole process.
 
 
 class DenseInverse:
@@ -65,10 +73,15 @@ def regularized_inverse(matrix: np.ndarray, noise: float) -> np.ndarray:
     The result still solves each system that has a solution. It is Hermitian and definite if the
     matrix is Hermitian and semidefinite.
     """
-    with contextlib.suppress(np.linalg.LinAlgError):
+    with contextlib.suppress(np.linalg.LinAlgError), _threads_for(matrix, "numpy"):
         inverse = np.linalg.inv(matrix)
         if noise * abs(inverse).max(initial=0) < 1:
             return inverse
+    with _threads_for(matrix, "scipy.linalg"):
+        return np.linalg.inv(_regularized(matrix, noise))
+
+
+def _regularized(matrix: np.ndarray, noise: float) -> np.ndarray:
     import scipy.linalg  # Only a singular matrix pays for this import.
 
     R, columns = scipy.linalg.qr(matrix, mode="r", pivoting=True, check_finite=False)
@@ -77,4 +90,18 @@ def regularized_inverse(matrix: np.ndarray, noise: float) -> np.ndarray:
         _, rows = scipy.linalg.qr(adjoint, mode="r", pivoting=True, check_finite=False)
     regular = matrix.copy()
     regular[rows[rank:], columns[rank:]] += -1 if matrix.trace().real < -noise else 1
-    return np.linalg.inv(regular)
+    return regular
+
+
+@contextlib.contextmanager
+def _threads_for(matrix: np.ndarray, package: str) -> Iterator[None]:
+    """One for a small matrix. Where cores are shared, BLAS's threads can take 0.2 s to meet."""
+    limit = 1 if len(matrix) <= _MOST_ROWS_ON_ONE_THREAD else None
+    with _LIMITING_THREADS, _blas_of(package).limit(limits=limit):
+        yield
+
+
+@functools.cache
+def _blas_of(package: str) -> ThreadpoolController:
+    importlib.import_module(package)  # It may bring a BLAS of its own.
+    return ThreadpoolController().select(user_api="blas")

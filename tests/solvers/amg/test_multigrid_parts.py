@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import scipy.sparse as sp
 from numpy.testing import assert_allclose
+from threadpoolctl import threadpool_info, threadpool_limits
 from tiers import slow_except
 
 import mattypes
@@ -193,3 +194,18 @@ def test_the_dense_inverse_solves_every_system_that_has_a_solution(kind, rank, s
         assert_allclose(inverse, inverse.conj().T, atol=1e-11)
     if kind in ("positive", "negative") and rank:
         assert (signs * np.linalg.eigvalsh(inverse) > 0).all()
+
+
+@pytest.mark.parametrize("rank", [150, 149])
+def test_a_small_dense_inverse_takes_one_thread_and_gives_the_others_back(rank, monkeypatch):
+    def threads():
+        return {each["num_threads"] for each in threadpool_info() if each["user_api"] == "blas"}
+
+    seen, invert = [], np.linalg.inv
+    monkeypatch.setattr(np.linalg, "inv", lambda matrix: seen.append(threads()) or invert(matrix))
+    with threadpool_limits(2, "blas"):
+        before = threads()
+        regularized_inverse(np.diag(np.arange(150) < rank) * 1.0, 1e-13)
+        assert threads() == before
+    assert 1 in seen[0]  # Only NumPy's BLAS need be limited here.
+    assert seen[1:] == [{1}] * (rank < 150)
