@@ -16,8 +16,9 @@ from . import cache, launcher
 from .source import SHARED_HEADERS, Program
 
 _FIRST_WITH_PRECOMPILED_HEADERS = 12, 8
+_MOST_THREADS = 3
 _EXPECTED: dict[tuple[Program, str], bool] = {}
-"""The programs to compile ahead, each with whether a thread has been started for it."""
+"""The programs to compile ahead, each with whether threads have been started for it."""
 _BUILDING: dict[str, threading.Lock] = {}
 
 
@@ -67,7 +68,7 @@ def build(program: Program, architecture: str) -> bytes:
 
 
 def expect(programs: Iterable[Program], architecture: str) -> None:
-    """From the next miss of the cache on, another thread compiles `programs` ahead of their use.
+    """From the next miss of the cache on, other threads compile `programs` ahead of their use.
 
     The caller meanwhile waits for CuPy's compilations. With a warm cache no thread is started.
     """
@@ -77,13 +78,15 @@ def expect(programs: Iterable[Program], architecture: str) -> None:
 
 def _start_compiling_ahead() -> None:
     def work() -> None:
-        for program, architecture in waiting:
+        for program, architecture in queue:
             with contextlib.suppress(RuntimeError):  # Its first launch reports the error.
                 build(program, architecture)
 
     if waiting := [key for key, is_started in list(_EXPECTED.items()) if not is_started]:
         _EXPECTED.update(dict.fromkeys(waiting, True))
-        threading.Thread(target=work, name="mattypes-compile").start()
+        queue = iter(waiting)  # Threads may share a list's iterator.
+        for _ in range(min(max(launcher.own_cores() - 1, 1), _MOST_THREADS)):
+            threading.Thread(target=work, name="mattypes-compile").start()
 
 
 @functools.cache

@@ -1,4 +1,4 @@
-"""What a first multigrid solve compiles, so that a second thread can start on it early."""
+"""What a first multigrid solve compiles, so that other threads can start on it early."""
 
 from mattypes.sparse.block_csr import gather_transposed
 from mattypes.sparse.grouping import count_keys
@@ -14,8 +14,10 @@ from ..preconditioners.polynomial import relax
 from ..preconditioners.spectrum import next_direction
 from .aggregates import max_in_aggregates
 from .aggregation import join_aggregates
+from .diagonal import sum_rows
 from .extremes import find_extremes
 from .independent_set import propagate_keys
+from .near_null_space import write_modes
 from .one_launch import run_steps
 from .precision import store_values
 from .prolongator_smoother import form_jacobi_matrix
@@ -26,6 +28,8 @@ from .tentative import orthonormalize
 
 FIRST_SOLVE_KERNELS = (
     scan_chunks,
+    write_modes,
+    sum_rows,
     find_extremes,
     sum_sampled_rows,
     weigh_connections,

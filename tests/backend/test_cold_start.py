@@ -32,14 +32,14 @@ def test_a_first_amgcuda_solve_compiles_little(simulate):
 AHEAD = """
 import os, threading
 from mattypes.backend import cache, nvrtc
-from mattypes.solvers.amg.diagonal import sum_rows
+from mattypes.solvers.amg.pmis import add_counts
 from mattypes.solvers.amg.first_solve import FIRST_SOLVE_KERNELS
 
 compiled, compile_one = [], nvrtc._compile
 nvrtc._compile = lambda program, *rest: compiled.append(program) or compile_one(program, *rest)
 programs = [kernel.program(float) for kernel in FIRST_SOLVE_KERNELS]
 nvrtc.expect(programs, "sm_90")
-for program in sum_rows.program(float), *programs[::-2]:
+for program in add_counts.program(float), *programs[::-2]:
     assert nvrtc.build(program, "sm_90").startswith(b"\\x7fELF")
 for thread in threading.enumerate()[1:]:
     thread.join()
