@@ -17,7 +17,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import petsc4py
-import scipy.sparse
 
 petsc4py.init(sys.argv)
 
@@ -27,6 +26,7 @@ import mattypes  # noqa: E402
 from mattypes.cli.bench import through_petsc, timing  # noqa: E402
 
 from . import problems  # noqa: E402
+from .field import problems as field_problems  # noqa: E402
 from .problems import Matrix, Problem  # noqa: E402
 from .tables import print_table  # noqa: E402
 
@@ -61,19 +61,8 @@ def _systems(xp: Any, scale: float) -> Iterator[System]:
     yield System("7-point, 80^3", diffusion(80), "")
     yield System("7-point, 200^3", diffusion(200), "-ksp_type cg -pc_type icc")
     yield System("7-point with convection, 80^3", diffusion(80, upwind=1.5), "-ksp_type bcgs")
-    side = int(64 * scale)
-    yield System("Stokes, 64^3", _stokes(side), STOKES, 3 * side**3)
-
-
-def _stokes(side: int) -> Matrix:
-    """Differences on a staggered grid."""
-    slope = scipy.sparse.eye_array(side) - scipy.sparse.eye_array(side, k=1)
-    sizes = [(side**axis, side ** (2 - axis)) for axis in range(3)]
-    identity, kron = scipy.sparse.eye_array, scipy.sparse.kron
-    slopes = [kron(kron(identity(before), slope), identity(after)) for before, after in sizes]
-    laplacian, gradient = sum(each.T @ each for each in slopes), scipy.sparse.vstack(slopes)
-    blocks = [[kron(identity(3), laplacian), gradient], [gradient.T, None]]
-    return scipy.sparse.block_array(blocks, format="csr")
+    stokes = field_problems.make("stokes", scale**3)
+    yield System("Stokes, 64^3", stokes.matrix, STOKES, stokes.split)
 
 
 def _solver(system: System, A: PETSc.Mat) -> PETSc.KSP:

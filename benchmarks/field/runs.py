@@ -42,7 +42,8 @@ class UnsolvedError(Exception):
 
 def require_solved(matrix: Any, x: np.ndarray, b: np.ndarray, ending: str) -> None:
     """SciPy computes the residual, so that no solver judges its own result."""
-    residual = np.linalg.norm(b - matrix @ x) / np.linalg.norm(b)
+    # BLAS's norm would leave its threads spinning beside the next timed run.
+    residual = np.sqrt(np.square(b - matrix @ x).sum() / np.square(b).sum())
     if not residual < _SLACK * TOLERANCE:
         raise UnsolvedError(f"residual {residual:.1e} after {ending}")
 
