@@ -6,6 +6,7 @@ Each is a product of one rank, before or after which the rows of the ghosts are 
 from __future__ import annotations
 
 from mattypes.sparse.block_csr import BlockCsr, TransposePlan
+from mattypes.sparse.csr import Pattern
 from mattypes.sparse.spgemm import SpgemmPlan
 
 from ..core.space import VectorSpace
@@ -15,7 +16,7 @@ from .overlap import Overlap
 from .row_exchange import GhostRows, SumAtOwners
 
 
-class _LocalProduct:
+class LocalProduct:
     """The ranks' results together may have `copies` times the entries of the `limit`."""
 
     def __init__(self, limit: Limit | None, copies: int = 1) -> None:
@@ -26,32 +27,36 @@ class _LocalProduct:
     def capturable(self) -> bool:
         return self._plan is not None and self._plan.capturable
 
+    def plan(self, space: VectorSpace, A: Pattern, B: Pattern, side: int) -> SpgemmPlan:
+        """A block of the product has `side` entries."""
+        limit = self._limit
+
+        def check(blocks: int) -> None:
+            if limit and space.comm.sum(blocks * side) > self._copies * limit.entries:
+                raise TooDenseError
+
+        workspace = limit.workspace if limit else None
+        self._plan = self._plan or SpgemmPlan(space.backend, A, B, workspace, check)
+        return self._plan
+
     def __call__(
         self, space: VectorSpace, A: BlockCsr, B: BlockCsr, allocate: Allocate | None
     ) -> BlockCsr:
-        if self._plan is None:
-            limit, side = self._limit, A.block[0] * B.block[1]
-
-            def check(blocks: int) -> None:
-                if limit and space.comm.sum(blocks * side) > self._copies * limit.entries:
-                    raise TooDenseError
-
-            workspace = limit.workspace if limit else None
-            self._plan = SpgemmPlan(space.backend, A.pattern, B.pattern, workspace, check)
-        shape = self._plan.value_shape(A.block[0], B.block[1])
-        return self._plan.multiply(A, B, allocate(shape, space.dtype) if allocate else None)
+        plan = self.plan(space, A.pattern, B.pattern, A.block[0] * B.block[1])
+        shape = plan.value_shape(A.block[0], B.block[1])
+        return plan.multiply(A, B, allocate(shape, space.dtype) if allocate else None)
 
 
 class DistributedProduct:
     """Computes A B, for any values of one pair of patterns."""
 
     def __init__(self, limit: Limit | None = None) -> None:
-        self._product = _LocalProduct(limit)
+        self.local = LocalProduct(limit)
         self._ghost_rows: GhostRows | None = None
 
     @property
     def capturable(self) -> bool:
-        return self._product.capturable
+        return self.local.capturable
 
     def __call__(
         self, A: DistributedMatrix, B: DistributedMatrix, allocate: Allocate | None = None
@@ -60,7 +65,7 @@ class DistributedProduct:
         if space.comm.is_parallel:
             self._ghost_rows = self._ghost_rows or GhostRows(B, A.columns)
             right, columns = self._ghost_rows(right.values), self._ghost_rows.columns
-        product = self._product(space, A.blocks, right, allocate)
+        product = self.local(space, A.blocks, right, allocate)
         return DistributedMatrix(space, product, A.rows, columns)
 
 
@@ -68,19 +73,19 @@ class ProductByColumns:
     """Computes R B, where each rank has the columns of R that meet its rows of B."""
 
     def __init__(self, limit: Limit, ranks: int) -> None:
-        self._product, self._limit = _LocalProduct(limit, ranks), limit
+        self.local, self._limit = LocalProduct(limit, ranks), limit
         self._sum: SumAtOwners | None = None
 
     @property
     def capturable(self) -> bool:
-        return self._product.capturable
+        return self.local.capturable
 
     def __call__(
         self, R: BlockCsr, rows: Overlap, B: DistributedMatrix, allocate: Allocate
     ) -> DistributedMatrix:
         """`rows` says what the rows of R are."""
         space = B.space
-        product = self._product(space, R, B.blocks, allocate)
+        product = self.local(space, R, B.blocks, allocate)
         if not space.comm.is_parallel:
             return DistributedMatrix(space, product, rows.nodes, B.columns)
         is_new = self._sum is None

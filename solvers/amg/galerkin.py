@@ -86,6 +86,8 @@ class Galerkin:
             self._transpose = self._transpose or TransposePlan(backend, P.blocks.pattern)
             R = _adjoint(P, self._transpose, allocate)
         backend.trim_scratch(level.budget.idle_bytes)
+        if not A.space.comm.is_parallel:
+            self._plan_products(A, P.blocks, R.blocks)
         product = self._inner_product(A, P)
         # The next set-up needs constant transfers in full precision, and copies would add to them.
         stored = Precision() if self._interpolation.is_constant else level.precision.unscaled()
@@ -104,6 +106,12 @@ class Galerkin:
         summary = summarize_rows(coarse, self._members.max(A.space, level.summary.scale))
         vectors = self._interpolation.coarse_near_null_space
         return transfers, level.coarser(coarse, summary, vectors, self._coarse_splitter)
+
+    def _plan_products(self, A: DistributedMatrix, P: BlockCsr, R: BlockCsr) -> None:
+        """A level that would be too dense is then given up before A P takes its memory."""
+        space, (height, width) = A.space, P.block
+        inner = self._inner_product.local.plan(space, A.blocks.pattern, P.pattern, height * width)
+        self._outer_product.local.plan(space, R.pattern, inner.pattern, width * width)
 
 
 def _adjoint(P: DistributedMatrix, plan: TransposePlan, allocate: Allocate) -> _Restriction:

@@ -14,7 +14,8 @@ from mattypes.backend.counters import Counters
 from . import vector_kernels
 from .communicator import SERIAL, Communicator
 
-_ALIGNED_ELEMENTS = 64
+# Each vector is aligned as an allocation of its own would be.
+_ALIGNMENT_BYTES, _PAGE_BYTES = 512, 1 << 21
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,7 +50,9 @@ class VectorSpace:
 
     def vectors(self, count: int) -> tuple[Array, ...]:
         """New vectors of zeros in one allocation, which takes a GPU as long as several kernels."""
-        stride = -(-self.size // _ALIGNED_ELEMENTS) * _ALIGNED_ELEMENTS
+        is_large = self.on_gpu and self.size * self.dtype.itemsize > _PAGE_BYTES // 2
+        unit = (_PAGE_BYTES if is_large else _ALIGNMENT_BYTES) // self.dtype.itemsize
+        stride = -(-self.size // unit) * unit
         block = self.resized(count * stride).vector()
         return tuple(block[k * stride : k * stride + self.size] for k in range(count))
 

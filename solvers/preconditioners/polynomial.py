@@ -46,10 +46,13 @@ class Polynomial(DeviceOperator):
     ) -> None:
         self.space, self._A, self._M, self._coefficients = M.space, A, M, coefficients
         self._damping = damping
-        shape = (M.space.size,)
-        self._other_x, self.scratch = M.space.empty(shape), M.space.empty(shape)
         self._z = None if isinstance(M, Diagonal) else M.space.vector()
         self._fused = A.with_update() if isinstance(M, Diagonal) else None
+        self._other_x = M.space.empty((M.space.size,))
+        self.scratch = self._other_x
+        """A vector that the caller may use between two smoothings. It is not the guess's place."""
+        if not self._fused or len(coefficients) % 2:
+            self.scratch = M.space.empty((M.space.size,))
         self._diagonal = M.entries if isinstance(M, Diagonal) else None
         self.capturable = A.capturable and M.capturable
         sweeps = len(coefficients)

@@ -43,8 +43,12 @@ extern "C" __global__ void __launch_bounds__(THREADS)
             const int column = B.columns[b_entry];
             unsigned slot = column * 0x9E3779B1u >> shift;
             int previous;
-            while ((previous = atomicCAS(table + slot, EMPTY, column)) != EMPTY && previous != column)
-                slot = (slot + 1) & (2 * capacity - 1);
+            for (;; slot = (slot + 1) & (2 * capacity - 1)) {
+                // Most columns are there already, and a slot is written only once.
+                previous = static_cast<volatile int*>(table)[slot];
+                if (previous == EMPTY) previous = atomicCAS(table + slot, EMPTY, column);
+                if (previous == EMPTY || previous == column) break;
+            }
             if (previous == EMPTY) {
                 const int position = atomicAdd(lengths + group, 1);
                 list[position] = column;

@@ -22,7 +22,7 @@ GROUP_SIZES = (4, 16, 64, 256)
 _COLUMNS_PER_THREAD = 8
 _ENTRIES_PER_THREAD = 32  # Limits A's row, which the numeric phase scans for each entry of C.
 _PRODUCTS_PER_COLUMN = 3  # An estimate that only selects the first group size.
-_MOST_IDLE_THREADS = 1 << 24  # Launching so many takes as long as listing the rows that are left.
+_MOST_IDLE_THREADS = 1 << 23  # Launching so many takes as long as listing the rows that are left.
 
 
 class RowBatch(NamedTuple):
