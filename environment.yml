@@ -11,7 +11,7 @@ dependencies:
   - pyarrow-core >=16  # parses Matrix Market files
   - pymetis >=2025.2
   - scipy
-  - threadpoolctl >=3
+  - threadpoolctl >=3.7
   - tqdm
   # Types are registered through PETSc's ABI, so a new release is admitted once it is tested.
   - petsc >=3.21,<3.27 real_*

@@ -16,12 +16,13 @@ from .base import Array
 from .context import Context
 
 # Allocating and freeing wait for the GPU, and would be most of a small matrix's set-up.
-_SMALL_BYTES = 1 << 18
+SMALL_BYTES = 1 << 18
 """Kept arrays up to this size share a pool."""
 CACHED_BYTES = 1 << 23
 """A pool with at most this much free is not emptied."""
 _MOST_RESERVED_BYTES, _MOST_IDLE_BYTES = 1 << 27, 1 << 29
-_LARGEST_SLAB, _ALIGNMENT = 1 << 25, 512
+_LARGEST_SLAB = 1 << 25
+ALIGNMENT, PAGE_BYTES = 512, 1 << 21
 _DEVICE_MAP = 2  # CU_MEMHOSTALLOC_DEVICEMAP
 
 
@@ -63,7 +64,7 @@ class _Slabs:
         if self._used + size > self._size:
             self._slab, self._used = self._allocate(self._size), 0
         block = self._slab + self._used
-        self._used += -(-size // _ALIGNMENT) * _ALIGNMENT
+        self._used += -(-size // ALIGNMENT) * ALIGNMENT
         return block
 
 
@@ -162,7 +163,7 @@ class DeviceMemory:
         return array
 
     def _allocate(self, size: int) -> Any:
-        if size <= _SMALL_BYTES:
+        if size <= SMALL_BYTES:
             return self.small.malloc(size)
         slabs = self._thread.slabs
         if slabs and size <= slabs.largest_block:

@@ -10,12 +10,10 @@ import numpy as np
 
 from mattypes.backend import Array, Kernel, Operand
 from mattypes.backend.counters import Counters
+from mattypes.backend.memory import ALIGNMENT, PAGE_BYTES, SMALL_BYTES
 
 from . import vector_kernels
 from .communicator import SERIAL, Communicator
-
-# Each vector is aligned as an allocation of its own would be.
-_ALIGNMENT_BYTES, _PAGE_BYTES = 512, 1 << 21
 
 
 @dataclasses.dataclass(frozen=True)
@@ -49,10 +47,15 @@ class VectorSpace:
         return vector
 
     def vectors(self, count: int) -> tuple[Array, ...]:
-        """New vectors of zeros in one allocation, which takes a GPU as long as several kernels."""
-        is_large = self.on_gpu and self.size * self.dtype.itemsize > _PAGE_BYTES // 2
-        unit = (_PAGE_BYTES if is_large else _ALIGNMENT_BYTES) // self.dtype.itemsize
-        stride = -(-self.size // unit) * unit
+        """New vectors of zeros. On a GPU large ones share an allocation, as each of those is slow.
+
+        Each starts where an allocation of its own could.
+        """
+        size = self.size * self.dtype.itemsize
+        if not self.on_gpu or size <= SMALL_BYTES:
+            return tuple(self.vector() for _ in range(count))
+        unit = PAGE_BYTES if size > PAGE_BYTES // 2 else ALIGNMENT
+        stride = -(-size // unit) * unit // self.dtype.itemsize
         block = self.resized(count * stride).vector()
         return tuple(block[k * stride : k * stride + self.size] for k in range(count))
 

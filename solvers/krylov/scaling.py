@@ -118,7 +118,8 @@ def max_norm(
     xp = space.backend.xp
     with space.backend.set_up():
         weighted = vector if weights is None else xp.multiply(weights, vector, out=scratch)
-        return space.max(xp.absolute(weighted, out=scratch.real))
+        # CuPy's maximum of a strided array, such as `scratch.real`, would run on one block.
+        return space.max(xp.absolute(weighted, out=None if space.is_complex else scratch))
 
 
 def normalizing_power_of_two(size: float, dtype: np.dtype) -> float:

@@ -136,7 +136,11 @@ def test_an_edited_product_is_not_updated(on):
     assert_allclose(copy @ [1, 1], [1, 1])
 
 
-def test_rows_for_every_group_size_and_for_none(on, rng):
+@pytest.mark.parametrize("lists_rows", [False, True])
+def test_rows_for_every_group_size_and_for_none(lists_rows, on, rng, monkeypatch):
+    if lists_rows:  # As the retries of a large product do.
+        monkeypatch.setattr(hashing.HashedRows, "_sizes_to_try", lambda *_: hashing.GROUP_SIZES)
+        monkeypatch.setattr(hashing, "_MOST_IDLE_THREADS", 0)
     a = with_values(rows_of_lengths([0, 3, 9, 40, 200, 700, 5000, 9000] + [2] * 300, 9000), rng)
     b = with_values(rows_of_lengths(rng.integers(0, 5, 9000), 20_000), rng)
     assert_product(on(a) @ on(b), a, b)
