@@ -28,9 +28,11 @@ LAYERS = [
     "solvers.krylov solvers.blocks",
     "solvers.preconditioners",
     "solvers.amg solvers.direct solvers.petsc",
+    "solvers.eigen solvers.automatic",
     "solvers.registration",
     "solvers",
     "__init__",
+    "linalg torch",
     "cli",
     "__main__",
 ]

@@ -283,7 +283,7 @@ class Matrix:
         if _is_sparse(x):
             return sparse_product(self, x)[0]
         with self._mutex:
-            return self._operands("@").apply_to_columns(self._state.multiply, x)
+            return self._operands("@").apply_to_columns(self._state, x)
 
     def __rmatmul__(self, x: Any) -> Array:
         if _is_sparse(x):
@@ -313,7 +313,7 @@ class Matrix:
         if self.dtype.kind == "c" or _is_sparse(x) or shape_and_dtype(x)[1].kind != "c":
             return self @ x
         with self._mutex:
-            return self._operands("matvec").apply_to_complex(self._state.multiply, x)
+            return self._operands("matvec").apply_to_complex(self._state, x)
 
     def rmatvec(self, x: Any) -> Array:
         """Compute A^H x with the conjugate transpose, as SciPy's `LinearOperator` requires.
@@ -339,7 +339,7 @@ class Matrix:
             return transpose.matvec(x)
         with self._mutex:
             operands = transpose._operands("rmatvec")
-            return operands.apply_to_columns(transpose._state.multiply, x, conjugate=True)
+            return operands.apply_to_columns(transpose._state, x, conjugate=True)
 
     def diagonal(self) -> np.ndarray:
         """Copy the main diagonal to the host.

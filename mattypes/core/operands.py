@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import contextlib
 from collections.abc import Callable
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -12,6 +12,10 @@ from ..backend import Array, Backend, Operand
 from ..sparse.triplets import check_castable
 
 Multiply = Callable[[Operand, "Operand | None", Operand], None]
+
+
+class Multiplier(Protocol):
+    def multiply(self, x: Operand, z: Operand | None, y: Operand) -> None: ...
 
 
 def on_gpu(array: Any) -> bool:
@@ -74,22 +78,22 @@ class OperandAdapter:
                 self._backend.finish_output(y, memory)
             return y
 
-    def apply_to_columns(self, multiply: Multiply, x: Any, *, conjugate: bool = False) -> Array:
+    def apply_to_columns(self, A: Multiplier, x: Any, *, conjugate: bool = False) -> Array:
         """A x, or conj(A) x, for a vector or for each column of a dense matrix."""
         with stream_scope(self._backend, x):
             x = as_array(self._backend, x)
             result = self._result(x, self._dtype)
-            self._fill_columns(multiply, x.conj() if conjugate else x, result)
+            self._fill_columns(A.multiply, x.conj() if conjugate else x, result)
             return self._module(x).conjugate(result, out=result) if conjugate else result
 
-    def apply_to_complex(self, multiply: Multiply, x: Any) -> Array:
+    def apply_to_complex(self, A: Multiplier, x: Any) -> Array:
         """`apply_to_columns` for a real matrix and a complex x."""
         with stream_scope(self._backend, x):
             x = as_array(self._backend, x)
             result = self._result(x, np.result_type(self._dtype, np.complex64))
             part = self._module(x).empty(result.shape, self._dtype, order="F")
             for source, target in (x.real, result.real), (x.imag, result.imag):
-                self._fill_columns(multiply, source, part)
+                self._fill_columns(A.multiply, source, part)
                 target[...] = part
             return result
 
