@@ -6,24 +6,17 @@ LAPACK inverts on the host. The matrix is small, and loading cuSOLVER would slow
 from __future__ import annotations
 
 import contextlib
-import functools
-import importlib
-import threading
-from collections.abc import Iterator
 
 import numpy as np
-from threadpoolctl import ThreadpoolController
 
 from mattypes.sparse.block_csr import BlockCsr
 from mattypes.sparse.csr import Pattern
 
+from ..core.blas_threads import threads_for
 from ..core.operator import DeviceOperator
 from .diagonal import ROUNDING
 from .level import Level
 from .spmv import BlockCsrOperator
-
-_MOST_ROWS_ON_ONE_THREAD = 512
-_LIMITING_THREADS = threading.Lock()  # The limit holds for the whole process.
 
 
 class DenseInverse:
@@ -73,11 +66,11 @@ def regularized_inverse(matrix: np.ndarray, noise: float) -> np.ndarray:
     The result still solves each system that has a solution. It is Hermitian and definite if the
     matrix is Hermitian and semidefinite.
     """
-    with contextlib.suppress(np.linalg.LinAlgError), _threads_for(matrix, "numpy"):
+    with contextlib.suppress(np.linalg.LinAlgError), threads_for(len(matrix), "numpy"):
         inverse = np.linalg.inv(matrix)
         if noise * abs(inverse).max(initial=0) < 1:
             return inverse
-    with _threads_for(matrix, "scipy.linalg"):
+    with threads_for(len(matrix), "scipy.linalg"):
         return np.linalg.inv(_regularized(matrix, noise))
 
 
@@ -91,17 +84,3 @@ def _regularized(matrix: np.ndarray, noise: float) -> np.ndarray:
     regular = matrix.copy()
     regular[rows[rank:], columns[rank:]] += -1 if matrix.trace().real < -noise else 1
     return regular
-
-
-@contextlib.contextmanager
-def _threads_for(matrix: np.ndarray, package: str) -> Iterator[None]:
-    """One for a small matrix. Where cores are shared, BLAS's threads can take 0.2 s to meet."""
-    limit = 1 if len(matrix) <= _MOST_ROWS_ON_ONE_THREAD else None
-    with _LIMITING_THREADS, _blas_of(package).limit(limits=limit):
-        yield
-
-
-@functools.cache
-def _blas_of(package: str) -> ThreadpoolController:
-    importlib.import_module(package)  # It may bring a BLAS of its own.
-    return ThreadpoolController().select(user_api="blas")

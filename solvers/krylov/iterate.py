@@ -91,11 +91,16 @@ class Iterate:
     @np.errstate(all="ignore")
     def write_solution(self, target: Operand) -> None:
         """Give the current x: after the solve, or inside an observer that has a test."""
-        method = self._method
-        if self.factor != 1:
-            self.update_x()
-            x = method.scratch[0]
-            self._space.axpy(x, 1 / self.factor, method.x)
-        else:
-            x = method.x if self._x_is_current else method.solution()
+        if self.factor == 1:
+            self.write_scaled_iterate(target)
+            return
+        self.update_x()
+        x = self._method.scratch[0]
+        self._space.axpy(x, 1 / self.factor, self._method.x)
         self.driver.store(x, target)
+
+    @np.errstate(all="ignore")
+    def write_scaled_iterate(self, target: Operand) -> None:
+        """Give `factor` times the current x, and leave the recurrence as it is."""
+        method = self._method
+        self.driver.store(method.x if self._x_is_current else method.solution(), target)

@@ -103,7 +103,9 @@ class _Loop:
     def _run_recurrence(self, state: State) -> State:
         """Iterate until the recurrence stops."""
         first_norm, first_iteration = state.norm, state.iteration
-        runs_ahead = self._driver.uses_graphs and not self._observer.test
+        runs_ahead = self._driver.uses_graphs and not (
+            self._observer.test or self._observer.is_prompt
+        )
         self._report(state)
         while not state.reason:
             count = self._batch_size(state, first_norm, first_iteration) if runs_ahead else 1

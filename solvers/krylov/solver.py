@@ -35,6 +35,8 @@ from .method import KrylovMethod, System
 from .result import ConvergenceWarning, Result, summarize
 from .stopping import Observer, Stopping
 
+OnIterate = Callable[[int, float, Array], object]
+
 
 class Solver(LinearOperator):
     """A Krylov solver for one system, to be kept and called for many right-hand sides.
@@ -152,13 +154,18 @@ class Solver(LinearOperator):
             warnings.warn(notice, ConvergenceWarning, stacklevel=2)
         return result
 
-    def solve_quietly(self, b: Any, x0: Any = None) -> tuple[Result, str | None]:
-        """Internal: `solve`, which returns the text of its warning in place of giving it."""
+    def solve_quietly(
+        self, b: Any, x0: Any = None, on_iterate: OnIterate | None = None
+    ) -> tuple[Result, str | None]:
+        """Internal: `solve`, which returns the text of its warning in place of giving it.
+
+        `on_iterate(iteration, norm, x)` gets a copy of each iterate after the guess, on b's side.
+        """
         endings = []
 
         def run(rhs: Operand, guess: Operand | None, x: Operand) -> None:
             with self.backend.active():
-                endings.append(self._run(rhs, guess, x))
+                endings.append(self._run(rhs, guess, x, on_iterate))
             counting.take_flops()
             PROCESS.solves += 1
 
@@ -186,7 +193,9 @@ class Solver(LinearOperator):
             adjoint._A, adjoint._M = self._A.H, self._M and self._M.H
         return adjoint
 
-    def _run(self, b: Operand, guess: Operand | None, x: Operand) -> tuple[Result, str | None]:
+    def _run(
+        self, b: Operand, guess: Operand | None, x: Operand, on_iterate: OnIterate | None = None
+    ) -> tuple[Result, str | None]:
         history: list[float] = []
 
         def report(iteration: int, norm: float) -> None:
@@ -194,6 +203,10 @@ class Solver(LinearOperator):
             if self._monitor:
                 with locking.released_for_callback(), self.backend.as_caller():
                     self._monitor(iteration, norm)
+            if on_iterate and iteration:
+                current = _copy_of(iterate, on_host=isinstance(x, np.ndarray))
+                with locking.released_for_callback():
+                    self.backend.call(functools.partial(on_iterate, iteration, norm), current)
 
         version = [matrix.version for matrix in self.matrices]
         driver, projection = self._take_driver(version)
@@ -201,7 +214,7 @@ class Solver(LinearOperator):
             b = _project_out(projection, b, driver.spare_vector(), driver.method.scratch[0])
         iterate = Iterate(driver, b, guess)
         iterate.rescale(drop_poor_guess=not self._null_vectors)
-        outcome = loop.solve(iterate, self._stop, Observer(report))
+        outcome = loop.solve(iterate, self._stop, Observer(report, is_prompt=bool(on_iterate)))
         ending = summarize(outcome, iterate.true_norms(), history, self._stop.atol)
         iterate.write_solution(x)
         self._idle.append((version, driver, projection))
@@ -230,6 +243,14 @@ class Solver(LinearOperator):
         softest = None if weights is None else A.cached(scaling.softest_row_norm)
         system = System(space, A, M, norm, left, weights, softest)
         return Driver(self._make_method, system), projection
+
+
+def _copy_of(iterate: Iterate, *, on_host: bool) -> Array:
+    space = iterate.driver.space
+    x = (np if on_host else space.backend.xp).empty(space.size, space.dtype)
+    iterate.write_scaled_iterate(x if on_host else space.operand(x))
+    x *= 1 / iterate.factor
+    return x
 
 
 def _project_out(projection: Projected, b: Operand, result: Array, scratch: Array) -> Operand:

@@ -42,6 +42,8 @@ class Observer:
     for each iteration before it launches the next."""
     max_iterations: Callable[[], int] | None = None
     """The current limit, where `report` or `test` may change it."""
+    is_prompt: bool = False
+    """Whether `report` must get each norm before the next iteration is launched."""
 
 
 @dataclass(frozen=True)
