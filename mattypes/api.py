@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
+import copyreg
 import dataclasses
 import os
 from typing import TYPE_CHECKING, Any
 
 from . import backend, petsc
 from .backend.counters import PROCESS
-from .core import assembly
+from .core import assembly, pickling, sources
 from .core.matrix import Matrix, sparse_product, state_of
 from .core.operands import shape_and_dtype
 from .core.products import MatrixProduct
 from .core.spec import StorageSpec
-from .core.state import MatrixState
 from .sparse.blocks import parse_block
-from .sparse.conversion import is_shape, parse_shape, promote_scalar_type, to_csr
+from .sparse.conversion import parse_shape, promote_scalar_type
 from .sparse.csr import scalar_type
 
 if TYPE_CHECKING:
@@ -38,10 +38,11 @@ def create(
     ----------
     type : str
         A registered matrix type: "sellcuda", "bsr", "pkt", "csrcuda", "autocuda" or a plug-in's.
-    source : SciPy sparse matrix, 2-D array or (int, int)
-        A matrix is copied, and the result is assembled. Stored zeros of a sparse matrix are kept,
-        and its duplicates are summed. A shape gives an empty matrix, to be filled with
-        `Matrix.set_values` and `Matrix.assemble`.
+    source : sparse matrix, 2-D array or (int, int)
+        A matrix is copied, and the result is assembled. A sparse one is SciPy's, CuPy's or
+        PyTorch's. Its stored zeros are kept, its duplicates are summed, and if it is on the GPU it
+        stays there. A shape gives an empty matrix, to be filled with `Matrix.set_values` and
+        `Matrix.assemble`.
     dtype : {float32, float64, complex128}, optional
         The scalar type. The default is that of the values, with float64 for integers.
     device : {"auto", "cuda", "cuda:N", "cpu"}, optional
@@ -49,14 +50,14 @@ def create(
         initialised, and otherwise "auto": the GPU if there is one.
     block_size : int or (int, int), optional
         The size of the matrix's dense blocks, which `bsr`, multigrid and SpGEMM use.
-        The default is that of a SciPy BSR source, and otherwise none.
+        The default is that of a BSR source, and otherwise none.
     **options
         The options of that type, such as `slice_height`. `mattypes info` lists them.
 
     Returns
     -------
     Matrix
-        The values are uploaded to the device when they are first needed there.
+        Values from the host are uploaded to the device when they are first needed there.
 
     Examples
     --------
@@ -65,14 +66,21 @@ def create(
     >>> A @ numpy.ones(3)
     array([2., 2., 2.])
     """
-    content = to_csr(source, dtype)
-    is_bsr = getattr(source, "format", None) == "bsr"
-    if block_size is None and is_bsr and source.blocksize != (1, 1):
-        block_size = source.blocksize
-    spec = StorageSpec.parse(
-        type, options, select_backend(device), content.pattern.shape, block_size
-    )
-    return Matrix(MatrixState.from_csr(spec, content, assembled=not is_shape(source)))
+
+    def spec_for(shape: tuple[int, int], own_block: tuple[int, int] | None) -> StorageSpec:
+        block = own_block if block_size is None else block_size
+        return StorageSpec.parse(type, options, select_backend(device), shape, block)
+
+    return Matrix(sources.copy_of(source, dtype, spec_for))
+
+
+def unpickle_matrix(record: dict[str, Any]) -> Matrix:
+    """Stored pickles call this by its module and its name, so neither may ever change."""
+    return Matrix(pickling.from_record(record, select_backend(None)))
+
+
+# The reduction is registered here, as the default device is not known to `core`.
+copyreg.pickle(Matrix, lambda A: (unpickle_matrix, (pickling.to_record(state_of(A)),)))
 
 
 def from_triplets(
@@ -150,7 +158,8 @@ def matmul(A: Any, B: Any, *, workspace: int | None = None) -> tuple[Matrix, Mat
     Parameters
     ----------
     A, B : Matrix
-        The factors, with one scalar type and one device. One of them may be a SciPy matrix.
+        The factors, with one scalar type and one device. One of them may be a sparse matrix of
+        SciPy, CuPy or PyTorch.
     workspace : int, optional
         The most bytes to use for sorting the rows that are too long for a hash table. The default
         is a quarter of the free memory.
@@ -181,7 +190,8 @@ def ptap(A: Any, P: Any, *, workspace: int | None = None) -> tuple[Matrix, Matri
     ----------
     A : Matrix, shape (n, n)
     P : Matrix, shape (n, m)
-        The factors, with one scalar type and one device. One of them may be a SciPy matrix.
+        The factors, with one scalar type and one device. One of them may be a sparse matrix of
+        SciPy, CuPy or PyTorch.
     workspace : int, optional
         The most bytes to use for sorting the rows that are too long for a hash table. The default
         is a quarter of the free memory.

@@ -1,4 +1,7 @@
-"""What PyTorch's array interface omits: the stream and lazy flags. This never imports PyTorch."""
+"""What PyTorch's array interface omits: the stream, lazy flags and sparse layouts.
+
+This never imports PyTorch.
+"""
 
 from __future__ import annotations
 
@@ -10,6 +13,32 @@ from .base import Array
 
 def is_tensor(array: Any) -> bool:
     return isinstance(array, getattr(sys.modules.get("torch"), "Tensor", ()))
+
+
+def is_sparse(tensor: Any) -> bool:
+    return str(tensor.layout).startswith("torch.sparse_")
+
+
+def sparse_arrays(tensor: Any) -> tuple[str, Any, tuple[Any, ...]]:
+    """The layout's name, the values and the two index arrays of a 2-D sparse tensor.
+
+    They are detached from autograd. Those on the host are NumPy's, and those on a GPU are tensors.
+    """
+    if tensor.dense_dim():
+        raise TypeError("the tensor is hybrid: both axes of a matrix must be sparse")
+    tensor, name = tensor.detach(), str(tensor.layout).removeprefix("torch.sparse_")
+    if name == "coo":
+        # The public accessors need `coalesce`, which would trust the indices.
+        values, indices = tensor._values(), tensor._indices().unbind()
+    elif name in ("csr", "bsr"):
+        values, indices = tensor.values(), (tensor.crow_indices(), tensor.col_indices())
+    else:
+        values, indices = tensor.values(), (tensor.ccol_indices(), tensor.row_indices())
+    if values.dtype == sys.modules["torch"].bfloat16:  # NumPy has no such type.
+        values = values.float()
+    if tensor.is_cuda:
+        return name, values, indices
+    return name, values.numpy(force=True), tuple(each.numpy(force=True) for each in indices)
 
 
 def current_stream(gpu: int) -> int:

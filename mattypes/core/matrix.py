@@ -8,7 +8,9 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from ..backend import Array, Operand
-from . import locking, products
+from ..sparse.csr import scalar_type
+from . import arithmetic, locking, products, sources
+from .matrix_operators import MatrixOperators
 from .operands import OperandAdapter, on_gpu, shape_and_dtype
 from .spec import StorageSpec
 from .state import MatrixState
@@ -33,22 +35,28 @@ def state_of(matrix: Matrix) -> MatrixState:
 def sparse_product(
     A: Any, B: Any, workspace: int | None = None, *, triple: bool = False
 ) -> tuple[Matrix, products.MatrixProduct]:
-    """A B, or B^T A B with `triple`, and its plan. One factor may be a SciPy matrix."""
+    """A B, or B^T A B with `triple`, and its plan. One factor may be another library's."""
     factors = (M._state if isinstance(M, Matrix) else M for M in (A, B))
     state, plan = products.multiply(*factors, workspace=workspace, triple=triple)
     return Matrix(state), plan
 
 
 def _is_sparse(operand: Any) -> bool:
-    return isinstance(operand, Matrix) or hasattr(operand, "tocsr")
+    return isinstance(operand, Matrix) or sources.is_sparse(operand)
 
 
-class Matrix:
+def _is_complex(x: Any) -> bool:
+    dtype = getattr(x, "dtype", None)  # This is quicker than the array interface.
+    return (dtype if isinstance(dtype, np.dtype) else shape_and_dtype(x)[1]).kind == "c"
+
+
+class Matrix(MatrixOperators):
     """An m x n sparse matrix of one of the registered types.
 
     Make one with `mattypes.create` or `mattypes.from_triplets`. `A @ x` and `x @ A` take a vector,
-    a dense matrix or a sparse matrix. SciPy's iterative solvers accept a `Matrix` as their
-    operator. A `with` block destroys the matrix at its end.
+    a dense matrix or a sparse matrix. `+` and `-` take a sparse matrix, and `*` and `/` a number.
+    SciPy's iterative solvers accept a `Matrix` as their operator. A matrix can be pickled, and a
+    `with` block destroys it at its end.
 
     Examples
     --------
@@ -58,13 +66,16 @@ class Matrix:
     array([3., 3.])
     >>> A.shape, A.nnz, A.type
     ((2, 2), 3, 'csrcuda')
+    >>> (2 * A - A.T).toarray()
+    array([[ 1.,  4.],
+           [-2.,  3.]])
     """
 
     __array_ufunc__ = None  # Makes NumPy leave `x @ A` to `__rmatmul__`.
     ndim = 2
 
     def __init__(self, state: MatrixState) -> None:
-        self._state = state
+        super().__init__(state)
         self._mutex = state.lock.mutex
 
     @property
@@ -92,6 +103,11 @@ class Matrix:
     def T(self) -> Matrix:
         """The transpose, as a view that shares this matrix's values. It is not conjugated."""
         return Matrix(self._state.transposed_view())
+
+    @property
+    def H(self) -> Matrix:
+        """The conjugate transpose. Unlike `T` it is a new matrix, which each access computes."""
+        return Matrix(arithmetic.conjugate(self._state.transposed_view(), "H"))
 
     def set_values(self, rows: Any, columns: Any, values: Any, *, add: bool = False) -> None:
         """Queue entries for the next `assemble`. Until then the matrix cannot be used.
@@ -283,6 +299,8 @@ class Matrix:
         if _is_sparse(x):
             return sparse_product(self, x)[0]
         with self._mutex:
+            if self.dtype.kind != "c" and _is_complex(x):
+                return self._operands("@").apply_to_complex(self._state, x)
             return self._operands("@").apply_to_columns(self._state, x)
 
     def __rmatmul__(self, x: Any) -> Array:
@@ -310,10 +328,7 @@ class Matrix:
         >>> A.matvec([1j, 0])
         array([0.+1.j, 0.+0.j])
         """
-        if self.dtype.kind == "c" or _is_sparse(x) or shape_and_dtype(x)[1].kind != "c":
-            return self @ x
-        with self._mutex:
-            return self._operands("matvec").apply_to_complex(self._state, x)
+        return self @ x
 
     def rmatvec(self, x: Any) -> Array:
         """Compute A^H x with the conjugate transpose, as SciPy's `LinearOperator` requires.
@@ -378,6 +393,64 @@ class Matrix:
         """
         with self._mutex:
             return Matrix(self._state.copy(self._state.spec, "duplicate"))
+
+    def copy(self) -> Matrix:
+        """Copy the matrix, on the device if the values are current there.
+
+        Returns
+        -------
+        Matrix
+            An independent matrix with the same type, options and device.
+
+        Examples
+        --------
+        >>> import mattypes
+        >>> mattypes.create("csrcuda", [[1.0, 2.0]]).copy().nnz
+        2
+        """
+        return Matrix(arithmetic.cast(self._state, self.dtype, "copy"))
+
+    def conj(self) -> Matrix:
+        """Conjugate every entry, on the device if the values are current there.
+
+        Returns
+        -------
+        Matrix
+            An independent matrix, even if this one is real.
+
+        Examples
+        --------
+        >>> import mattypes
+        >>> mattypes.create("csrcuda", [[1 + 2j]]).conj().toarray()
+        array([[1.-2.j]])
+        """
+        return Matrix(arithmetic.conjugate(self._state, "conj"))
+
+    def astype(self, dtype: Any, *, copy: bool = True) -> Matrix:
+        """Convert the values to another scalar type, on the device if they are current there.
+
+        Parameters
+        ----------
+        dtype : {float32, float64, complex128}
+            From complex to real, the imaginary parts are dropped with a `ComplexWarning`.
+        copy : bool, default True
+            If False, a matrix that already has this scalar type is returned itself.
+
+        Returns
+        -------
+        Matrix
+            It has the same pattern, type, options and device.
+
+        Examples
+        --------
+        >>> import mattypes
+        >>> mattypes.create("csrcuda", [[1.0, 2.0]]).astype("float32").dtype
+        dtype('float32')
+        """
+        if scalar_type(dtype) == self.dtype and not copy:
+            self._state.offload("astype")
+            return self
+        return Matrix(arithmetic.cast(self._state, scalar_type(dtype), "astype"))
 
     def transpose(self) -> Matrix:
         """Copy the transpose, on the device if the values are current there.
@@ -525,6 +598,22 @@ class Matrix:
         """
         with self._mutex:
             return self._state.scipy_view("to_scipy").tocsr(copy=True)
+
+    def toarray(self) -> np.ndarray:
+        """Copy the matrix to a dense array on the host.
+
+        Returns
+        -------
+        numpy.ndarray, shape (m, n)
+
+        Examples
+        --------
+        >>> import mattypes
+        >>> mattypes.create("csrcuda", [[0.0, 2.0]]).toarray()
+        array([[0., 2.]])
+        """
+        with self._mutex:
+            return self._state.scipy_view("toarray").toarray(order="C")
 
     def to_petsc(self, comm: Any = None) -> Any:
         """Wrap the matrix in a PETSc shell (MATPYTHON), which shares its values.

@@ -8,12 +8,10 @@ from typing import Any
 
 from ..sparse import blocks
 from ..sparse.block_csr import BlockCsr, CsrToBsrPlan, TransposePlan
-from ..sparse.conversion import to_csr
 from ..sparse.csr import Csr, keep_pattern
 from ..sparse.dense_blocks import scalar_pattern
 from ..sparse.spgemm import PtapPlan, SpgemmPlan
-from . import locking
-from .offload import Offload
+from . import locking, sources
 from .state import MatrixState
 
 
@@ -70,10 +68,8 @@ class MatrixProduct:
             self._csr = Csr(pattern, backend.empty((pattern.entries,), A.dtype))
             self._multiply(csr[A], csr[B])
         block = None if result_block == (1, 1) else result_block
-        offload = Offload(dataclasses.replace(A.spec, block=block))
-        offload.write_device_csr(self._csr)
-        self._result = MatrixState.from_offload(offload, A.dtype)
-        self._pattern_version = offload.pattern_version
+        self._result = sources.from_device_csr(dataclasses.replace(A.spec, block=block), self._csr)
+        self._pattern_version = self._result.offload("a product").pattern_version
 
     def _multiply(self, left: Csr | None = None, right: Csr | None = None) -> None:
         first, second = self._factors
@@ -118,12 +114,15 @@ def multiply(
 ) -> tuple[MatrixState, MatrixProduct]:
     """A B, or B^T A B with `triple`, and its plan.
 
-    One factor is a `MatrixState`. The other may also be a SciPy matrix or a dense array.
+    One factor is a `MatrixState`. The other may be any sparse matrix or a dense array.
     """
     ours = A if isinstance(A, MatrixState) else B
     if not isinstance(ours, MatrixState):
         raise TypeError("one factor of a product must be a Matrix: see mattypes.create")
-    A, B = (M if isinstance(M, MatrixState) else _stored_like(ours, M) for M in (A, B))
+    A, B = (
+        M if isinstance(M, MatrixState) else sources.stored_like(ours, M, ours.dtype)
+        for M in (A, B)
+    )
     if A.shape[1] != B.shape[0]:
         raise ValueError("cannot multiply {} x {} by {} x {}".format(*A.shape, *B.shape))
     if A.dtype != B.dtype or A.backend is not B.backend:
@@ -137,8 +136,3 @@ def multiply(
     with locking.hold(A.lock, B.lock):
         plan = MatrixProduct(A, B, workspace, triple=triple)
     return plan._result, plan
-
-
-def _stored_like(other: MatrixState, source: Any) -> MatrixState:
-    spec = dataclasses.replace(other.spec, block=getattr(source, "blocksize", None))
-    return MatrixState.from_csr(spec, to_csr(source, other.dtype))

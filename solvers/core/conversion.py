@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from mattypes.api import create, from_triplets, select_backend
+from mattypes.api import create, select_backend
+from mattypes.backend.tensors import is_tensor
 from mattypes.core.matrix import Matrix, state_of
-from mattypes.core.operands import on_gpu
 from mattypes.sparse.conversion import parse_shape, promote_scalar_type
 from mattypes.sparse.csr import scalar_type
 
@@ -61,22 +61,18 @@ def device_name(backend: Any) -> str:
 
 
 def as_matrix(A: Any, device: str | None = None, dtype: Any = None) -> Matrix:
-    """A itself, or an autocuda copy of a SciPy or CuPy sparse matrix or of a dense array."""
+    """A itself, or an autocuda copy of any library's sparse matrix or of a dense array."""
     if isinstance(A, Matrix):
         return A
     if is_operator(A):
         raise TypeError(f"this needs the entries of a matrix, which a {type(A).__name__} lacks")
-    if _is_cupys(A) and hasattr(A, "tocoo"):
-        listed = A.tocoo()
-        triplets = listed.row, listed.col, listed.data
-        return from_triplets("autocuda", A.shape, *triplets, dtype=dtype, device=device)[0]
-    if on_gpu(A):
-        raise TypeError("a dense matrix must be on the host; a CuPy sparse one may be on the GPU")
     return create("autocuda", A, dtype=dtype, device=device)
 
 
 def is_operator(A: Any) -> bool:
     """Whether A can only be applied: a linear operator of any library, or a factorisation."""
+    if is_tensor(A):  # It has a method `solve`, which only raises.
+        return False
     is_factorisation = callable(getattr(A, "solve", None)) and not callable(A)
     is_applicable = hasattr(A, "matvec") or is_factorisation
     return is_applicable and hasattr(A, "shape") and not isinstance(A, Matrix)

@@ -118,7 +118,7 @@ def test_strided_and_read_only_input():
     [
         (lambda A: A @ [1, 2, 3], ValueError, r"x has shape \(3,\), and \(2,\) is needed"),
         (lambda A: A @ np.ones((3, 2)), ValueError, "x has 3 rows"),
-        (lambda A: A @ [1j, 2], TypeError, "x is complex128"),
+        (lambda A: A.mult([1j, 2]), TypeError, "x is complex128"),
         (lambda A: A.mult_add([1, 2], [1]), ValueError, "z has shape"),
         (lambda A: A.mult([1, 2], [0.0, 0.0]), TypeError, "y must be an array"),
         (lambda A: A.mult([1, 2], np.zeros(2, "float32")), TypeError, "y is float32"),
