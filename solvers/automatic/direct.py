@@ -1,0 +1,97 @@
+"""An attempt by a factorisation, which refuses an x that refinement or the range test rejects."""
+
+from __future__ import annotations
+
+import functools
+import math
+
+import numpy as np
+
+from mattypes.backend import Array
+from mattypes.core.matrix import Matrix, state_of
+
+from ..core.conversion import as_operator
+from ..core.linear_operator import LinearOperator
+from ..core.operator import DeviceOperator
+from ..core.preconditioner_method import Problem
+from ..core.space import VectorSpace
+from ..core.state import Reason
+from ..direct.checked_method import CheckedMethod
+from ..direct.consistency import RankRevealingSolver
+from ..direct.lu import SingularMatrixError, SparseCholesky, SparseLu
+from ..direct.method import SparseQr
+from ..direct.multifrontal import Solution
+from ..direct.operator import SolveOperator
+from ..krylov.result import Result
+from .plan import Choice
+from .result import Attempt, AttemptError, norm, relative
+
+_NEAR_ROUNDING = 10  # A factor.
+_MOST_ROUNDING = 0.01  # As a fraction of b. With no limit, a huge x would excuse any residual.
+
+
+class Direct(LinearOperator):
+    """The factors of `A`, for any values of its present pattern."""
+
+    def __init__(self, A: Matrix, choice: Choice, rtol: float) -> None:
+        self._A, self._state, self._rtol = as_operator(A), state_of(A), rtol
+        self.shape, self.dtype = A.shape[::-1], A.dtype
+        self.backend, self.matrices = self._state.backend, (self._state,)
+        self._method, self._version = _method_of(choice, A.dtype), -1
+
+    def on(self, space: VectorSpace) -> DeviceOperator:
+        solver = self._factors()
+        return SolveOperator(space, solver, functools.partial(_check, solver, self._rtol))
+
+    def _factors(self) -> RankRevealingSolver:
+        state = self._state
+        if self._version != state.version:
+            rows, offload = self._A.space_on(self.backend), state.offload("a solve")
+            with self.backend.set_up():
+                self._solver = self._method.factorize(Problem(rows, [offload], state.transposed))
+            self._version = state.version
+        return self._solver
+
+    def attempt(self, B: Array, adjoint: bool) -> Attempt:
+        """Solve for the columns of B, which is on the host or on the GPU."""
+        inverse, A = (self.H, self._A.H) if adjoint else (self, self._A)
+        X = inverse @ B
+        columns = []
+        for x, b, product in zip(X.T, B.T, (A @ X).T, strict=True):
+            if not math.isfinite(norm(x)):
+                raise AttemptError(f"x overflows {self.dtype}")
+            residual = norm(b - product)
+            figures = residual, relative(residual, norm(b))
+            columns.append(Result(x, Reason.CONVERGED_ITS, 0, np.zeros(0), True, *figures))
+        rank, full = int(self._factors().rank), min(self.shape)
+        notice = (
+            f"the matrix has the numerical rank {rank} of {full}, so x is one of many solutions"
+        )
+        return Attempt(columns, notice if rank < full else None, rank)
+
+
+def _method_of(choice: Choice, dtype: np.dtype) -> CheckedMethod:
+    if choice.method == "qr":
+        return SparseQr()
+    if choice.method == "lu":
+        return SparseLu(allow_singular=True)
+    hermitian = choice.relies_on.is_hermitian if dtype.kind == "c" else None
+    return SparseCholesky(allow_singular=True, hermitian=hermitian, check_symmetry=False)
+
+
+def _check(
+    solver: RankRevealingSolver, rtol: float, b: Array, solution: Solution, is_adjoint: bool
+) -> None:
+    """`b` has a vector in each row."""
+    if solution.error:
+        raise AttemptError(f"refinement leaves x wrong by up to {solution.error:.0e} of its size")
+    rows, columns = solver.shape
+    for k in range(len(b) if solver.rank < rows == columns else 0):
+        norms = solver.residual_norms(b[k : k + 1], solution.x[k : k + 1], adjoint=is_adjoint)
+        rounding = np.minimum(_NEAR_ROUNDING * norms.rounding, _MOST_ROUNDING * norms.b)
+        if not (norms.residual <= np.maximum(rtol * norms.b, rounding)).all():
+            raise SingularMatrixError(
+                f"the system has no solution: the matrix has the numerical rank {solver.rank} of "
+                f"{rows}, and the nearest A x misses b by {(norms.residual / norms.b).max():.1e} "
+                "of its size. For least squares, use solvers.lstsq or the preconditioner qrcuda"
+            )

@@ -1,0 +1,241 @@
+"""`Inverse`: the solve with a matrix, by a method that it chooses once and keeps."""
+
+from __future__ import annotations
+
+import dataclasses
+import numbers
+import warnings
+from typing import Any
+
+import numpy as np
+
+from mattypes.backend import Array, parse_request
+from mattypes.backend.cudss import NoCudssError
+from mattypes.core.matrix import state_of
+from mattypes.core.operands import as_array, on_gpu, stream_scope
+
+from ..core.conversion import as_matrix, device_name
+from ..core.linear_operator import LinearOperator
+from ..core.operator import DeviceOperator
+from ..core.preconditioner import Preconditioner
+from ..core.space import VectorSpace
+from ..core.state import Reason
+from ..direct.lu import SingularMatrixError
+from ..krylov.result import ConvergenceWarning, Result
+from .direct import Direct
+from .hints import hints_of
+from .iterative import Iterative, set_up_preconditioner
+from .plan import Choice, plan
+from .result import Attempt, AttemptError, AutomaticResult, Failure, SolveError, joined, norm
+from .survey import NO_SYMMETRY, survey, symmetry_of
+
+# A set-up refuses a matrix that does not suit it, as at a zero pivot, with a ValueError.
+_FAILURES = AttemptError, ValueError, MemoryError, NoCudssError
+
+
+class Inverse(LinearOperator):
+    """The solve with A, to be kept for new right-hand sides, adjoint solves and new values.
+
+    The first solve chooses a method and sets it up. It follows the changes of a `Matrix`: new
+    values keep the method and its analysis, unless they lack a symmetry that it relies on, or it
+    fails. Threads may share it. `inverse @ b` and `inverse.H @ b` give only x.
+
+    The parameters are those of `solve`.
+
+    Attributes
+    ----------
+    matrix : Matrix
+        A itself, or the copy that was made of it.
+    rtol : float
+        The tolerance, with its default filled in.
+    plans : int
+        How many times it has surveyed the matrix and listed the methods for it.
+
+    Examples
+    --------
+    >>> from mattypes.solvers.automatic import Inverse
+    >>> A, plan = mattypes.from_triplets("csrcuda", (2, 2), [0, 0, 1], [0, 1, 1], [2.0, 1.0, 4.0])
+    >>> inverse = Inverse(A)
+    >>> inverse.solve([4.0, 8.0]).x
+    array([1., 2.])
+    >>> plan.update([1.0, 1.0, 2.0])
+    >>> inverse.solve([1.0, 5.0], adjoint=True).x, inverse.plans
+    (array([1., 2.]), 1)
+    """
+
+    def __init__(
+        self,
+        A: Any,
+        *,
+        rtol: float | None = None,
+        near_null_space: Any = None,
+        coordinates: Any = None,
+        device: str | None = None,
+    ) -> None:
+        self.matrix = as_matrix(A, device)
+        self._state = state = state_of(self.matrix)
+        self.shape, self.dtype, self.backend = state.shape[::-1], state.dtype, state.backend
+        self.matrices = (state,)
+        kind, number = parse_request(device or "auto")
+        if kind not in ("auto", self.backend.name) or (
+            number is not None and number != self.backend.number
+        ):
+            raise ValueError(f"device is {device!r}, but A is on {device_name(self.backend)}")
+        if rtol is None:
+            rtol = 1e-5 if self.dtype == np.float32 else 1e-8
+        if not (isinstance(rtol, numbers.Real) and 0 < float(rtol) < 1):
+            raise ValueError(f"rtol must be between 0 and 1, not {rtol!r}")
+        self.rtol, self.plans = float(rtol), 0
+        self._hints = hints_of(state, near_null_space, coordinates)
+        self._choices: list[Choice] = []
+        """The present choice, and those that are left to try."""
+        self._failures: list[Failure] = []
+        self._method: Direct | Iterative | None = None
+        self._preconditioner: Preconditioner | None = None
+        self._pattern_version = self._planned_version = self._checked_version = -1
+
+    def solve(self, b: Any, *, adjoint: bool = False) -> AutomaticResult:
+        """Solve A x = b, or A^H x = b with `adjoint`. The rest is as for `solvers.solve`."""
+        result, notice = self.solve_quietly(b, adjoint=adjoint)
+        if notice:
+            warnings.warn(notice, ConvergenceWarning, stacklevel=2)
+        return result
+
+    def solve_quietly(self, b: Any, *, adjoint: bool = False) -> tuple[AutomaticResult, str | None]:
+        """`solve`, which returns the text of its warning in place of giving it."""
+        x_rows, b_rows = self.shape[::-1] if adjoint else self.shape
+        with self.in_use(), stream_scope(self.backend, b), np.errstate(all="ignore"):
+            self.space_on(self.backend)  # A matrix that is not assembled is the first error.
+            xp, given = self.backend.xp if on_gpu(b) else np, as_array(self.backend, b)
+            B = _checked_columns(given, b_rows)
+            is_split = B.dtype.kind == "c" != self.dtype.kind
+            parts = xp.concatenate([B.real, B.imag], axis=1) if is_split else B
+            parts = xp.asfortranarray(parts.astype(self.dtype, copy=False))
+            if not bool(xp.isfinite(parts).all()):
+                raise ValueError(f"b holds an infinity or a NaN, as {self.dtype}")
+            attempt = self._try_in_turn(parts, adjoint)
+            dtype = np.result_type(self.dtype, np.complex64) if is_split else self.dtype
+            X = (self.backend.result if on_gpu(b) else np.empty)((x_rows, B.shape[1]), dtype, "F")
+            columns = _gather(attempt.columns, B, X)
+            result = self._result(X if given.ndim == 2 else X[:, 0], columns, attempt.rank)
+        return result, attempt.notice
+
+    def on(self, space: VectorSpace) -> DeviceOperator:
+        return _Solve(self, space, is_adjoint=False)
+
+    def _try_in_turn(self, B: Array, adjoint: bool) -> Attempt:
+        self._follow_matrix()
+        while self._choices:
+            try:
+                self._method = self._method or self._set_up(self._choices[0])
+                return self._method.attempt(B, adjoint)
+            except SingularMatrixError:  # b is out of range, and the factors serve other ones.
+                raise
+            except _FAILURES as error:
+                cause = str(error) or type(error).__name__
+            self._give_up(cause)  # Outside the handler, whose traceback holds the method's memory.
+        failure = SolveError(f"no method solved the system. {'; '.join(map(str, self._failures))}")
+        failure.failures = tuple(self._failures)
+        raise failure
+
+    def _follow_matrix(self) -> None:
+        state = self._state
+        if not self._choices or self._pattern_version != state.offload("a solve").pattern_version:
+            self._plan([])
+        elif self._checked_version != state.version:
+            relies_on = self._choices[0].relies_on
+            if relies_on != NO_SYMMETRY and not symmetry_of(state).implies(relies_on):
+                self._plan([Failure(self._choices[0].name, "the new values are not symmetric")])
+        self._checked_version = state.version
+
+    def _plan(self, failures: list[Failure]) -> None:
+        state, self._choices, self._method, self._preconditioner = self._state, [], None, None
+        found = survey(state, self._hints.block_size)
+        self._block_size, self._failures = found.block_size, failures
+        self._choices, self._planned_version = plan(found), state.version
+        self._pattern_version = state.offload("a solve").pattern_version
+        self.plans += 1
+
+    def _set_up(self, choice: Choice) -> Direct | Iterative:
+        if choice.preconditioner is None:
+            return Direct(self.matrix, choice, self.rtol)
+        self._preconditioner = self._preconditioner or set_up_preconditioner(
+            self.matrix, choice.preconditioner, self._hints, self._block_size
+        )
+        return Iterative(self.matrix, self._preconditioner, choice, self.rtol)
+
+    def _give_up(self, cause: str) -> None:
+        failed, self._method = self._choices.pop(0), None
+        failure = Failure(failed.name, cause)
+        if self._planned_version != self._state.version:  # The plan was for other values.
+            self._plan([failure])
+            self._choices = [choice for choice in self._choices if choice.name != failed.name]
+            return
+        self._failures.append(failure)
+        if not self._choices or self._choices[0].preconditioner != failed.preconditioner:
+            self._preconditioner = None
+
+    def _result(self, x: Array, columns: list[Result], rank: int | None) -> AutomaticResult:
+        choice, longest = self._choices[0], max(columns, key=lambda each: each.steps, default=None)
+        return AutomaticResult(
+            x=x,
+            reason=longest.reason if longest else Reason.CONVERGED_ATOL,
+            steps=longest.steps if longest else 0,
+            norms=longest.norms if longest else np.zeros(0),
+            converged=True,
+            true_residual=max((each.true_residual for each in columns), default=0.0),
+            relative_residual=max((each.relative_residual for each in columns), default=0.0),
+            columns=tuple(columns) if x.ndim == 2 else (),
+            method=choice.method,
+            preconditioner=choice.preconditioner,
+            why=choice.why,
+            failures=tuple(self._failures),
+            rank=rank,
+        )
+
+
+def _checked_columns(b: Array, rows: int) -> Array:
+    if b.dtype.kind not in "biufc":
+        raise TypeError(f"b must be a dense array of numbers, not of {b.dtype}")
+    if b.ndim not in (1, 2) or len(b) != rows:
+        raise ValueError(f"b has shape {b.shape}, not ({rows},) or ({rows}, k)")
+    return b if b.ndim == 2 else b[:, None]
+
+
+def _gather(parts: list[Result], B: Array, X: Array) -> list[Result]:
+    """Fill X. With twice as many `parts` as columns, the second half are the imaginary parts."""
+    columns, count = [], X.shape[1]
+    for k in range(count):
+        x, (real, *imaginary) = X[:, k], parts[k::count]
+        if imaginary:
+            x[...] = real.x + 1j * imaginary[0].x
+            columns.append(joined(x, parts[k::count], norm(B[:, k])))
+        else:
+            x[...] = real.x
+            columns.append(dataclasses.replace(real, x=x))
+    return columns
+
+
+class _Solve(DeviceOperator):
+    """`inverse` as the Krylov methods apply it. `space` gives the device and the scalar type."""
+
+    description = "an inner solve by a method of its own choice"
+    is_exact = False
+
+    def __init__(self, inverse: Inverse, space: VectorSpace, *, is_adjoint: bool) -> None:
+        self._inverse, self._is_adjoint = inverse, is_adjoint
+        rows, columns = inverse.shape[::-1] if is_adjoint else inverse.shape
+        self.space, self._domain = space.resized(rows), space.resized(columns)
+
+    @property
+    def domain(self) -> VectorSpace:
+        return self._domain
+
+    def apply(self, x: Array, y: Array) -> None:
+        y[...] = self._inverse.solve(x, adjoint=self._is_adjoint).x
+
+    def apply_block(self, X: Array, Y: Array) -> None:
+        self.apply(X, Y)
+
+    def adjoint(self) -> DeviceOperator:
+        return _Solve(self._inverse, self.space, is_adjoint=not self._is_adjoint)

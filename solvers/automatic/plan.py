@@ -1,0 +1,105 @@
+"""The methods to try for a matrix, in order."""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from . import costs
+from .result import name_of
+from .survey import NO_SYMMETRY, Survey, Symmetry
+
+_TINY_ROWS = 1000  # No method is quicker than a factorisation.
+_SMALL_ROWS = 10_000  # A factorisation takes about as long as multigrid's set-up.
+_HUB_LENGTH = 50  # Times the mean length of a row.
+_DOMINANT_SHARE = 0.95
+_NEARLY_HERMITIAN = Symmetry(False, False, True)
+
+
+class Choice(NamedTuple):
+    method: str
+    preconditioner: str | None
+    why: str
+    max_steps: int = 0
+    relies_on: Symmetry = NO_SYMMETRY
+    """New values that lack this symmetry need another choice."""
+
+    @property
+    def name(self) -> str:
+        return name_of(self.method, self.preconditioner)
+
+
+def plan(survey: Survey) -> list[Choice]:
+    """The last is always the QR, which takes any matrix and needs no cuDSS."""
+    rows, columns = survey.shape
+    if rows != columns:
+        goal = "least squares" if rows > columns else "the least norm"
+        return [Choice("qr", None, f"the matrix is {rows} x {columns}, which asks for {goal}")]
+    qr = Choice("qr", None, "it takes any matrix")
+    if rows <= _SMALL_ROWS:
+        # LU serves any later values, and at this size symmetric factors save nothing.
+        lu = Choice("lu", None, "the matrix is small")
+        return [
+            *(_jacobi(survey) if rows > _TINY_ROWS and _may_be_definite(survey) else ()),
+            lu,
+            qr,
+        ]
+    direct, steps = _factorization(survey), costs.krylov_budget(survey)
+    is_hermitian = survey.symmetry.is_nearly_hermitian
+    if survey.zero_rows or (is_hermitian and not _may_be_definite(survey)):
+        return [*_saddle_point(survey, steps), direct, qr]
+    blocks = f", with blocks of {survey.block_size}" * (survey.block_size > 1)
+    ilu = Choice("gmres", "ilu", "the diagonal has no zero", steps)
+    if not is_hermitian:
+        why = f"the matrix is not Hermitian, and its diagonal has no zero{blocks}"
+        return [*_jacobi(survey), Choice("gmres", "multigrid", why, steps), ilu, direct, qr]
+    why = f"the matrix is Hermitian, and its diagonal has one sign{blocks}"
+    cg = Choice("cg", "multigrid", why, steps, _NEARLY_HERMITIAN)
+    gmres = Choice("gmres", "multigrid", "it copes with a mildly indefinite matrix", steps)
+    # ILU seldom helps where multigrid has failed, but it needs less memory than the factors.
+    return [*_jacobi(survey), cg, gmres, direct, ilu, qr]
+
+
+def _may_be_definite(survey: Survey) -> bool:
+    has_one_sign = survey.shape[0] in (survey.positive_rows, survey.negative_rows)
+    return survey.symmetry.is_nearly_hermitian and has_one_sign
+
+
+def _jacobi(survey: Survey) -> list[Choice]:
+    """Jacobi, if it may well finish before multigrid would."""
+    rows = survey.shape[0]
+    has_hubs = survey.longest_row > _HUB_LENGTH * survey.entries / rows
+    steps = costs.jacobi_budget(survey, has_hubs)
+    if survey.dominant_rows >= _DOMINANT_SHARE * rows:
+        why = "the diagonal dominates"
+    elif has_hubs:
+        why = f"the matrix has hubs, of up to {survey.longest_row} entries"
+    elif costs.jacobi_estimate(survey) <= steps:
+        why = "at this size the iterations may take less time than a set-up"
+    else:
+        return []
+    if _may_be_definite(survey):
+        return [Choice("cg", "jacobi", why, steps, _NEARLY_HERMITIAN)]
+    return [Choice("bicgstab", "jacobi", why, steps // 2)]  # An iteration has two SpMVs.
+
+
+def _saddle_point(survey: Survey, steps: int) -> list[Choice]:
+    """The rows whose diagonal lacks the usual sign are constraints, if they are the fewer."""
+    rows = survey.shape[0]
+    constraints = rows - max(survey.positive_rows, survey.negative_rows)
+    if 2 * constraints > rows:
+        return []
+    why = f"the diagonal is that of a saddle point, with {constraints} constraints"
+    if survey.symmetry.is_nearly_hermitian:
+        return [Choice("minres", "fieldsplit", why, steps, _NEARLY_HERMITIAN)]
+    return [Choice("gmres", "fieldsplit", why, steps)]
+
+
+def _factorization(survey: Survey) -> Choice:
+    zeros = f", with {survey.zero_rows} zeros on its diagonal" * bool(survey.zero_rows)
+    if survey.symmetry.is_hermitian:
+        why, symmetry = f"the matrix is Hermitian{zeros}", Symmetry(False, True, False)
+    elif survey.symmetry.is_symmetric:
+        why, symmetry = f"the matrix is complex symmetric{zeros}", Symmetry(True, False, False)
+    else:
+        return Choice("lu", None, f"the matrix is not symmetric{zeros}")
+    return Choice("cholesky", None, why, relies_on=symmetry)

@@ -1,0 +1,123 @@
+"""What `solve` returns, and what it raises."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from mattypes.backend import Array
+
+from ..krylov.result import Result
+
+
+class Failure(NamedTuple):
+    """A method that was tried, and why it was given up."""
+
+    method: str
+    cause: str
+
+    def __str__(self) -> str:
+        return f"{self.method}: {self.cause}"
+
+
+class SolveError(RuntimeError):
+    """No method has found an x that passes its check. `failures` has each method and its cause.
+
+    Examples
+    --------
+    >>> from mattypes import solvers
+    >>> solvers.solve([[1e-300]], [1e300])
+    Traceback (most recent call last):
+    mattypes.solvers.automatic.result.SolveError: no method solved the system. lu: x overflows...
+    """
+
+    failures: tuple[Failure, ...] = ()
+
+
+class AttemptError(Exception):
+    """One method has failed, and another may succeed."""
+
+
+class Attempt(NamedTuple):
+    """What a method gives for a block of right-hand sides, once each has passed its check."""
+
+    columns: list[Result]
+    notice: str | None = None
+    """The text of a warning."""
+    rank: int | None = None
+
+
+@dataclass(frozen=True, kw_only=True)
+class AutomaticResult(Result):
+    """The `Result` of `solve`, which also says what ran. `print` gives that as text.
+
+    A direct solve has no `steps` and no `norms`. For several columns, `steps` and the residuals are
+    the largest of any column.
+
+    Attributes
+    ----------
+    method : str
+        "cg", "bicgstab", "gmres", "minres", "lu", "cholesky" or "qr".
+    preconditioner : str or None
+        "jacobi", "multigrid", "fieldsplit" or "ilu"; None for a direct solve.
+    why : str
+        What the choice was based on.
+    failures : tuple of (method, cause)
+        The methods that were given up before this one.
+    rank : int or None
+        The numerical rank of A, which only a direct solve finds.
+    columns : tuple of Result
+        One for each column of a b of two dimensions.
+
+    Examples
+    --------
+    >>> from mattypes import solvers
+    >>> print(solvers.solve([[2.0, 1.0], [0.0, 4.0]], [4.0, 8.0]))
+    solved by lu, as the matrix is small
+    |b - A x| is 0.0e+00 of |b|
+    """
+
+    method: str
+    preconditioner: str | None
+    why: str
+    failures: tuple[Failure, ...]
+    rank: int | None
+    columns: tuple[Result, ...] = field(default=(), repr=False)
+
+    def __str__(self) -> str:
+        steps = f" after {self.steps} iterations" if self.preconditioner else ""
+        lines = [
+            f"solved by {name_of(self.method, self.preconditioner)}, as {self.why}",
+            f"|b - A x| is {self.relative_residual:.1e} of |b|{steps}",
+            *(f"gave up {failure}" for failure in self.failures),
+        ]
+        return "\n".join(lines)
+
+
+def name_of(method: str, preconditioner: str | None) -> str:
+    return f"{method} with {preconditioner}" if preconditioner else method
+
+
+def relative(residual: float, b_norm: float) -> float:
+    return residual / b_norm if b_norm else math.inf if residual else 0.0
+
+
+def joined(x: Array, parts: Sequence[Result], b_norm: float) -> Result:
+    """The result for a complex vector, from those for its real and its imaginary part."""
+    longest = max(parts, key=lambda part: part.steps)
+    residual = math.hypot(*(part.true_residual for part in parts))
+    figures = residual, relative(residual, b_norm)
+    return Result(x, longest.reason, longest.steps, longest.norms, True, *figures)
+
+
+def norm(vector: Array) -> float:
+    """The 2-norm on either device, with no overflow in the squares."""
+    sizes = abs(vector).astype(np.float64)
+    largest = float(sizes.max()) if sizes.size else 0.0
+    if not 0 < largest < math.inf:
+        return largest
+    return largest * math.sqrt(float(((sizes / largest) ** 2).sum()))
