@@ -288,6 +288,11 @@ class CudaBackend(Backend):
         """What `capture` would put in its graph: a `graphs.Launch` for each kernel."""
         return self._launches.record(work)
 
+    def add_to_recording(self, recorded: Sequence[Any]) -> None:
+        """Inside `record` or `capture`: add launches, or other items for the caller of `record`."""
+        assert self._recording.calls is not None
+        self._recording.calls.extend(recorded)
+
     def reserving(self) -> contextlib.AbstractContextManager[object]:
         """The scope for a `capture` that makes arrays. See `DeviceMemory.reserving`."""
         return self.memory.reserving()

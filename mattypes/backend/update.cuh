@@ -1,4 +1,4 @@
-// What a fused SpMV does with a row of A x. solvers/core/update.py is the Python side.
+// What a fused SpMV does with a row of A x. update.py is the Python side.
 #pragma once
 #include "scalar.cuh"
 
@@ -8,7 +8,8 @@ struct Update {
     double alpha, omega, sigma, beta, gamma;
     const Scalar *d, *b, *z, *v;
 
-    __device__ void store(int row, Scalar product) const {
+    template <typename Index>
+    __device__ void store(Index row, Scalar product) const {
         const Scalar d_i = d ? d[row] : Scalar{1}, b_i = b ? b[row] : Scalar{};
         const Scalar z_i = z ? z[row] : Scalar{}, v_i = v ? v[row] : Scalar{};
         Scalar result = scaled(beta, z_i) + scaled(gamma, v_i);

@@ -6,13 +6,17 @@ import copy
 import weakref
 from typing import Any, Protocol
 
-from ..backend import Array, Product
+from ..backend import Array, FusedProduct, Product
 from ..backend.counters import Counters
-from ..sparse.csr import Csr
+from ..sparse.block_csr import BlockCsr
+from ..sparse.csr import Csr, keep_pattern
+from ..sparse.spmm import bind_spmm
 from ..sparse.symmetry import SymmetryTracker
 from ..sparse.transpose import transpose
 from .layout import Source, make_product
 from .spec import StorageSpec
+
+_COLUMNS_WORTH_A_COPY = 4
 
 
 class Borrower(Protocol):
@@ -105,6 +109,26 @@ class DeviceCopy:
             return Csr(pattern, values)
         pattern, origin = transpose(self._spec.backend.xp, pattern)
         return Csr(pattern, values[origin])
+
+    def product_of_columns(self, count: int) -> FusedProduct | None:
+        """The SpMM for `count` columns, or None if an SpMV for each is quicker.
+
+        For a layout that has no SpMM, a copy in CSR is kept until the values change.
+        """
+        backend, dtype = self._spec.backend, self.values.dtype
+        if count > 1 and backend.name == "cuda":
+            cuda: Any = backend
+            if own := self.layout.cuda_product_of_columns(cuda, self.values, dtype):
+                return own
+        if count < _COLUMNS_WORTH_A_COPY:
+            return None
+        if bind_spmm not in self.cache:
+            with backend.set_up():
+                pattern = keep_pattern(backend, self.layout.pattern())
+                blocks = BlockCsr(pattern, backend.keep(self.get_values()).reshape(-1, 1, 1))
+                self.cache[bind_spmm] = bind_spmm(backend, blocks, dtype)
+        product: FusedProduct = self.cache[bind_spmm]
+        return product
 
     def own_order(self) -> tuple[Array, Product] | None:
         """`Layout.own_order`, computed once."""

@@ -216,6 +216,21 @@ class Layout(ABC):
         """
         return None
 
+    def cuda_product_of_columns(
+        self, backend: CudaBackend, values: Array, dtype: np.dtype
+    ) -> FusedProduct | None:
+        """Return an SpMM, or None. Without one, several columns are multiplied by a copy in CSR.
+
+        `product(X, update)` is as that of `cuda_product_with_update`. X and `update.y` are
+        two-dimensional, with any strides, and the update's other arrays are laid out as y is.
+
+        Parameters
+        ----------
+        backend, values, dtype
+            As for `cuda_product_with_update`.
+        """
+        return None
+
     def own_order(self, values: Array) -> tuple[Array, Product] | None:
         """Return the permutation p and the SpMV with A[p][:, p], or None.
 

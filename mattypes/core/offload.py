@@ -17,6 +17,7 @@ from ..backend import Array, Operand, Product
 from ..backend.counters import PROCESS, Counters
 from ..sparse.csr import Csr, Pattern, copy_pattern, keep_pattern, same_pattern
 from .background import in_background
+from .dense_columns import multiply_columns
 from .device_copy import DeviceCopy
 from .spec import StorageSpec
 
@@ -246,6 +247,17 @@ class Offload:
             if device is None or transposed or self._device_csr or self._mask is Mask.CPU:
                 device = self.read_device(transposed)
             self.backend.run(device.product, x, z, y, self.counters)
+
+    def multiply_columns(self, X: Array, Y: Array, transposed: bool) -> bool:
+        """Set Y = A X, or the same with the transpose, unless an SpMV for each column is quicker.
+
+        Both arrays are on the host or both on the device, and they do not overlap.
+        """
+        with self.lock:
+            product = self.read_device(transposed).product_of_columns(X.shape[1])
+            if product:
+                multiply_columns(self.backend, product, X, Y, self.counters)
+            return bool(product)
 
     def own_order(self) -> tuple[Array, Product] | None:
         """The layout's permutation, on the device, and the SpMV with the permuted matrix."""

@@ -11,11 +11,13 @@ import numpy as np
 from ..backend import Array, Backend, Operand
 from ..sparse.triplets import check_castable
 
-Multiply = Callable[[Operand, "Operand | None", Operand], None]
+Multiply = Callable[[Operand, "Operand | None", Operand], object]
 
 
 class Multiplier(Protocol):
     def multiply(self, x: Operand, z: Operand | None, y: Operand) -> None: ...
+
+    def multiply_columns(self, X: Array, Y: Array) -> bool: ...
 
 
 def on_gpu(array: Any) -> bool:
@@ -83,7 +85,7 @@ class OperandAdapter:
         with stream_scope(self._backend, x):
             x = as_array(self._backend, x)
             result = self._result(x, self._dtype)
-            self._fill_columns(A.multiply, x.conj() if conjugate else x, result)
+            self._fill_columns(A, x.conj() if conjugate else x, result)
             return self._module(x).conjugate(result, out=result) if conjugate else result
 
     def apply_to_complex(self, A: Multiplier, x: Any) -> Array:
@@ -91,24 +93,35 @@ class OperandAdapter:
         with stream_scope(self._backend, x):
             x = as_array(self._backend, x)
             result = self._result(x, np.result_type(self._dtype, np.complex64))
-            part = self._module(x).empty(result.shape, self._dtype, order="F")
+            part = self._module(x).empty_like(result, self._dtype)
             for source, target in (x.real, result.real), (x.imag, result.imag):
-                self._fill_columns(A.multiply, source, part)
+                self._fill_columns(A, source, part)
                 target[...] = part
             return result
 
-    def _fill_columns(self, multiply: Multiply, x: Array, result: Array) -> None:
+    def _fill_columns(self, A: Multiplier, x: Array, result: Array) -> None:
         if x.ndim != 2:
-            _multiply(multiply, *self._inputs(x, None), result)
+            _multiply(A.multiply, *self._inputs(x, None), result)
             return
         if x.shape[0] != self._shape[1]:
             raise ValueError(f"x has {x.shape[0]} rows, and {self._shape[1]} are needed")
+        check_castable(x.dtype, self._dtype, self._names[0])
+        x = x.astype(self._dtype, copy=False)
+        x = x if _is_aligned(x) else x.copy()
+        if x.size and result.size and A.multiply_columns(x, result):
+            return
         for k in range(x.shape[1]):
-            _multiply(multiply, *self._inputs(x[:, k], None), result[:, k])
+            y = self._module(x).ascontiguousarray(result[:, k])
+            _multiply(A.multiply, *self._inputs(x[:, k], None), y)
+            if _address(y) != _address(result[:, k]):
+                result[:, k] = y
 
     def _result(self, x: Array, dtype: np.dtype) -> Array:
+        """It is stored by rows if x is."""
         shape = (self._shape[0], x.shape[1]) if x.ndim == 2 else self._shape[:1]
-        return (np.empty if isinstance(x, np.ndarray) else self._backend.result)(shape, dtype, "F")
+        order = "C" if x.ndim == 2 and abs(x.strides[1]) < abs(x.strides[0]) else "F"
+        empty: Any = np.empty if isinstance(x, np.ndarray) else self._backend.result
+        return empty(shape, dtype, order)
 
     def _inputs(self, x: Any, z: Any) -> tuple[Array, Array | None]:
         rows, columns = self._shape
@@ -163,7 +176,7 @@ def _address(array: Array) -> int:
 def _is_aligned(array: Array) -> bool:
     if isinstance(array, np.ndarray):
         return array.flags.aligned
-    return bool(array.data.ptr % array.itemsize == 0)
+    return not any(number % array.itemsize for number in (array.data.ptr, *array.strides))
 
 
 def _overlap(a: Array, b: Array) -> bool:

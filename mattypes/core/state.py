@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 
-from ..backend import Backend, Operand
+from ..backend import Array, Backend, Operand
 from ..sparse import triplets
 from ..sparse.conversion import to_csr
 from ..sparse.csr import Csr
@@ -167,6 +167,14 @@ class MatrixState:
         offload = self.shared.offload
         offload.multiply(x, z, y, self.transposed)
         offload.counters.add_product(offload.backend.name)
+
+    def multiply_columns(self, X: Array, Y: Array) -> bool:
+        """As `Offload.multiply_columns`. Each column counts as a product."""
+        offload = self.shared.offload
+        is_done = offload.multiply_columns(X, Y, self.transposed)
+        for _ in range(X.shape[1] * is_done):
+            offload.counters.add_product(offload.backend.name)
+        return is_done
 
     def diagonal(self) -> np.ndarray:
         offload = self.offload("diagonal")

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from mattypes.backend import Array
+from mattypes.backend.update import multiply_add
 
 from ..core import counting
 from ..core.operator import DeviceOperator
-from ..core.update import multiply_add
+from ..core.widened import widen
 from ..preconditioners.polynomial import Polynomial, apply_update
 from .galerkin import Transfers
 from .level import Level
@@ -84,6 +85,14 @@ class VCycle(DeviceOperator):
 
     def with_coarse(self, coarse: DeviceOperator) -> VCycle:
         return VCycle(self.A, self._smoother, self.transfers, coarse, self._stays_definite, False)
+
+    def widened(self, width: int) -> VCycle | None:
+        R, P, are_adjoints = self.transfers
+        parts: list[Any] = [part.widened(width) for part in (self.A, R, P)]
+        if not (all(parts) and (smoother := self._smoother.widened(width))):
+            return None
+        transfers, coarse = Transfers(parts[1], parts[2], are_adjoints), widen(self.coarse, width)
+        return VCycle(parts[0], smoother, transfers, coarse, self._stays_definite, False)
 
     def adjoint(self) -> VCycle:
         parts = self._smoother.adjoint(), self.transfers.adjoint(), self.coarse.adjoint()

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from mattypes.backend import Array, FusedProduct
+from mattypes.backend.update import Update, for_scaled_matrix, multiply_add
 
 from ..core.matrix_operator import MatrixOperator
 from ..core.operator import DeviceOperator, SparseOperator, conjugate
 from ..core.space import VectorSpace
-from ..core.update import Update, for_scaled_matrix, multiply_add
+from ..core.widened import WidenedMatrix
 from .precision import Precision
 
 
@@ -36,6 +37,12 @@ class LayoutOperator(SparseOperator):
     def _update(self, x: Array, update: Update) -> None:
         assert self._product is not None
         self._product(x, for_scaled_matrix(update, self._precision.factor))
+
+    def widened(self, width: int) -> WidenedMatrix | None:
+        spmm, factor = self._matrix.product_of_columns(width, self._values), self._precision.factor
+        if not spmm:
+            return None
+        return WidenedMatrix(self, width, lambda X, y: spmm(X, for_scaled_matrix(y, factor)))
 
     def adjoint(self) -> SparseOperator:
         transposed, precision = self._matrix.transpose(), self._precision

@@ -8,14 +8,16 @@ from typing import NamedTuple
 import numpy as np
 
 from mattypes.backend import THREADS_PER_BLOCK, WARP, Array, FusedProduct, jit, numpy_kernel
+from mattypes.backend.update import Update, for_scaled_matrix, multiply_add
 from mattypes.sparse.block_csr import BlockCsr, TransposePlan
 from mattypes.sparse.csr import keep_pattern
 from mattypes.sparse.row_group import LongRows, long_rows
+from mattypes.sparse.spmm import bind_spmm
 
 from ..core import counting
 from ..core.operator import SparseOperator
 from ..core.space import VectorSpace
-from ..core.update import Update, for_scaled_matrix, multiply_add
+from ..core.widened import WidenedMatrix
 from .arena import Arena
 from .precision import Precision
 
@@ -76,6 +78,16 @@ class BlockCsrOperator(SparseOperator):
         space, arguments = self.space, (self._rows, x, for_scaled_matrix(update, self._factor))
         block_spmv.run(space.backend, space.dtype, self._threads, *arguments, **self._macros)
         counting.add_flops(2 * self._values.size)
+
+    def widened(self, width: int) -> WidenedMatrix:
+        space, factor, flops = self.space, self._factor, 2 * self._values.size * width
+        spmm = bind_spmm(space.backend, BlockCsr(self._pattern, self._values), space.dtype)
+
+        def product(X: Array, update: Update) -> None:
+            spmm(X, for_scaled_matrix(update, factor))
+            counting.add_flops(flops)
+
+        return WidenedMatrix(self, width, product)
 
     @property
     def domain(self) -> VectorSpace:

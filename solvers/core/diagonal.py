@@ -50,6 +50,14 @@ class Diagonal(DeviceOperator):
     def transpose(self) -> Diagonal:
         return self
 
+    def widened(self, width: int) -> Diagonal:
+        space = self.space.resized(self.space.size * width)
+        if self.entries is None:
+            return Diagonal(space)
+        entries = space.empty((space.size,))
+        entries.reshape(self.space.size, width)[...] = self.entries[:, None]
+        return Diagonal(space, entries)
+
     def permuted(self, order: Array) -> Diagonal:
         """The diagonal whose entry i is this one's entry `order[i]`."""
         if self.entries is None:

@@ -134,16 +134,17 @@ class LinearOperator:
             if given.ndim not in (1, 2) or len(given) != columns:
                 raise ValueError(f"x has shape {given.shape}, not ({columns},) or ({columns}, k)")
             check_castable(given.dtype, self.dtype, "x")
-            vectors = (given.T if given.ndim == 2 else given[None]).astype(self.dtype, order="C")
-            result = (backend.result if on_gpu(x) else np.empty)((len(vectors), rows), self.dtype)
+            block = (given if given.ndim == 2 else given[:, None]).astype(self.dtype, order="C")
+            shape = rows, block.shape[1]
+            result = (backend.result if on_gpu(x) else np.empty)(shape, self.dtype)
             with backend.active(), np.errstate(all="ignore"):
                 if on_gpu(x):
-                    self.on(space).apply_block(vectors.T, result.T)
+                    self.on(space).apply_block(block, result)
                 else:
-                    X, Y = space.upload(vectors).reshape(vectors.shape), space.empty(result.shape)
-                    self.on(space).apply_block(X.T, Y.T)
+                    X, Y = space.upload(block).reshape(block.shape), space.empty(shape)
+                    self.on(space).apply_block(X, Y)
                     space.copy_out(Y.ravel(), result.ravel())
-        return result.T if given.ndim == 2 else result[0]
+        return result if given.ndim == 2 else result[:, 0]
 
     __matmul__ = matvec
 

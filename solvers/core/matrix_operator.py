@@ -7,13 +7,16 @@ from typing import Any
 
 from mattypes.backend import Array, FusedProduct, Product
 from mattypes.backend.counters import Counters
+from mattypes.backend.update import Update
 from mattypes.core.device_copy import DeviceCopy
 from mattypes.core.layout import make_product
 from mattypes.sparse.diagonal import diagonal_blocks
 
 from . import counting
+from .columns import Apply
 from .operator import SparseOperator, conjugate
 from .space import VectorSpace
+from .widened import WidenedMatrix
 
 
 class MatrixOperator(SparseOperator):
@@ -98,6 +101,36 @@ class MatrixOperator(SparseOperator):
             assert product is not None
             product(x, update)
             self._count()
+
+        return counted if product else None
+
+    def apply_block(self, X: Array, Y: Array) -> None:
+        if X.shape[1]:
+            self.for_block(X.shape[1])(X, Y)
+
+    def for_block(self, width: int) -> Apply:
+        spmm = self.product_of_columns(width)
+        return (lambda X, Y: spmm(X, Update(Y, 1.0))) if spmm else super().for_block(width)
+
+    def widened(self, width: int) -> WidenedMatrix | None:
+        spmm = self.product_of_columns(width)
+        return WidenedMatrix(self, width, spmm) if spmm else None
+
+    def product_of_columns(self, width: int, values: Array | None = None) -> FusedProduct | None:
+        """The SpMM, or that of the layout itself over other stored `values`."""
+        space, copy = self.space, self._copy
+        if values is None and self._product is copy.product:
+            product = copy.product_of_columns(width)
+        elif values is not None:
+            product = self._layout.cuda_product_of_columns(space.backend, values, space.dtype)
+        else:  # The copy has other values by now, or this is a variant of its SpMV.
+            return None
+
+        def counted(X: Array, update: Any) -> None:
+            assert product is not None
+            product(X, update)
+            for _ in range(width):
+                self._count()
 
         return counted if product else None
 

@@ -9,9 +9,16 @@ from collections.abc import Callable
 from typing import Any
 
 from mattypes.backend import Array, FusedProduct
+from mattypes.sparse.csr import INDEX_LIMIT, INDEX_MARGIN
 
 from . import vector_kernels
+from .columns import Apply, one_by_one, staged
 from .space import VectorSpace
+
+MOST_COLUMNS = 32
+"""A wider block is taken in parts, as the workspace grows with it and the gain does not."""
+_KEPT_WIDTHS = 3
+_DERIVED = "kept_adjoint", "_for_blocks"
 
 
 class DeviceOperator(ABC):
@@ -75,13 +82,14 @@ class DeviceOperator(ABC):
         return copy.copy(adjoint) if adjoint is self else adjoint
 
     def drop_adjoint(self) -> None:
-        """Forget `kept_adjoint`, after this operator's arrays got new values."""
-        vars(self).pop("kept_adjoint", None)
+        """Forget `kept_adjoint` and the like, after this operator's arrays got new values."""
+        for name in _DERIVED:
+            vars(self).pop(name, None)
 
     def __copy__(self) -> Any:
         """A copy is made to be changed, so it does not share the adjoint."""
         duplicate = object.__new__(type(self))
-        vars(duplicate).update({k: v for k, v in vars(self).items() if k != "kept_adjoint"})
+        vars(duplicate).update({k: v for k, v in vars(self).items() if k not in _DERIVED})
         return duplicate
 
     def transpose(self) -> DeviceOperator:
@@ -89,9 +97,33 @@ class DeviceOperator(ABC):
         return conjugate(self.kept_adjoint)
 
     def apply_block(self, X: Array, Y: Array) -> None:
-        """Y = A X for n x k blocks whose columns are contiguous."""
-        for k in range(X.shape[1]):
-            self.apply(X[:, k], Y[:, k])
+        """Y = A X for n x k blocks of any strides. Contiguous rows are the quickest."""
+        for first in range(0, X.shape[1], MOST_COLUMNS):
+            x, y = X[:, first : first + MOST_COLUMNS], Y[:, first : first + MOST_COLUMNS]
+            kept, width = vars(self).setdefault("_for_blocks", {}), x.shape[1]
+            if apply := kept.pop(width, None) or self._for_widened(width):
+                kept[width] = apply
+                if len(kept) > _KEPT_WIDTHS:
+                    del kept[next(iter(kept))]
+            (apply or self.for_block(width))(x, y)
+
+    def for_block(self, width: int) -> Apply:
+        """`apply_block` for `width` columns, with its own workspace. It is as capturable."""
+        return self._for_widened(width) or staged(one_by_one(self.apply), self.space, by_rows=False)
+
+    def _for_widened(self, width: int) -> Apply | None:
+        fits = width * max(self.space.size, self.domain.size) < INDEX_LIMIT - INDEX_MARGIN
+        if width > 1 and fits and (wide := self.widened(width)):
+            return staged(lambda X, Y: wide.apply(X.ravel(), Y.ravel()), self.space, by_rows=True)
+        return None
+
+    def widened(self, width: int) -> DeviceOperator | None:
+        """The Kronecker product of A and an identity, if that is quicker than `width` calls.
+
+        Its vectors are blocks of `width` columns, stored by rows. It must hold no reference to
+        this operator.
+        """
+        return None
 
     def residual(self, b: Array, x: Array, r: Array) -> None:
         """Set r = b - A x.

@@ -5,12 +5,13 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from mattypes.backend import Array, jit, numpy_kernel
+from mattypes.backend.update import Update
 
 from ..core import counting
 from ..core.diagonal import Diagonal
 from ..core.operator import DeviceOperator
 from ..core.space import VectorSpace
-from ..core.update import Update
+from ..core.widened import widen
 
 Coefficients = Sequence[tuple[float, float]]
 """For each sweep, (beta, alpha) in p = beta p + alpha M (b - A x); x = x + p."""
@@ -65,6 +66,11 @@ class Polynomial(DeviceOperator):
         return Polynomial(
             self._A.kept_adjoint, self._M.kept_adjoint, self._coefficients, self._damping
         )
+
+    def widened(self, width: int) -> Polynomial | None:
+        if not (A := self._A.widened(width)):
+            return None
+        return Polynomial(A, widen(self._M, width), self._coefficients, self._damping)
 
     def drop_adjoint(self) -> None:
         super().drop_adjoint()

@@ -26,6 +26,14 @@ MACROS = {
         PLAIN | {"SLICE_THREADS": 32, "MIRRORED": True, "SINGLE": False},
         BLOCKS | {"SLICE_THREADS": 64, "MIRRORED": False, "SINGLE": True},
     ],
+    "formats/sliced/spmm.cu": [
+        PLAIN | {"MIRRORED": True, "SINGLE": False, "COLUMNS_PER_THREAD": 1},
+        BLOCKS | {"MIRRORED": False, "SINGLE": True, "COLUMNS_PER_THREAD": 4},
+    ],
+    "sparse/spmm.cu": [
+        {"HEIGHT": 1, "WIDTH": 1, "SINGLE": False, "COLUMNS_PER_THREAD": 2},
+        {"HEIGHT": 3, "WIDTH": 6, "SINGLE": True, "COLUMNS_PER_THREAD": 2},
+    ],
     "formats/csrcuda/kernels.cu": [{"ITEMS_PER_THREAD": 8}],
     "sparse/spgemm/hashing.cu": STRIPS,
     "sparse/spgemm/merging.cu": STRIPS[:1],

@@ -67,6 +67,11 @@ class Automatic(Layout):
     ) -> FusedProduct | None:
         return self.chosen.cuda_product_with_update(backend, values, dtype)
 
+    def cuda_product_of_columns(
+        self, backend: Any, values: Array, dtype: Any
+    ) -> FusedProduct | None:
+        return self.chosen.cuda_product_of_columns(backend, values, dtype)
+
     def own_order(self, values: Array) -> tuple[Array, Product] | None:
         return self.chosen.own_order(values)
 

@@ -123,6 +123,11 @@ class BlockRows(Layout):
     ) -> FusedProduct | None:
         return self.slices.product_with_update(values, dtype, self._is_entry)
 
+    def cuda_product_of_columns(
+        self, backend: Backend, values: Array, dtype: Any
+    ) -> FusedProduct | None:
+        return self.slices.product_of_columns(values, dtype, self._is_entry)
+
     def describe(self) -> str:
         r, c = self.slices.block
         origin = "detected" if self._given is None else "given"

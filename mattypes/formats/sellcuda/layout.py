@@ -51,5 +51,10 @@ class SlicedEllpack(Layout):
     ) -> FusedProduct | None:
         return self.slices.product_with_update(values, dtype)
 
+    def cuda_product_of_columns(
+        self, backend: Backend, values: Array, dtype: Any
+    ) -> FusedProduct | None:
+        return self.slices.product_of_columns(values, dtype)
+
     def describe(self) -> str:
         return self.slices.describe()

@@ -1,4 +1,4 @@
-"""The launches of the sliced ELLPACK SpMV kernels on a GPU."""
+"""The launches of the sliced ELLPACK SpMV and SpMM kernels on a GPU."""
 
 from __future__ import annotations
 
@@ -9,11 +9,13 @@ from typing import Any
 import numpy as np
 
 from ...backend import WARP, Array, Backend, FusedProduct, Kernel, Product
+from ...backend.columns import share_columns
 from ..block_values import BlockValues
 from .indices import SellStructure
 
 _SELL_SPMV = Kernel(Path(__file__).with_name("kernels.cu"), "sell_spmv")
 _SELL_UPDATE = Kernel(Path(__file__).with_name("fused.cu"), "sell_update")
+_SELL_SPMM = Kernel(Path(__file__).with_name("spmm.cu"), "sell_spmm")
 _MIN_THREADS = 256  # Per block, as in rows.cuh.
 
 
@@ -49,8 +51,27 @@ def bind_update(
     return launch
 
 
+def bind_spmm(
+    backend: Backend, A: SellStructure, stored: BlockValues, dtype: np.dtype
+) -> FusedProduct:
+    """Return the SpMM with an update, for columns of `dtype`."""
+    positions = A.mirrored_positions or A.indices
+    arguments = A.row_count, A.indices, positions, A.rows, stored.values, stored.is_entry
+    macros = stored.macros() | {
+        "MIRRORED": A.mirrored_positions is not None,
+        "SINGLE": stored.values.dtype != dtype,
+    }
+
+    def launch(X: Array, update: Any) -> None:
+        columns, shares = share_columns(X, update.y, stored.block[0])
+        threads = A.row_count * columns.lanes
+        _SELL_SPMM.run(backend, dtype, threads, *arguments, columns, X, update, **macros, **shares)
+
+    return launch
+
+
 def _operands(A: SellStructure, stored: BlockValues) -> tuple[tuple[Any, ...], dict[str, Any]]:
-    """The arguments and the macros that both kernels have."""
+    """The arguments and the macros that both SpMV kernels have."""
     macros = stored.macros() | {
         "SLICE_THREADS": stored.height * A.threads_per_row,
         "MIRRORED": A.mirrored_positions is not None,

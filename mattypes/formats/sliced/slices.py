@@ -192,6 +192,15 @@ class Slices:
         stored = BlockValues(values, self.block, self.tuning.height, is_entry)
         return cuda.bind_update(self._backend, self._structure(), stored, dtype)
 
+    def product_of_columns(
+        self, values: Array, dtype: np.dtype, is_entry: Array | None = None
+    ) -> FusedProduct | None:
+        """Return the SpMM that `Layout.cuda_product_of_columns` describes."""
+        if self._long_rows:
+            return None
+        stored = BlockValues(values, self.block, self.tuning.height, is_entry)
+        return cuda.bind_spmm(self._backend, self._structure(), stored, dtype)
+
     def describe(self) -> str:
         threads = self.tuning.threads_per_row
         kernel = "row kernel" if threads == 1 else f"tiled kernel with {threads} threads per row"

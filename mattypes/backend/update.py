@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-from mattypes.backend import Array
+from .base import Array
 
 
 class Update(NamedTuple):

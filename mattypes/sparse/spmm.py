@@ -1,0 +1,65 @@
+"""SpMM: the product of a matrix in block CSR and dense columns, which reads the matrix once."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ..backend import WARP, Array, FusedProduct, Kernel, jit
+from ..backend.columns import share_columns
+from ..backend.update import Update
+from .block_csr import BlockCsr
+from .row_group import RowGroups, long_rows
+
+csr_spmm = Kernel(__file__, "csr_spmm")
+
+
+def bind_spmm(backend: Any, A: BlockCsr, dtype: np.dtype) -> FusedProduct:
+    """`product(X, update)`, for columns of `dtype` and any strides. A's arrays must be kept ones.
+
+    On the host, the update is only Y = alpha A X + beta Z.
+    """
+    (height, width), count = A.block, A.pattern.shape[0]
+    arrays, long = (A.pattern.offsets, A.pattern.columns, A.values), long_rows(backend, A.pattern)
+    macros = {"HEIGHT": height, "WIDTH": width, "SINGLE": A.values.dtype != dtype}
+
+    def on_host(X: Array, update: Update) -> None:
+        Y, Z = update.y, update.y if update.z is None else update.z
+        jit(_multiply_on_host)(*arrays, update.alpha, X, update.beta, Z, Y)
+
+    def launch(X: Array, update: Update) -> None:
+        columns, shares = share_columns(X, update.y, height)
+        # Several teams share a row while the GPU has threads to spare, or if they read by columns.
+        length = A.pattern.entries // max(count, 1)
+        spare = backend.resident_threads // max(count * columns.lanes, 1)
+        teams = max(min(spare, length), length // 4 if columns.lanes == 1 else 1, 1)
+        size = min(columns.lanes << teams.bit_length() - 1, WARP)
+        groups = RowGroups(count, size, 1, long)
+        arguments = groups, *arrays, columns, X, update
+        csr_spmm.run(backend, dtype, groups.threads, *arguments, **macros, **shares)
+
+    return launch if backend.name == "cuda" else on_host
+
+
+def _multiply_on_host(
+    offsets: Array,
+    columns: Array,
+    values: Array,
+    alpha: float,
+    X: Array,
+    beta: float,
+    Z: Array,
+    Y: Array,
+) -> None:
+    height, width = values.shape[1:]
+    sums = np.empty(X.shape[1], Y.dtype)
+    for row in range(Y.shape[0]):
+        sums[:] = 0
+        for entry in range(offsets[row // height], offsets[row // height + 1]):
+            for c in range(width):
+                value, column = values[entry, row % height, c], columns[entry] * width + c
+                for k in range(sums.size):
+                    sums[k] += value * X[column, k]
+        for k in range(sums.size):
+            Y[row, k] = alpha * sums[k] + (beta * Z[row, k] if beta else 0)
