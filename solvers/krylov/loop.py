@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Generator
+from typing import NamedTuple, TypeVar, cast
 
 import numpy as np
 
@@ -14,16 +16,58 @@ from .stopping import Observer, Outcome, Stopping, wants_advice
 from .true_residual import Norms
 from .verdict import UNCHECKED_REASONS, Restart, Verdict
 
+T = TypeVar("T")
 _TEST_FIELDS = (
     *("threshold", "atol", "divergence_threshold"),
     *("min_iterations", "max_iterations", "reason_at_max"),
 )
 
 
-@np.errstate(all="ignore")
+class Step(NamedTuple):
+    """What a solve asks for next: the first residual if `iterations` is 0."""
+
+    iterate: Iterate
+    iterations: int = 0
+    from_zero: bool = False
+
+    def take(self) -> None:
+        if self.iterations:
+            self.iterate.advance(self.iterations)
+        else:
+            self.iterate.driver.method.start(self.from_zero)
+
+
+Steps = Generator[Step, None, T]
+"""A solve that leaves its steps to the caller, who may take fewer iterations than it asks for."""
+
+
 def solve(iterate: Iterate, stop: Stopping, observer: Observer) -> Outcome:
     """Improve `iterate` until it has converged or failed. Needs `backend.active()`."""
+    return take_all(steps_of(iterate, stop, observer))
+
+
+def steps_of(iterate: Iterate, stop: Stopping, observer: Observer) -> Steps[Outcome]:
     return _Loop(iterate, *iterate.driver.method.adapt_test(stop, observer)).run()
+
+
+@np.errstate(all="ignore")
+def take_all(steps: Steps[T]) -> T:
+    while isinstance(step := next_step(steps), Step):
+        step.take()
+    return step
+
+
+def next_step(steps: Steps[T]) -> Step | T:
+    """The next step, or the result."""
+    try:
+        return next(steps)
+    except StopIteration as end:
+        return cast("T", end.value)
+    except RuntimeError as error:
+        # A user's callback may end a solve by StopIteration, which a generator turns into this.
+        if not isinstance(stop := error.__cause__, StopIteration):
+            raise
+    raise stop
 
 
 class _Loop:
@@ -43,14 +87,16 @@ class _Loop:
         self._observer_decides, self._observer_has_accepted = bool(observer.test), False
         self._reported = 0
 
-    def run(self) -> Outcome:
-        state = self._run_recurrence(self._start())
+    def run(self) -> Steps[Outcome]:
+        state = yield from self._start()
+        state = yield from self._run_recurrence(state)
         while self._stop.is_checked and self._verdict.must_check(state):
             current_limit = self._observer.max_iterations
             limit = current_limit() if current_limit else self._stop.max_iterations
             if not (restart := self._check(state, limit)):
                 break
-            state = self._run_recurrence(self._restart(state, restart))
+            state = yield from self._restart(state, restart)
+            state = yield from self._run_recurrence(state)
         self._report(state, tested=True)
         counting.add_flops(state.iteration * self._method.flops_per_row * self._driver.space.size)
         norm = state.norm * self._iterate.norm_unit
@@ -58,28 +104,28 @@ class _Loop:
         advice = self._driver.system.M.advice if wants_advice(state.reason, count) else None
         return Outcome(state.reason, count, norm, self._verdict.notice, advice)
 
-    def _first_residual(self, from_zero: bool) -> State:
+    def _first_residual(self, from_zero: bool) -> Steps[State]:
         self._method.workspace.reset(norm_type=self._driver.system.norm)
-        self._method.start(from_zero)
+        yield Step(self._iterate, from_zero=from_zero)
         return self._method.workspace.read()
 
-    def _start(self) -> State:
+    def _start(self) -> Steps[State]:
         """Compute the first residual, and set the thresholds from it."""
         iterate, stop, test = self._iterate, self._stop, self._device_test
         epsilon = float(np.finfo(self._driver.space.dtype).eps)
         rtol = None if self._driver.system.norm == Norm.NONE else stop.rtol
         b_norm = reference_b_norm = 0.0
         if rtol is not None and not iterate.from_zero:
-            b_norm = reference_b_norm = self._first_residual(True).norm
+            b_norm = reference_b_norm = (yield from self._first_residual(True)).norm
             if stop.b_norm_type:
                 norms = self._driver.true_residual.norms(self._method.b, stop.b_norm_type)
                 reference_b_norm = norms.tested
-        state = self._first_residual(iterate.from_zero)
+        state = yield from self._first_residual(iterate.from_zero)
         if iterate.may_drop_guess and rtol is not None:
             has_overflowed = state.reason == Reason.DIVERGED_NANORINF
             if has_overflowed or b_norm < math.sqrt(epsilon) * state.norm:
                 self._method.x.fill(0)
-                state = self._first_residual(True)
+                state = yield from self._first_residual(True)
         if rtol is not None:
             both = reference_b_norm or state.norm, state.norm
             test.atol = stop.atol / iterate.norm_unit
@@ -100,7 +146,7 @@ class _Loop:
         self._method.workspace.write(state)
         return state
 
-    def _run_recurrence(self, state: State) -> State:
+    def _run_recurrence(self, state: State) -> Steps[State]:
         """Iterate until the recurrence stops."""
         first_norm, first_iteration = state.norm, state.iteration
         runs_ahead = self._driver.uses_graphs and not (
@@ -109,7 +155,7 @@ class _Loop:
         self._report(state)
         while not state.reason:
             count = self._batch_size(state, first_norm, first_iteration) if runs_ahead else 1
-            self._iterate.advance(count)
+            yield Step(self._iterate, count)
             if runs_ahead:  # The host reports the previous batch while the GPU works on this one.
                 self._report(state)
             state = self._method.workspace.read()
@@ -172,10 +218,10 @@ class _Loop:
         if self._observer_has_accepted or criteria.threshold < 0:
             criteria.threshold = max(criteria.threshold, accepted)
 
-    def _restart(self, stopped: State, restart: Restart) -> State:
+    def _restart(self, stopped: State, restart: Restart) -> Steps[State]:
         """Start the recurrence again from b - A x."""
         self._report(stopped, tested=True)
-        state, test = self._first_residual(False), self._device_test
+        state, test = (yield from self._first_residual(False)), self._device_test
         state.iteration, state.recorded = stopped.iteration, stopped.iteration + 1
         state.history[state.iteration % HISTORY_LENGTH] = state.norm
         test.max_iterations = min(restart.max_iterations, State.max_iterations)

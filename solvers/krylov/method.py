@@ -128,7 +128,10 @@ class KrylovMethod(ABC):
 
     @abstractmethod
     def start(self, from_zero: bool) -> None:
-        """Record the norm of the first residual: that of `x`, or b itself with `x` left alone."""
+        """Record the norm of the first residual: that of `x`, or b itself with `x` left alone.
+
+        A batch delays its launches, so whatever else it does must be independent of them.
+        """
 
     @abstractmethod
     def iterate(self) -> None:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, field
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -46,6 +48,9 @@ class Result:
         Whether b - A x has passed the check.
     true_residual, relative_residual : float
         The 2-norm of b - A x, and that norm over the 2-norm of b.
+    columns : tuple of Result
+        If b has several columns, the result of each. The other attributes, but for x, are then
+        those of the worst column, and `steps` is the most that any took.
 
     Examples
     --------
@@ -62,17 +67,25 @@ class Result:
     converged: bool
     true_residual: float
     relative_residual: float
+    columns: tuple[Result, ...] = field(default=(), repr=False, kw_only=True)
 
     def __bool__(self) -> bool:
         return self.converged
 
 
+class Ending(NamedTuple):
+    result: Result
+    """It has no x yet."""
+    notice: str | None
+    """The text of a warning, if the solve needs one."""
+    b_norm: float
+
+
 def summarize(
     outcome: Outcome, true_norms: tuple[float, float], history: list[float], atol: float
-) -> tuple[Result, str | None]:
-    """The result, still without its x, and the text of its warning if it needs one."""
+) -> Ending:
     reason, (residual, b_norm) = Reason(outcome.reason), true_norms
-    relative = residual / b_norm if b_norm else math.inf if residual else 0.0
+    relative = _relative(residual, b_norm)
     converged, notice, count = reason > 0, outcome.notice, outcome.iterations
     if reason == Reason.CONVERGED_ITS and not (relative < 1 or residual <= atol):
         converged, notice = False, f"after its {count} iterations, |b - A x| is not below |b|"
@@ -80,4 +93,47 @@ def summarize(
         notice = notice or f"|b - A x| is {relative:.1e} of |b|"
         notice = f"the solve failed with {reason.name} after {count} iterations: {notice}"
         notice += f". {outcome.advice}" if outcome.advice else ""
-    return Result(None, reason, count, np.array(history), converged, residual, relative), notice
+    result = Result(None, reason, count, np.array(history), converged, residual, relative)
+    return Ending(result, notice, b_norm)
+
+
+def _relative(residual: float, b_norm: float) -> float:
+    return residual / b_norm if b_norm else math.inf if residual else 0.0
+
+
+def _worst(endings: Sequence[Ending]) -> Ending:
+    def badness(ending: Ending) -> tuple[bool, bool, float]:
+        return not ending.result, bool(ending.notice), ending.result.relative_residual
+
+    return max(endings, key=badness)
+
+
+def of_complex(real: Ending, imaginary: Ending) -> Ending:
+    """From the solves for the two parts of a complex b."""
+    parts, worst = (real.result, imaginary.result), _worst([real, imaginary])
+    length = max(len(part.norms) for part in parts)
+    norms = [np.pad(p.norms, (0, length - len(p.norms)), "edge") for p in parts if len(p.norms)]
+    residual = math.hypot(*(part.true_residual for part in parts))
+    b_norm = math.hypot(real.b_norm, imaginary.b_norm)
+    result = replace(
+        worst.result,
+        steps=max(part.steps for part in parts),
+        norms=np.hypot.reduce(norms) if norms else worst.result.norms,
+        true_residual=residual,
+        relative_residual=_relative(residual, b_norm),
+    )
+    return Ending(result, worst.notice, b_norm)
+
+
+def of_columns(endings: Sequence[Ending], x: Array) -> tuple[Result, str | None]:
+    """The result for all the columns of x, and the text of its warning."""
+    if not endings:
+        return Result(x, Reason.CONVERGED_ATOL, 0, np.zeros(1), True, 0.0, 0.0), None
+    columns = tuple(replace(each.result, x=x[:, k]) for k, each in enumerate(endings))
+    worst, steps = _worst(endings), max(column.steps for column in columns)
+    notice, noticed = worst.notice, sum(bool(each.notice) for each in endings)
+    if notice:
+        number = next(k for k, each in enumerate(endings) if each is worst)
+        others = f", the worst of {noticed}" * (noticed > 1)
+        notice = f"in column {number}{others}, {notice}"
+    return replace(worst.result, x=x, steps=steps, columns=columns), notice

@@ -8,7 +8,7 @@ import dataclasses
 import functools
 import math
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -23,19 +23,22 @@ from ..core.arguments import tolerance, whole_number
 from ..core.diagonal import Diagonal
 from ..core.linear_operator import LinearOperator
 from ..core.null_space import Projected
-from ..core.operator import Composition, DeviceOperator
+from ..core.operator import MOST_COLUMNS, Composition, DeviceOperator
 from ..core.registry import KRYLOV_METHODS
 from ..core.space import VectorSpace
 from ..core.state import Reason
 from . import loop, scaling
+from .batch import Batch, Share
 from .driver import Driver
 from .inputs import null_space_basis, operators_of
 from .iterate import Iterate
 from .method import KrylovMethod, System
-from .result import ConvergenceWarning, Result, summarize
+from .result import ConvergenceWarning, Ending, Result, summarize
+from .right_hand_sides import Vectors, has_columns, is_complex_for, solve_columns
 from .stopping import Observer, Stopping
 
 OnIterate = Callable[[int, float, Array], object]
+_VECTORS_OF_A_COLUMN = 30  # With those of a multigrid, and a margin.
 
 
 class Solver(LinearOperator):
@@ -127,6 +130,7 @@ class Solver(LinearOperator):
         self._monitor = monitor
         self._idle: list[tuple[object, Driver, Projected | None]] = []
         """A solve takes a driver from here. Solves that overlap, by callbacks, each need one."""
+        self._idle_batches: list[tuple[object, Batch, list[Projected | None]]] = []
 
     def solve(self, b: Any, x0: Any = None) -> Result:
         """Solve A x = b. A failure gives a `ConvergenceWarning`.
@@ -134,9 +138,10 @@ class Solver(LinearOperator):
         Parameters
         ----------
         b : array
-            The right-hand side, of shape (n,) or (n, 1), on the host or on the GPU.
+            The right-hand side, of shape (n,) or (n, k), on the host or on the GPU. It may be
+            complex even if A is real. Each column stops by itself.
         x0 : array, optional
-            The initial guess. The default is zero.
+            The initial guess, of the shape of b. The default is zero.
 
         Returns
         -------
@@ -161,21 +166,29 @@ class Solver(LinearOperator):
 
         `on_iterate(iteration, norm, x)` gets a copy of each iterate after the guess, on b's side.
         """
-        endings = []
+        endings: list[Ending] = []
+        is_split = is_complex_for(self.dtype, b, x0)
+        # The two parts' residuals together must meet atol.
+        atol = max(self._stop.atol / math.sqrt(1 + is_split), math.ulp(0))
+        stop = dataclasses.replace(self._stop, atol=atol) if is_split else self._stop
 
-        def run(rhs: Operand, guess: Operand | None, x: Operand) -> None:
+        def run(*solves: Vectors) -> list[Ending]:
             with self.backend.active():
-                endings.append(self._run(rhs, guess, x, on_iterate))
+                endings.extend(self._run_all(solves, stop, on_iterate))
             counting.take_flops()
-            PROCESS.solves += 1
+            PROCESS.solves += len(solves) // (1 + is_split)
+            return endings
 
         with self.in_use():
             self.space_on(self.backend)  # A matrix that is not assembled is the first error.
+            if is_split or has_columns(b):
+                system = self.backend, self.shape[0], self.dtype
+                return solve_columns(lambda solves: run(*solves), *system, b, x0)
             operands = OperandAdapter(
                 self.backend, self.shape, self.dtype, ("b", "x0"), flatten=True
             )
-            x = operands.apply(run, b, x0, None)
-        ((result, notice),) = endings
+            x = operands.apply(lambda *vectors: run(Vectors(*vectors)), b, x0, None)
+        ((result, notice, _),) = endings
         return dataclasses.replace(result, x=x.reshape(shape_and_dtype(b)[0])), notice
 
     def on(self, space: VectorSpace) -> DeviceOperator:
@@ -188,14 +201,46 @@ class Solver(LinearOperator):
         if self._null_vectors and not self._method.hermitian:
             raise ValueError("a solver with a null space has an adjoint only if it is Hermitian")
         adjoint = copy.copy(self)
-        adjoint._idle = []
+        adjoint._idle, adjoint._idle_batches = [], []
         if not self._method.hermitian:
             adjoint._A, adjoint._M = self._A.H, self._M and self._M.H
         return adjoint
 
-    def _run(
-        self, b: Operand, guess: Operand | None, x: Operand, on_iterate: OnIterate | None = None
-    ) -> tuple[Result, str | None]:
+    def _run(self, b: Operand, guess: Operand | None, x: Operand) -> tuple[Result, str | None]:
+        return self._run_alone(Vectors(b, guess, x), self._stop, None)[:2]
+
+    def _run_all(
+        self, solves: Sequence[Vectors], stop: Stopping, on_iterate: OnIterate | None
+    ) -> list[Ending]:
+        """Callbacks get one column after another."""
+        endings: list[Ending] = []
+        while left := solves[len(endings) :]:
+            is_watched = self._monitor or on_iterate
+            if len(left) > 1 and not is_watched and (batch := self._take_batch(len(left))):
+                _, together, projections = batch
+                each = zip(together.drivers, projections, left, strict=False)
+                endings += together.take_all([self._steps(*one, stop, None) for one in each])
+                self._idle_batches.append(batch)
+            else:
+                endings.append(self._run_alone(left[0], stop, on_iterate))
+        return endings
+
+    def _run_alone(self, vectors: Vectors, stop: Stopping, on_iterate: OnIterate | None) -> Ending:
+        version = self._version()
+        driver, projection = self._take_driver(version)
+        ending = loop.take_all(self._steps(driver, projection, vectors, stop, on_iterate))
+        self._idle.append((version, driver, projection))
+        return ending
+
+    def _steps(
+        self,
+        driver: Driver,
+        projection: Projected | None,
+        vectors: Vectors,
+        stop: Stopping,
+        on_iterate: OnIterate | None,
+    ) -> loop.Steps[Ending]:
+        b, guess, x = vectors
         history: list[float] = []
 
         def report(iteration: int, norm: float) -> None:
@@ -208,17 +253,18 @@ class Solver(LinearOperator):
                 with locking.released_for_callback():
                     self.backend.call(functools.partial(on_iterate, iteration, norm), current)
 
-        version = [matrix.version for matrix in self.matrices]
-        driver, projection = self._take_driver(version)
         if projection:
             b = _project_out(projection, b, driver.spare_vector(), driver.method.scratch[0])
         iterate = Iterate(driver, b, guess)
         iterate.rescale(drop_poor_guess=not self._null_vectors)
-        outcome = loop.solve(iterate, self._stop, Observer(report, is_prompt=bool(on_iterate)))
-        ending = summarize(outcome, iterate.true_norms(), history, self._stop.atol)
+        observer = Observer(report, is_prompt=bool(on_iterate))
+        outcome = yield from loop.steps_of(iterate, stop, observer)
+        ending = summarize(outcome, iterate.true_norms(), history, stop.atol)
         iterate.write_solution(x)
-        self._idle.append((version, driver, projection))
         return ending
+
+    def _version(self) -> list[int]:
+        return [matrix.version for matrix in self.matrices]
 
     def _take_driver(self, version: object) -> tuple[Driver, Projected | None]:
         """Also the projection that b needs, if the null space is the left one too."""
@@ -226,23 +272,53 @@ class Solver(LinearOperator):
             while (idle := self._idle.pop())[0] != version:
                 del idle  # Its memory is free before the next is allocated.
             return idle[1:]
+        return self._make_driver(self._system())
+
+    def _take_batch(self, count: int) -> tuple[object, Batch, list[Projected | None]] | None:
+        """One for some of `count` columns; None if they must be solved one by one."""
+        width = math.ceil(count / math.ceil(count / MOST_COLUMNS))
+        with contextlib.suppress(IndexError):
+            while (idle := self._idle_batches.pop())[0] != (self._version(), width):
+                del idle
+            return idle
+        if self.backend.name != "cuda" or not self.shape[0]:
+            return None
+        system, projections = self._system(), []
+        vectors = _VECTORS_OF_A_COLUMN + 2 * self._make_method.keywords.get("restart", 0)
+        room = self.backend.free_bytes() // (vectors * self.shape[0] * self.dtype.itemsize)
+        if room < 2 or not (system.A.capturable and system.M.capturable):
+            return None
+
+        def make_driver(space: VectorSpace, share: Share) -> Driver:
+            M = system.M if isinstance(system.M, Diagonal) else share(system.M)
+            own = dataclasses.replace(system, space=space, A=share(system.A), M=M)
+            driver, projection = self._make_driver(own)
+            projections.append(projection)
+            return driver
+
+        width = min(width, room)
+        return (self._version(), width), Batch(system.space, width, make_driver), projections
+
+    def _system(self) -> System:
+        """It does not have the null space yet."""
         space = self.space_on(self.backend)
         A = self._A.on(space)
         M = self._M.on(space).as_preconditioner() if self._M else Diagonal(space)
         weights = A.cached(scaling.row_weights) if self._weighs_rows else None
         if weights is not None and isinstance(M, Diagonal) and M.entries is None:
             M = scaling.equilibration(A, weights, self._method)
-        projection = None
+        softest = None if weights is None else A.cached(scaling.softest_row_norm)
+        return System(space, A, M, *self._norm_and_side, weights, softest)
+
+    def _make_driver(self, system: System) -> tuple[Driver, Projected | None]:
+        M, projection = system.M, None
         if self._null_vectors:
             M = Projected(M, self._null_vectors)
             projection = M.projection() if self._method.hermitian else None
             if projection and not self._method.definite:
                 # Lanczos vectors gather rounding in the null space, on which M must stay Hermitian.
                 M = Composition(M, projection)
-        norm, left = self._norm_and_side
-        softest = None if weights is None else A.cached(scaling.softest_row_norm)
-        system = System(space, A, M, norm, left, weights, softest)
-        return Driver(self._make_method, system), projection
+        return Driver(self._make_method, dataclasses.replace(system, M=M)), projection
 
 
 def _copy_of(iterate: Iterate, *, on_host: bool) -> Array:

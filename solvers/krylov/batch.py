@@ -1,0 +1,180 @@
+"""`Batch`: solves for several right-hand sides in step, so that A and M are read once for all.
+
+Each column has its own driver, with the kernels, the state and the verdict of a single solve. The
+drivers' launches are recorded up to each use of A or M, and those uses become one on a block.
+"""
+
+from __future__ import annotations
+
+import dataclasses
+import functools
+import itertools
+import math
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+import numpy as np
+
+from mattypes.backend import Array
+
+from ..core import counting
+from ..core.columns import Apply
+from ..core.operator import DeviceOperator
+from ..core.space import VectorSpace
+from .driver import Driver
+from .loop import Step, Steps, next_step, take_all
+from .method import KrylovMethod
+
+T = TypeVar("T")
+Share = Callable[[DeviceOperator], DeviceOperator]
+"""Gives a column its view of an operator that all the columns use."""
+
+_ALIGNED_ELEMENTS = 64
+_FEW_LEFT = 0.25  # Such a fraction of the columns is quicker alone than with the finished ones.
+
+
+class _Use(NamedTuple):
+    operator: DeviceOperator
+    x: Array
+    y: Array
+
+
+def _is_use(item: object) -> bool:
+    return isinstance(item, _Use)
+
+
+class _Collecting:
+    is_on = False
+
+
+class _Shared(DeviceOperator):
+    def __init__(self, A: DeviceOperator, space: VectorSpace, collecting: _Collecting) -> None:
+        self._A, self.space, self._collecting = A, space, collecting
+        self.description, self.advice = A.description, A.advice
+        self.capturable, self.is_exact = A.capturable, A.is_exact
+
+    def apply(self, x: Array, y: Array) -> None:
+        if self._collecting.is_on:
+            self.space.backend.add_to_recording([_Use(self._A, x, y)])
+        else:
+            self._A.apply(x, y)
+
+    def residual(self, b: Array, x: Array, r: Array) -> None:
+        (super() if self._collecting.is_on else self._A).residual(b, x, r)
+
+    def adjoint(self) -> DeviceOperator:
+        return self._A.adjoint()
+
+    def cached(self, compute: Callable[[Any], Array | None]) -> Array | None:
+        return self._A.cached(compute)
+
+
+class _Blocks:
+    """Allocates the drivers' vectors so that like ones are the columns of one block."""
+
+    def __init__(self, backend: Any, width: int) -> None:
+        self._backend, self._width, self.is_open = backend, width, True
+        self._blocks: list[Array] = []
+
+    def allocator(self, column: int) -> Callable[[tuple[int, ...], Any], Array]:
+        numbers = itertools.count()
+
+        def allocate(shape: tuple[int, ...], dtype: Any) -> Array:
+            if not self.is_open:
+                return self._backend.empty(shape, dtype)
+            number, size = next(numbers), math.prod(shape)
+            if number == len(self._blocks):
+                stride = -(-size // _ALIGNED_ELEMENTS) * _ALIGNED_ELEMENTS
+                self._blocks.append(self._backend.empty((self._width, stride), dtype))
+            return self._blocks[number][column, :size].reshape(shape)
+
+        return allocate
+
+    def of(self, vectors: Sequence[Array]) -> Array | None:
+        """The block that has these columns, if there is one."""
+        address = self._backend.address
+        for block in self._blocks:
+            first = (address(vectors[0]) - address(block)) // block.itemsize
+            if 0 <= first < block.shape[1]:
+                return block[:, first : first + vectors[0].size].T
+        return None
+
+
+class Batch:
+    """For one rank's GPU, and operators that a graph can hold. It needs `backend.active()`."""
+
+    def __init__(
+        self, space: VectorSpace, width: int, make_driver: Callable[[VectorSpace, Share], Driver]
+    ) -> None:
+        self._backend, self._collecting = space.backend, _Collecting()
+        self._blocks, self.drivers = _Blocks(space.backend, width), list[Driver]()
+        for column in range(width):
+            own = dataclasses.replace(space, allocate=self._blocks.allocator(column))
+            share = functools.partial(_Shared, space=own, collecting=self._collecting)
+            self.drivers.append(make_driver(own, share))
+        self._blocks.is_open = False
+        self._applies: dict[int, Apply] = {}
+        self._iterate: Callable[[], None] | None = None
+
+    @np.errstate(all="ignore")
+    def take_all(self, solves: Sequence[Steps[T]]) -> list[T]:
+        """The results of the `solves`, one for each driver."""
+        latest = [next_step(solve) for solve in solves]
+        while True:
+            waiting = {k: step for k, step in enumerate(latest) if isinstance(step, Step)}
+            if len(waiting) <= max(_FEW_LEFT * len(self.drivers), 1):
+                break
+            for k in self._take_together(waiting):
+                latest[k] = next_step(solves[k])
+        for k, step in waiting.items():
+            step.take()
+            latest[k] = take_all(solves[k])
+        return latest  # type: ignore[return-value]
+
+    def _take_together(self, waiting: dict[int, Step]) -> list[int]:
+        """Take some of the steps, and return their columns."""
+        starts = {k: step for k, step in waiting.items() if not step.iterations}
+        kinds = {step.from_zero for step in starts.values()}
+        if len(starts) == len(self.drivers) and len(kinds) == 1:
+            (from_zero,) = kinds
+            counting.prepack(self._backend, lambda: self._merge(lambda m: m.start(from_zero)))()
+        elif starts:
+            for step in starts.values():
+                step.take()
+        else:  # The kernels of a column that has stopped return at once.
+            self._iterate = self._iterate or counting.capture(
+                self._backend, lambda: self._merge(lambda method: method.iterate())
+            )
+            for _ in range(min(step.iterations for step in waiting.values())):
+                self._iterate()
+            for step in waiting.values():
+                step.iterate.advance(0)
+        return [*(starts or waiting)]
+
+    def _merge(self, work: Callable[[KrylovMethod], None]) -> None:
+        """Inside a recording: the `work` of every column."""
+        backend, self._collecting.is_on = self._backend, True
+        try:
+            recorded = [backend.record(functools.partial(work, d.method)) for d in self.drivers]
+        finally:
+            self._collecting.is_on = False
+        # A column's kernels stay together between two uses, as they find its vectors in the cache.
+        runs = ([list(run) for _, run in itertools.groupby(each, _is_use)] for each in recorded)
+        for of_columns in zip(*runs, strict=True):
+            if not _is_use(of_columns[0][0]):
+                backend.add_to_recording([*itertools.chain(*of_columns)])
+                continue
+            for uses in zip(*of_columns, strict=True):
+                self._apply(*zip(*uses, strict=True))
+
+    def _apply(
+        self, operators: Sequence[DeviceOperator], xs: Sequence[Array], ys: Sequence[Array]
+    ) -> None:
+        A, X, Y = operators[0], self._blocks.of(xs), self._blocks.of(ys)
+        if X is None or Y is None:
+            for x, y in zip(xs, ys, strict=True):
+                A.apply(x, y)
+            return
+        if id(A) not in self._applies:
+            self._applies[id(A)] = A.for_block(len(xs))
+        self._applies[id(A)](X, Y)

@@ -1,0 +1,137 @@
+"""Several right-hand sides at once, and a complex one for a real matrix."""
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+from numpy.testing import assert_allclose, assert_array_equal
+from tiers import slow_except
+
+import mattypes
+from mattypes import solvers
+from mattypes.solvers.krylov import batch
+from systems import definite, neumann, nonsymmetric
+
+pytestmark = pytest.mark.filterwarnings("error")
+METHODS = ["cg", "gmres", "bicgstab", "minres", "pipecg", "pgmres"]
+
+
+@pytest.fixture
+def on(device):
+    return lambda matrix, **options: mattypes.create("sellcuda", matrix, device=device, **options)
+
+
+def uneven_columns(matrix, rng, count=5):
+    """They take different numbers of iterations, and differ in size."""
+    B = rng.standard_normal((matrix.shape[0], count)) * np.logspace(-30, 30, count)
+    B[:, 1], B[:, 2] = 0, np.linalg.eigh((matrix + matrix.T).toarray())[1][:, 3]
+    return B
+
+
+def assert_as_single_solves(solver, B, X0=None):
+    result = solver.solve(B, X0)
+    assert result
+    assert result.steps == max(column.steps for column in result.columns)
+    for k, column in enumerate(result.columns):
+        single = solver.solve(B[:, k], None if X0 is None else X0[:, k])
+        assert abs(column.steps - single.steps) <= 1
+        assert_allclose(result.x[:, k], single.x, atol=1e-7 * abs(single.x).max())
+        assert_array_equal(column.x, result.x[:, k])
+    return result
+
+
+@pytest.mark.parametrize("preconditioner", slow_except(["multigrid", "jacobi", "sor", None], 0))
+@pytest.mark.parametrize("method", slow_except(METHODS, 0, 1))
+def test_each_column_stops_as_it_would_alone(method, preconditioner, on, device, rng):
+    matrix = definite(16)
+    restart = {"restart": 7} if "gmres" in method else {}
+    solver = solvers.Solver(method, on(matrix), preconditioner=preconditioner, rtol=1e-9, **restart)
+    B = uneven_columns(matrix, rng)
+    result = assert_as_single_solves(solver, B)
+    assert result.columns[1].steps == 0 < result.columns[0].steps
+    assert_array_equal(solver.solve(B).x, result.x)
+    assert len(solver._idle_batches) == (device == "cuda")
+
+
+@pytest.mark.quick_gpu
+def test_a_batch_multiplies_by_blocks(gpu, rng, monkeypatch):
+    widths, apply = [], batch.Batch._apply
+    monkeypatch.setattr(batch.Batch, "_apply", lambda *a: widths.append(len(a[2])) or apply(*a))
+    matrix = definite(16)
+    A, B = mattypes.create("sellcuda", matrix, device="cuda"), rng.standard_normal((256, 3))
+    result = solvers.cg(A, gpu.xp.asarray(B), preconditioner="multigrid", rtol=1e-9)
+    assert_allclose(matrix @ result.x.get(), B, atol=1e-7)
+    assert widths == [3] * 3  # M for the first residual; A and M in the graph of an iteration.
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("method", ["cg", "bicgstab", "gmres"])
+def test_guesses_and_rows_of_different_sizes(method, on, rng):
+    scales = sp.diags_array(np.resize([1, 1e3, 1], 64))
+    matrix = sp.csr_array(scales @ definite(8) @ scales)
+    X = rng.standard_normal((64, 4))
+    X0 = X * [0, 1, 1.01, 1e12]
+    solver = solvers.Solver(method, on(matrix), preconditioner="jacobi", rtol=1e-11)
+    assert_allclose(assert_as_single_solves(solver, matrix @ X, X0).x, X, atol=1e-6)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("method", ["cg", "minres"])
+def test_a_null_space(method, on, rng):
+    matrix = neumann(6)
+    ones = np.ones(matrix.shape[0])
+    solver = solvers.Solver(method, on(matrix), preconditioner="sor", null_space=ones, rtol=1e-10)
+    assert_as_single_solves(solver, rng.standard_normal((ones.size, 3)))
+
+
+@pytest.mark.slow
+def test_more_columns_than_a_batch_and_new_values(on, rng):
+    matrix = definite(4)
+    A, B = on(matrix), rng.standard_normal((16, 35))
+    solver = solvers.Solver("cg", A, rtol=1e-10)
+    assert_allclose(matrix @ solver.solve(B).x, B, atol=1e-8)
+    A.scale(2)
+    assert_allclose(2 * matrix @ solver.solve(B[:, :17]).x, B[:, :17], atol=1e-8)
+
+
+def test_a_failed_column_is_named_and_spoils_no_other(on, rng):
+    matrix = definite(5)
+    B = rng.standard_normal((25, 4))
+    B[3, 2] = np.nan
+    with pytest.warns(solvers.ConvergenceWarning, match="in column 2, .* DIVERGED_NANORINF"):
+        result = solvers.cg(on(matrix), B, rtol=1e-10)
+    assert not result
+    assert [bool(column) for column in result.columns] == [True, True, False, True]
+    assert_allclose((matrix @ result.x)[:, [0, 1, 3]], B[:, [0, 1, 3]], atol=1e-8)
+
+
+@pytest.mark.parametrize("shape", [(), (1,), (2,)])
+def test_a_complex_b_for_a_real_matrix(shape, on, rng):
+    matrix = nonsymmetric(5)
+    b = rng.standard_normal((matrix.shape[0], *shape, 2)) @ [1, 1j]
+    result = solvers.gmres(on(matrix), b, b.real, rtol=1e-6)
+    assert (result.x.shape, result.x.dtype) == (b.shape, complex)
+    errors = np.linalg.norm(b - matrix @ result.x, axis=0) / np.linalg.norm(b, axis=0)
+    assert result.relative_residual == pytest.approx(errors.max(), rel=1e-4)
+    assert errors.max() < 1e-6
+
+
+def test_no_columns_and_wrong_shapes(on):
+    A = on(definite(3))
+    result = solvers.cg(A, np.ones((9, 0)))
+    assert (bool(result), result.x.shape) == (True, (9, 0))
+    with pytest.raises(ValueError, match=r"b has shape \(2, 9\)"):
+        solvers.cg(A, np.ones((2, 9)))
+    with pytest.raises(ValueError, match=r"x0 has shape \(9,\), and b has \(9, 2\)"):
+        solvers.cg(A, np.ones((9, 2)), np.ones(9))
+
+
+def test_a_monitor_gets_one_column_after_another_and_may_stop_the_solve(on):
+    def monitor(iteration, norm):
+        seen.append(iteration)
+        if seen.count(0) == 2:
+            raise StopIteration
+
+    seen = []
+    with pytest.raises(StopIteration):
+        solvers.cg(on(np.diag([1.0, 2.0])), np.ones((2, 3)), monitor=monitor)
+    assert seen == [0, 1, 2, 0]
