@@ -73,6 +73,7 @@ class Matrix(MatrixOperators):
 
     __array_ufunc__ = None  # Makes NumPy leave `x @ A` to `__rmatmul__`.
     ndim = 2
+    _state: MatrixState
 
     def __init__(self, state: MatrixState) -> None:
         super().__init__(state)
