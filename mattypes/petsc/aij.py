@@ -187,6 +187,11 @@ class Context:
             block.detect_changes(block_handle, state, sample=sample)
         return handles
 
+    def sends_host_vectors(self, handle: int) -> bool:
+        """Whether a sequential matrix multiplies host vectors on its device."""
+        self._detect_changes(handle)
+        return not self._stays_on_host(False)
+
     def _stays_on_host(self, vectors_on_gpu: bool) -> bool:
         may_stay = self.host_if_small and self.spec.backend.name == "cuda" and not vectors_on_gpu
         return may_stay and not self._blocks[0].outweighs_transfers

@@ -1,4 +1,4 @@
-"""MatProduct for A B and P^T A P of sequential matrices, by our SpGEMM.
+"""MatProduct for A B and P^T A P of sequential matrices, by our SpGEMM and SpMM.
 
 The factors are uploaded from their AIJ arrays, and the result is downloaded into its AIJ arrays.
 """
@@ -16,7 +16,7 @@ from ..core.options import Option
 from ..sparse.block_csr import BlockCsr
 from ..sparse.csr import Csr, Pattern, copy_pattern, keep_pattern, same_pattern
 from ..sparse.spgemm import PtapPlan, SpgemmPlan
-from . import aij, attachments, capi, database, operations
+from . import aij, attachments, capi, database, log, operations
 from .tracked_block import borrowed_csr
 
 WORKSPACE = Option(
@@ -50,12 +50,14 @@ def _is_with_dense(product: int) -> bool:
 
 
 def install(product: int, context: aij.Context) -> None:
-    """Set the symbolic phase. For a dense factor set none: PETSc then calls `mult` per column."""
-    if not _is_with_dense(product):
-        attachments.attach(product, _KEY, _Product(context))
-        capi.mat.set_operation(
-            product, operations.slots()["choose_product"] + 1, _phase("symbolic")
-        )
+    """Set the symbolic phase. Without one, PETSc calls `mult` for each dense column."""
+    if _is_with_dense(product):
+        A, B = capi.mat.product_operands(product)
+        if B.getType() != "seqdense" or not context.sends_host_vectors(A.handle):
+            return
+    phases = _DenseProduct if _is_with_dense(product) else _Product
+    attachments.attach(product, _KEY, phases(context))
+    capi.mat.set_operation(product, operations.slots()["choose_product"] + 1, _phase("symbolic"))
 
 
 @functools.cache
@@ -64,6 +66,33 @@ def _phase(name: str) -> int:
         getattr(attachments.attached(handle, _KEY), name)(capi.mat.from_handle(handle))
 
     return capi.callbacks.to_c("object", run)
+
+
+class _DenseProduct:
+    def __init__(self, context: aij.Context) -> None:
+        self._context = context
+
+    def symbolic(self, C: PETSc.Mat) -> None:
+        A, B = capi.mat.product_operands(C.handle)
+        blocks = A.getBlockSizes()[0], B.getBlockSizes()[1]
+        C.setSizes([(size, size) for size in (A.getSize()[0], B.getSize()[1])], blocks)
+        if not (C.getType() or "").startswith("seqdense"):  # The caller may bring its own.
+            C.setType(B.getType())
+        C.setUp()
+        numeric = operations.slots()["choose_product"] + 2
+        capi.mat.set_operation(C.handle, numeric, _phase("numeric"))
+
+    def numeric(self, C: PETSc.Mat) -> None:
+        A, B = capi.mat.product_operands(C.handle)
+        (offload,) = self._context.offloads(A.handle)
+        X, Y = B.getDenseArray(readonly=True), C.getDenseArray()
+        if not (X.size and Y.size and offload.multiply_columns(X, Y, transposed=False)):
+            for x, y in zip(X.T, Y.T, strict=True):
+                offload.multiply(x, None, y, transposed=False)
+        for _ in range(X.shape[1]):
+            offload.counters.add_product(offload.backend.name)
+        log.flops(2 * offload.entries * X.shape[1], offload.backend.name == "cuda")
+        C.assemble()
 
 
 class _Product:

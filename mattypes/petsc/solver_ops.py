@@ -17,7 +17,7 @@ from .capi.memory import POINTER_SIZE, bytes_at, pointer_at, swap_pointer
 
 Hook = Callable[..., Any]
 
-_KSP_SLOTS = {"buildsolution": 0, "buildresidual": 1, "solve": 2, "setup": 4}
+_KSP_SLOTS = {"buildsolution": 0, "buildresidual": 1, "solve": 2, "matsolve": 3, "setup": 4}
 _FIRST_PC_SLOTS = {"setup": 0, "apply": 1, "applyrichardson": 3}
 # Releases differ in how many slots come before these. The last two are fields after the table.
 _LAST_PC_SLOTS = (

@@ -19,17 +19,17 @@ from mattypes.backend import Array
 
 from ..core import counting
 from ..core.columns import Apply
-from ..core.operator import DeviceOperator
+from ..core.diagonal import Diagonal
+from ..core.operator import MOST_COLUMNS, DeviceOperator
 from ..core.space import VectorSpace
 from .driver import Driver
 from .loop import Step, Steps, next_step, take_all
-from .method import KrylovMethod
+from .method import KrylovMethod, System
 
 T = TypeVar("T")
-Share = Callable[[DeviceOperator], DeviceOperator]
-"""Gives a column its view of an operator that all the columns use."""
 
 _ALIGNED_ELEMENTS = 64
+_VECTORS_OF_A_COLUMN = 30  # With those of a multigrid, and a margin.
 _FEW_LEFT = 0.25  # Such a fraction of the columns is quicker alone than with the finished ones.
 
 
@@ -100,18 +100,32 @@ class _Blocks:
         return None
 
 
-class Batch:
-    """For one rank's GPU, and operators that a graph can hold. It needs `backend.active()`."""
+def even_width(count: int) -> int:
+    """That of the fewest batches for `count` columns."""
+    return math.ceil(count / math.ceil(count / MOST_COLUMNS))
 
-    def __init__(
-        self, space: VectorSpace, width: int, make_driver: Callable[[VectorSpace, Share], Driver]
-    ) -> None:
-        self._backend, self._collecting = space.backend, _Collecting()
-        self._blocks, self.drivers = _Blocks(space.backend, width), list[Driver]()
+
+def batch_width(system: System, count: int, restart: int) -> int:
+    """How many of `count` columns to solve together. `restart` is the method's, or 0."""
+    space = system.space
+    is_recordable = system.A.capturable and system.M.capturable
+    if not (space.on_gpu and space.size and is_recordable) or space.comm.is_parallel:
+        return 1
+    size = (_VECTORS_OF_A_COLUMN + 2 * restart) * space.size * space.dtype.itemsize
+    return max(min(even_width(count), int(space.backend.free_bytes()) // size), 1)
+
+
+class Batch:
+    """The drivers for `width` columns, as `batch_width` allows. It needs `backend.active()`."""
+
+    def __init__(self, system: System, width: int, make_driver: Callable[[System], Driver]) -> None:
+        self._backend, self._collecting = system.space.backend, _Collecting()
+        self._blocks, self.drivers = _Blocks(self._backend, width), list[Driver]()
         for column in range(width):
-            own = dataclasses.replace(space, allocate=self._blocks.allocator(column))
-            share = functools.partial(_Shared, space=own, collecting=self._collecting)
-            self.drivers.append(make_driver(own, share))
+            space = dataclasses.replace(system.space, allocate=self._blocks.allocator(column))
+            A, M = (_Shared(each, space, self._collecting) for each in (system.A, system.M))
+            fused = system.M if isinstance(system.M, Diagonal) else M
+            self.drivers.append(make_driver(dataclasses.replace(system, space=space, A=A, M=fused)))
         self._blocks.is_open = False
         self._applies: dict[int, Apply] = {}
         self._iterate: Callable[[], None] | None = None

@@ -23,12 +23,12 @@ from ..core.arguments import tolerance, whole_number
 from ..core.diagonal import Diagonal
 from ..core.linear_operator import LinearOperator
 from ..core.null_space import Projected
-from ..core.operator import MOST_COLUMNS, Composition, DeviceOperator
+from ..core.operator import Composition, DeviceOperator
 from ..core.registry import KRYLOV_METHODS
 from ..core.space import VectorSpace
 from ..core.state import Reason
 from . import loop, scaling
-from .batch import Batch, Share
+from .batch import Batch, batch_width, even_width
 from .driver import Driver
 from .inputs import null_space_basis, operators_of
 from .iterate import Iterate
@@ -38,7 +38,6 @@ from .right_hand_sides import Vectors, has_columns, is_complex_for, solve_column
 from .stopping import Observer, Stopping
 
 OnIterate = Callable[[int, float, Array], object]
-_VECTORS_OF_A_COLUMN = 30  # With those of a multigrid, and a margin.
 
 
 class Solver(LinearOperator):
@@ -276,28 +275,23 @@ class Solver(LinearOperator):
 
     def _take_batch(self, count: int) -> tuple[object, Batch, list[Projected | None]] | None:
         """One for some of `count` columns; None if they must be solved one by one."""
-        width = math.ceil(count / math.ceil(count / MOST_COLUMNS))
         with contextlib.suppress(IndexError):
-            while (idle := self._idle_batches.pop())[0] != (self._version(), width):
+            while (idle := self._idle_batches.pop())[0] != (self._version(), even_width(count)):
                 del idle
             return idle
-        if self.backend.name != "cuda" or not self.shape[0]:
+        if self.backend.name != "cuda":
             return None
         system, projections = self._system(), []
-        vectors = _VECTORS_OF_A_COLUMN + 2 * self._make_method.keywords.get("restart", 0)
-        room = self.backend.free_bytes() // (vectors * self.shape[0] * self.dtype.itemsize)
-        if room < 2 or not (system.A.capturable and system.M.capturable):
-            return None
+        width = batch_width(system, count, self._make_method.keywords.get("restart", 0))
 
-        def make_driver(space: VectorSpace, share: Share) -> Driver:
-            M = system.M if isinstance(system.M, Diagonal) else share(system.M)
-            own = dataclasses.replace(system, space=space, A=share(system.A), M=M)
+        def make_driver(own: System) -> Driver:
             driver, projection = self._make_driver(own)
             projections.append(projection)
             return driver
 
-        width = min(width, room)
-        return (self._version(), width), Batch(system.space, width, make_driver), projections
+        if width == 1:
+            return None
+        return (self._version(), width), Batch(system, width, make_driver), projections
 
     def _system(self) -> System:
         """It does not have the null space yet."""

@@ -17,8 +17,10 @@ from ..core import counting
 from ..core.space import VectorSpace
 from ..core.state import Reason
 from ..krylov import loop
+from ..krylov.batch import Batch
 from ..krylov.driver import Driver
 from ..krylov.iterate import Iterate
+from ..krylov.method import System
 from ..krylov.stopping import Outcome, Stopping
 from . import convergence
 from .methods import MethodChoice
@@ -40,6 +42,14 @@ class _Kept(NamedTuple):
     held: list[object]
 
 
+class LastSolve(NamedTuple):
+    """With this, further right-hand sides can be solved as the last one was."""
+
+    system: System
+    choice: MethodChoice
+    stop: Stopping
+
+
 class DeviceSolve:
     """Keeps the last driver while nothing changes. It holds no reference to the KSP.
 
@@ -54,6 +64,10 @@ class DeviceSolve:
         self._iterate: Iterate | None = None
         self._buffers: dict[int, Array] = {}
         self._kept: _Kept | None = None
+        self._system: System | None = None
+        self.last: LastSolve | None = None
+        self.batch: Batch | None = None
+        """That of the last `matSolve`, while the driver lasts."""
 
     def run(
         self,
@@ -87,16 +101,17 @@ class DeviceSolve:
             def build() -> None:
                 with team.backend.active():
                     operator = A.build(space).transpose() if transposed else A.build(space)
-                    system = choice.system(space, operator, M.build(space))
-                    self.driver = Driver(choice.make_method, system)
+                    self._system = choice.system(space, operator, M.build(space))
+                    self.driver = Driver(choice.make_method, self._system)
 
             team.run(build)
             self._kept = _Kept(version, team, space, matrix.getLocalSize()[0], reader.held)
         settings, has_null_space = convergence.settings_of(ksp), null_space_of(matrix, transposed)
         stop = convergence.stopping_of(settings, choice.b_norm_type, bool(has_null_space))
         outcome = self._solve(ksp, stop, tests_on_host)
+        self.last = self._system and LastSolve(self._system, choice, stop)
         LOG.count_device_solve(ksp.handle, team.backend.name)
-        _publish(ksp, outcome, x)
+        publish(ksp, outcome, x)
         if outcome.advice:
             return f"{outcome.notice or 'the solve failed'}. {outcome.advice}"
         return outcome.notice
@@ -176,7 +191,7 @@ class DeviceSolve:
         return [*self._kept.team.run(lines), *self._kept.team.describe()] if self._kept else []
 
 
-def _publish(ksp: PETSc.KSP, outcome: Outcome, x: PETSc.Vec) -> None:
+def publish(ksp: PETSc.KSP, outcome: Outcome, x: PETSc.Vec) -> None:
     """Give `ksp` the count, the norm and the reason that PETSc's own types would. Collective."""
     reason, is_not_finite = outcome.reason, outcome.reason == Reason.DIVERGED_NANORINF
     if is_not_finite and communicator_of(ksp).any(ksp.getPC().getFailedReason() != 0):

@@ -18,8 +18,9 @@ from mattypes.petsc.solve_log import LOG, Solver
 from mattypes.petsc.solver_ops import KSP, PC
 from mattypes.petsc.teams import Team, uninterrupted
 
-from . import claims, methods, native_methods, repetition
+from . import claims, mat_solve, methods, native_methods, repetition
 from .claims import Native
+from .device_solve import DeviceSolve
 from .notices import warn
 from .operators import communicator_of, connect_owners
 from .placement import placement_of
@@ -78,13 +79,19 @@ def _set_up(native: Native, handle: int) -> None:
             claims.claim(pc, placement)
     except UnsupportedError as error:
         takeover.refusal = error.detached()
-    if is_claimed := claims.claim_of(pc) is not None:
+    if claim := claims.claim_of(pc):
         hook_solves(pc)
-    if is_claimed and kind in ("gmres", "fgmres", "pgmres", "bcgs", "minres", "pipecg"):
+        mat_solve.install(ksp, claim.placement.backend.name, _device_solve_of)
+    if claim and kind in ("gmres", "fgmres", "pgmres", "bcgs", "minres", "pipecg"):
         takeover.native_set_up = native
         KSP.wrap(handle, "solve", "object", _solve)
     else:
         native(handle)
+
+
+def _device_solve_of(ksp: PETSc.KSP) -> DeviceSolve:
+    solve: DeviceSolve = noted(ksp, KEY).solve
+    return solve
 
 
 def _before_solve(native: Native, handle: int, ksp_handle: int, b: int, x: int) -> None:

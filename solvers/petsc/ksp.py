@@ -15,7 +15,7 @@ from mattypes.petsc.teams import uninterrupted
 
 from ..core.state import Norm
 from ..krylov.method import LEFT, RIGHT, KrylovMethod
-from . import claims, hooks, methods, options, repetition
+from . import claims, hooks, mat_solve, methods, options, repetition
 from .device_solve import DeviceSolve
 from .notices import warn
 from .operators import backend_of, team_for
@@ -68,6 +68,8 @@ class KspContext:
             with contextlib.suppress(UnsupportedError):  # PETSc then applies its own PC.
                 claims.claim(pc, placement_of(ksp, is_named=True))
                 hooks.hook_solves(pc)
+        if claim := claims.claim_of(pc):
+            mat_solve.install(ksp, claim.placement.backend.name, _device_solve_of)
 
     def reset(self, ksp: PETSc.KSP) -> None:
         self.device_solve.clear()
@@ -113,6 +115,11 @@ class KspContext:
         lines = [f"{name.replace('_', ' ')}: {value}" for name, value in self.keywords.items()]
         for line in lines + self.device_solve.describe():
             viewer.printfASCII(f"  {line}\n")
+
+
+def _device_solve_of(ksp: PETSc.KSP) -> DeviceSolve:
+    solve: DeviceSolve = ksp.getPythonContext().device_solve
+    return solve
 
 
 @functools.cache

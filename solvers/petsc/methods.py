@@ -69,14 +69,19 @@ def choice_for(ksp: PETSc.KSP, *, transposed: bool) -> MethodChoice:
 
 def check_inner(ksp: PETSc.KSP) -> None:
     """Raise UnsupportedError if `ksp` does more than an operator on the device can."""
+    for feature in extras_of(ksp, allows_guess=False):
+        raise UnsupportedError(f"an inner solver has {feature}")
+
+
+def extras_of(ksp: PETSc.KSP, *, allows_guess: bool) -> list[str]:
+    """What KSPSolve does for `ksp` besides running its method."""
     database, handle = PETSc.Options(ksp.getOptionsPrefix()), ksp.handle
-    lacks = {f"-{name}": database.hasName(name) for name in _OPTIONS_OF_KSPSOLVE} | {
+    has_guess = ksp.getInitialGuessKnoll() or (ksp.getInitialGuessNonzero() and not allows_guess)
+    extras = {f"-{name}": database.hasName(name) for name in _OPTIONS_OF_KSPSOLVE} | {
         "a monitor": capi.ksp.has_monitors(handle),
         "a convergence test of the script's": not capi.ksp.convergence_test(handle)[0],
-        "a nonzero initial guess": ksp.getInitialGuessNonzero() or ksp.getInitialGuessKnoll(),
+        "a nonzero initial guess": has_guess,
         "-ksp_diagonal_scale": capi.ksp.scales_diagonally(handle),
         "a preconditioner that has failed": ksp.getPC().getFailedReason(),
     }
-    for feature, is_there in lacks.items():
-        if is_there:
-            raise UnsupportedError(f"an inner solver has {feature}")
+    return [feature for feature, is_there in extras.items() if is_there]

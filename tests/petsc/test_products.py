@@ -57,6 +57,25 @@ def test_with_a_dense_matrix(petsc_type, factors):
     assert mattypes.stats(A)["mults"] == 12
 
 
+@pytest.mark.parametrize("count", [0, 1, 3, 40])
+def test_a_dense_product_follows_both_factors(count, device, factors, options, rng):
+    options(mattypes_device=device)
+    a, _ = factors
+    rows = a.shape[1]
+    A, B = mat(a, "sellcuda"), PETSc.Mat().createDense((rows + 3, count)).setUp()
+    B.getDenseArray()[...] = x = rng.standard_normal((rows + 3, count))
+    B.assemble()
+    part = B.getDenseSubMatrix(0, rows, 0, count)  # Its columns have gaps between them.
+    C = A.matMult(part)
+    assert_allclose(C.getDenseArray(), a @ x[:rows], atol=1e-12)
+    A.scale(2)
+    part.scale(3)
+    A.matMult(part, C)
+    assert_allclose(C.getDenseArray(), 6 * a @ x[:rows], atol=1e-12)
+    C.destroy()
+    B.restoreDenseSubMatrix(part)
+
+
 def test_small_products_and_other_kinds_stay_with_petsc(factors, options):
     a, p = factors
     A, P = mat(a, "sellcuda"), mat(p, "sellcuda")
