@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import ctypes
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from ctypes import byref, c_double, c_int64, c_size_t, c_void_p
 from typing import Any
 
@@ -18,6 +18,8 @@ import numpy as np
 _INT32, _PLAIN, _ZERO_BASED = 2, 0, 0
 _INDEXING = _INT32, _INT32, _ZERO_BASED
 _CSR_ALGORITHM_1, _CSR_ALGORITHM_2, _BSR_ALGORITHM, _ROW_MAJOR = 2, 3, 6, 2
+_CSR_SPMM_ALGORITHMS, _BSR_SPMM_ALGORITHM, _COLUMN_MAJOR = (4, 6, 12), 14, 1
+_NOT_SUPPORTED = 10
 _BY_ROWS, _BY_COLUMNS = 0, 1
 _DATA_TYPES = {"float64": 1, "complex128": 5}
 _BLOCK_PRODUCTS = {"float64": "Dbsrmv", "complex128": "Zbsrmv"}
@@ -27,9 +29,14 @@ _ONE, _ZERO = (c_double * 2)(1, 0), (c_double * 2)(0, 0)
 Multiply = Callable[[], None]
 
 
+class UnsupportedError(RuntimeError):
+    pass
+
+
 def _call(name: str, *arguments: Any) -> None:
     if status := getattr(_library, f"cusparse{name}")(*arguments):
-        raise RuntimeError(f"cusparse{name} failed with status {status}")
+        kind = UnsupportedError if status == _NOT_SUPPORTED else RuntimeError
+        raise kind(f"cusparse{name} failed with status {status}")
 
 
 def _create(name: str, *arguments: Any) -> c_void_p:
@@ -105,6 +112,47 @@ def _generic_bsr(blocks: Any, x: Any, y: Any) -> Multiply:
         return _generic(descriptor, _BSR_ALGORITHM, arrays, x, y)
     except (RuntimeError, AttributeError) as error:
         raise NotImplementedError(f"this cuSPARSE has no generic BSR product: {error}") from error
+
+
+class Spmm:
+    """The SpMMs of a SciPy matrix in CSR, and in BSR too if `block_size` is over 1."""
+
+    def __init__(self, matrix: Any, block_size: int) -> None:
+        self._rows, self._scalar = matrix.shape[0], _DATA_TYPES[matrix.dtype.name]
+        self._arrays = _upload(matrix)
+        described = *map(_address, self._arrays), *_INDEXING, self._scalar
+        csr = _create("Csr", *map(c_int64, (*matrix.shape, matrix.nnz)), *described)
+        self._variants = [(csr, algorithm) for algorithm in _CSR_SPMM_ALGORITHMS]
+        if block_size > 1:
+            blocks = matrix.tobsr((block_size, block_size))
+            self._arrays += (arrays := _upload(blocks))
+            sizes = map(c_int64, (*_block_counts(blocks), *blocks.blocksize))
+            described = *map(_address, arrays), *_INDEXING, self._scalar, _ROW_MAJOR
+            self._variants.append((_create("Bsr", *sizes, *described), _BSR_SPMM_ALGORITHM))
+
+    def products(self, X: Any) -> Iterator[Callable[[], Any]]:
+        """For each algorithm that takes the contiguous X, a function that returns A X."""
+        Y = cupy.empty_like(X, shape=(self._rows, X.shape[1]))
+        x, y = map(self._dense, (X, Y))
+        for A, algorithm in self._variants:
+            common = _handle, _PLAIN, _PLAIN, _ONE, A, x, _ZERO, y, self._scalar, algorithm
+            size = c_size_t()
+            try:
+                _call("SpMM_bufferSize", *common, byref(size))
+                workspace = cupy.empty(size.value + 8, "uint8")
+                _call("SpMM_preprocess", *common, _address(workspace))
+                multiply = _bound("SpMM", (*common, _address(workspace)), [workspace, X, Y])
+                multiply()
+            except UnsupportedError:
+                continue
+            yield lambda multiply=multiply: multiply() or Y  # type: ignore[misc]
+
+    def _dense(self, X: Any) -> c_void_p:
+        order, leading = (
+            (_ROW_MAJOR, X.shape[1]) if X.flags.c_contiguous else (_COLUMN_MAJOR, len(X))
+        )
+        sizes = map(c_int64, (*X.shape, leading))
+        return _create("DnMat", *sizes, _address(X), self._scalar, order)
 
 
 # Each takes a SciPy matrix of its format and CuPy's x and y, all of float64 or all of complex128.
