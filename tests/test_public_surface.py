@@ -22,10 +22,12 @@ PUBLIC = {
     "stats": "matrix",
     "Matrix": "shape dtype ndim nnz type T set_values assemble scale zero_entries mult mult_add "
     "mult_transpose mult_transpose_add matvec rmatvec diagonal duplicate transpose convert "
-    "permutation mult_permuted to_scipy to_petsc describe destroy",
+    "permutation mult_permuted to_scipy to_petsc describe destroy "
+    "H copy conj astype toarray",
     "Plan": "update",
     "Layout": "name options size index_bytes mirrored check propose positions pattern "
-    "cuda_product host_product cuda_product_with_dot cuda_product_with_update own_order describe",
+    "cuda_product host_product cuda_product_with_dot cuda_product_with_update own_order describe "
+    "cuda_product_of_columns",
     "Option": "name flag help accepts",
     "Pattern": "shape offsets columns longest_row entries lengths",
     "Proposal": "cost reason",
@@ -66,7 +68,7 @@ PUBLIC = {
     "solvers.Fit": "x rank",
     "solvers.Preconditioner": "describe",
     "solvers.QR": "rank order R of_adjoint row_weights solve describe",
-    "solvers.Result": "x reason steps norms converged true_residual relative_residual",
+    "solvers.Result": "x reason steps norms converged true_residual relative_residual columns",
     "solvers.Reason": "ITERATING CONVERGED_RTOL CONVERGED_ATOL CONVERGED_ITS DIVERGED_MAX_IT "
     "CONVERGED_HAPPY_BREAKDOWN DIVERGED_DTOL DIVERGED_BREAKDOWN DIVERGED_NANORINF "
     "DIVERGED_INDEFINITE_PC DIVERGED_INDEFINITE_MAT",
