@@ -3,18 +3,30 @@
 An archive is read in one pass, because a backward seek in a compressed file decompresses it again.
 """
 
-import os
+import re
 import tarfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import PurePosixPath
-from typing import IO, Any, TypeVar
+from typing import IO, Any, NamedTuple, TypeVar
 
-from .containers import peek, prefix_errors
+from .containers import peek, prefix_errors, skip_to_end
 
 T = TypeVar("T")
 
 _SMALL_BYTES = 1 << 20  # Decompressing this much takes negligible time and memory.
 _EXTENDED_HEADERS = b"xXgLK"  # pax headers and GNU long names
+_BOEING_SUFFIX = re.compile(r"\.(rb|hb|[ricp][urszh][ae])", re.IGNORECASE)
+
+
+class _Role(NamedTuple):
+    """What a member's name says about it."""
+
+    stem: str | None  # what follows NAME/NAME before the suffix, or None for any other name
+    is_market: bool  # else Rutherford-Boeing
+
+
+_MATRIX_ROLES = [_Role("", True), _Role("", False), _Role(None, True), _Role(None, False)]
+_RHS_ROLES = [_Role("_b", True), _Role("_b", False)]
 
 
 class _BoundedTarInfo(tarfile.TarInfo):
@@ -31,67 +43,75 @@ def is_archive(stream: IO[bytes]) -> bool:
     return peek(stream, 262)[257:] == b"ustar"
 
 
-def has_member(stream: IO[bytes], suffix: str) -> bool:
-    """Whether the archive has a member NAME/NAME`suffix`. Every header is checked."""
+def read_matrix(stream: IO[bytes], read: Callable[[IO[bytes]], T]) -> T:
+    """Call `read` on NAME/NAME.mtx or NAME/NAME.rb, or else on the only such file."""
+    return _read_best(stream, _MATRIX_ROLES, lambda member, role: read(member))
+
+
+def read_rhs(
+    stream: IO[bytes],
+    read_file: Callable[[IO[bytes]], T],
+    read_embedded: Callable[[IO[bytes]], T | None],
+) -> T | None:
+    """Call `read_file` on NAME/NAME_b, or else `read_embedded` on a matrix that is not an .mtx."""
+
+    def read(member: IO[bytes], role: _Role) -> T | None:
+        if role not in _MATRIX_ROLES:
+            return read_file(member)
+        return None if role.is_market else read_embedded(member)
+
+    return _read_best(stream, _RHS_ROLES + _MATRIX_ROLES, read)
+
+
+def _read_best(stream: IO[bytes], roles: list[_Role], read: Callable[[IO[bytes], _Role], T]) -> T:
+    """Read the member that has the first of these roles. Every header is checked."""
     with tarfile.open(fileobj=stream, mode="r:", tarinfo=_BoundedTarInfo) as archive:
-        members = list(_members(archive, suffix))
-    return any(_has_standard_name(member, suffix) for member in members)
 
-
-def read_member(stream: IO[bytes], suffix: str, read: Callable[[IO[bytes]], T]) -> T:
-    """Call `read` on the member NAME/NAME`suffix`.
-
-    If the suffix is .mtx and no member has that name, the archive's only .mtx file is read.
-    """
-    with tarfile.open(fileobj=stream, mode="r:", tarinfo=_BoundedTarInfo) as archive:
-
-        def content_of(member: tarfile.TarInfo) -> T:
+        def content_of(member: tarfile.TarInfo, role: _Role) -> T:
             with prefix_errors(member.name):
-                return read(archive.extractfile(member))  # type: ignore[arg-type]
+                return read(archive.extractfile(member), role)  # type: ignore[arg-type]
 
-        chosen = None
+        # `tar -r` repeats a name to update a file, so the last member of each name counts.
+        found: dict[_Role, dict[PurePosixPath, tarfile.TarInfo]] = {}
         contents: dict[tarfile.TarInfo, T] = {}
-        for number, member in enumerate(_members(archive, suffix)):
-            if _has_standard_name(member, suffix):
-                contents.clear()
-                chosen, contents[member] = member, content_of(member)
-            elif number == 0 and suffix == ".mtx":
-                chosen = member
-                # Only later headers show whether this member is the matrix. Read a large one now,
-                # so that an error in it is reported before all of it is decompressed.
-                if member.size > _SMALL_BYTES:
-                    contents[member] = content_of(member)
-            elif chosen and not _has_standard_name(chosen, suffix):
-                chosen = None
-        if chosen is None:
+        for member in archive:
+            if (role := _role_of(member)) not in roles:
+                continue
+            same = found.setdefault(role, {})
+            same[PurePosixPath(member.name)] = member
+            if len(same) > 1 and role.stem is not None:
+                raise ValueError(
+                    f"the archive holds {' and '.join(map(str, same))}: unpack it and name one"
+                )
+            # Only later headers show whether this member is the best. Read a likely or large one
+            # now, so that an error in it is reported before all of it is decompressed.
+            is_best = len(same) == 1 and role == min(found, key=roles.index)
+            if is_best and (role.stem is not None or member.size > _SMALL_BYTES):
+                contents = {member: content_of(member, role)}
+        _check_end_marker(archive)
+        best = min(found, key=roles.index, default=None)
+        if best is None or len(found[best]) > 1:
             names = ", ".join(archive.getnames()[:8])
             raise ValueError(
-                f"the archive has no NAME/NAME{suffix}; it holds {names}: unpack it and name one"
+                f"the archive has no NAME/NAME{roles[0].stem}.mtx or .rb; it holds {names}: "
+                "unpack it and name one"
             )
-        content = contents[chosen] if chosen in contents else content_of(chosen)
-    stream.seek(0, os.SEEK_END)  # This verifies the checksum at the end of a compressed file.
+        (chosen,) = found[best].values()
+        content = contents[chosen] if chosen in contents else content_of(chosen, best)
+    skip_to_end(stream)
     return content
 
 
-def _members(archive: tarfile.TarFile, suffix: str) -> Iterator[tarfile.TarInfo]:
-    """Lazily yield the files with this suffix, except hidden ones such as macOS's ._ files."""
-    standard_path = None
-    for member in archive:
-        path = PurePosixPath(member.name)
-        if member.isfile() and path.name.endswith(suffix) and path.name[0] != ".":
-            if _has_standard_name(member, suffix):
-                if standard_path not in (None, path):  # `tar -r` repeats a name to update a file.
-                    raise ValueError(
-                        f"the archive holds {standard_path} and {path}: unpack it and name one"
-                    )
-                standard_path = path
-            yield member
-    _check_end_marker(archive)
-
-
-def _has_standard_name(member: tarfile.TarInfo, suffix: str) -> bool:
+def _role_of(member: tarfile.TarInfo) -> _Role | None:
+    """None for a file of another format, or a hidden one such as macOS's ._ files."""
     path = PurePosixPath(member.name)
-    return path.name == path.parent.name + suffix
+    is_market = path.suffix.lower() == ".mtx"
+    if not member.isfile() or path.name.startswith("."):
+        return None
+    if not is_market and not _BOEING_SUFFIX.fullmatch(path.suffix):
+        return None
+    stem = next((end for end in ("", "_b") if path.stem == path.parent.name + end), None)
+    return _Role(stem, is_market)
 
 
 def _check_end_marker(archive: Any) -> None:

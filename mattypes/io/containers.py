@@ -26,7 +26,7 @@ _CORRUPTION_ERRORS = (
     tarfile.TarError,
     zipfile.BadZipFile,
 )
-_LOOK_AHEAD = 1 << 20  # bytes
+_LOOK_AHEAD = _PIECE = 1 << 20  # bytes
 _PROGRESS_DELAY = 0.5  # seconds, so that a small file shows no bar
 
 
@@ -109,6 +109,19 @@ def peek(stream: IO[bytes], count: int) -> bytes:
     start = stream.read(count)
     stream.seek(0)
     return start
+
+
+def read_up_to(stream: IO[bytes], count: int) -> bytearray:
+    """Read in pieces, so that a wrong `count` allocates no more than the stream holds."""
+    content = bytearray()
+    while piece := stream.read(min(count - len(content), _PIECE)):
+        content += piece
+    return content
+
+
+def skip_to_end(stream: IO[bytes]) -> None:
+    """This verifies the checksum at the end of a compressed file."""
+    stream.seek(0, os.SEEK_END)
 
 
 def is_compressed(stream: IO[bytes]) -> bool:

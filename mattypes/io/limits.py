@@ -24,6 +24,13 @@ def check_not_too_empty(shape: tuple[int, int], entries: int) -> None:
             )
 
 
+def check_is_vector(shape: tuple[int, ...]) -> None:
+    if 1 not in shape:
+        raise ValueError(
+            f"a vector has one column or one row, and this is a {shape[0]} x {shape[1]} matrix"
+        )
+
+
 def check_entries(entries: int) -> None:
     if entries > MAX_INDEX:
         raise ValueError(

@@ -1,4 +1,4 @@
-"""One .npy member of a zip archive, whose header is validated before its data is decompressed."""
+"""A .npy file, alone or in a zip archive. Its header is validated before its data is read."""
 
 import math
 import tokenize
@@ -10,7 +10,8 @@ from typing import IO
 import numpy as np
 from numpy.lib import format as npy
 
-from .containers import prefix_errors
+from .containers import peek, prefix_errors, read_up_to
+from .limits import check_is_vector, check_shape
 
 _DTYPE_KINDS = {"integers": "iu", "numbers": "biufc", "text": "SU"}
 _MAX_ITEM_BYTES = 128
@@ -36,9 +37,7 @@ class NpyMember:
         with self.open() as stream:
             self.shape, self.is_fortran, self.dtype = _read_header(stream)
             dtype, self.size = self.dtype, math.prod(self.shape)
-            if dtype.kind not in _DTYPE_KINDS[kind] or not 0 < dtype.itemsize <= _MAX_ITEM_BYTES:
-                found = "pickled objects, which are never loaded" if dtype.hasobject else dtype
-                raise ValueError(f"expected {kind}; found {found}")
+            _check_kind(dtype, kind)
             if len(self.shape) != ndim or min(self.shape, default=0) < 0:
                 raise ValueError(f"expected {ndim} dimensions; found the shape {self.shape}")
             self.data_offset = stream.tell()
@@ -55,6 +54,47 @@ class NpyMember:
     def load(self) -> np.ndarray:
         with self.open() as stream:
             return npy.read_array(stream, allow_pickle=False)
+
+
+def is_npy(stream: IO[bytes]) -> bool:
+    return peek(stream, len(npy.MAGIC_PREFIX)) == npy.MAGIC_PREFIX
+
+
+def read_vector(stream: IO[bytes]) -> np.ndarray:
+    """Read an array of one dimension, one column or one row, as float64 or complex128."""
+    shape, _, dtype = _read_header(stream)
+    _check_kind(dtype, "numbers")
+    if len(shape) not in (1, 2):
+        raise ValueError(f"expected a vector; found an array of the shape {shape}")
+    shape = (*shape, 1)[:2]
+    check_shape(*shape)
+    check_is_vector(shape)
+    # numpy.load would allocate the declared size first, and would ignore what follows the array.
+    declared = math.prod(shape) * dtype.itemsize
+    content = read_up_to(stream, declared)
+    if len(content) < declared:
+        raise ValueError(
+            f"the file is truncated: its header declares {declared} bytes, "
+            f"but it holds {len(content)}"
+        )
+    if stream.read(1):
+        raise ValueError("more data follows the array; save one array to a file")
+    return as_double(np.frombuffer(content, dtype))
+
+
+def as_double(values: np.ndarray) -> np.ndarray:
+    """Convert to float64 or complex128."""
+    try:
+        with np.errstate(over="raise"):
+            return values.astype(complex if values.dtype.kind == "c" else float, copy=False)
+    except FloatingPointError:
+        raise ValueError("a value is beyond the range of float64") from None
+
+
+def _check_kind(dtype: np.dtype, kind: str) -> None:
+    if dtype.kind not in _DTYPE_KINDS[kind] or not 0 < dtype.itemsize <= _MAX_ITEM_BYTES:
+        found = "pickled objects, which are never loaded" if dtype.hasobject else dtype
+        raise ValueError(f"expected {kind}; found {found}")
 
 
 def _read_header(stream: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:

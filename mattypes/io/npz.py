@@ -12,9 +12,9 @@ from typing import IO
 import numpy as np
 from scipy import sparse
 
-from .containers import is_compressed, peek
+from .containers import is_compressed, peek, prefix_errors
 from .limits import check_entries, check_not_too_empty, check_shape
-from .npy import NpyMember
+from .npy import NpyMember, as_double
 
 _COMPRESSED_FORMATS = {"csr": sparse.csr_array, "csc": sparse.csc_array, "bsr": sparse.bsr_array}
 _FORMATS = (*_COMPRESSED_FORMATS, "coo", "dia")
@@ -110,11 +110,9 @@ def _index_member(archive: zipfile.ZipFile, name: str, *shape: int) -> NpyMember
 
 
 def _load_values(member: NpyMember) -> np.ndarray:
-    try:
-        with np.errstate(over="raise"):
-            return member.load().astype(complex if member.dtype.kind == "c" else float, copy=False)
-    except FloatingPointError:
-        raise ValueError(f"{member.name}: a value is beyond the range of float64") from None
+    values = member.load()
+    with prefix_errors(member.name):
+        return as_double(values)
 
 
 def _load_offsets(member: NpyMember, count: int) -> np.ndarray:

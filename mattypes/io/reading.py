@@ -9,13 +9,15 @@ from typing import IO
 import numpy as np
 from scipy import sparse
 
-from . import npz, petsc_binary, triangles
-from .archives import has_member, is_archive, read_member
+from . import archives, boeing, matlab, npy, npz, petsc_binary, triangles
 from .containers import FilePath, open_decompressed, prefix_errors
+from .limits import check_is_vector
+from .matrix_market.header import is_matrix_market
 from .petsc_binary import PetscBinary, Scalars, is_petsc_binary
+from .text import column as text_column
 from .triangles import Triangle
 
-_MATRIX_SUFFIX, _RHS_SUFFIX = ".mtx", "_b.mtx"  # of the members of a SuiteSparse archive
+_AcceptShape = Callable[[tuple[int, int]], None]
 
 
 def read_matrix(
@@ -26,8 +28,9 @@ def read_matrix(
     Parameters
     ----------
     path : str or os.PathLike
-        A Matrix Market file, a SuiteSparse tar archive, a SciPy .npz or a PETSc binary file. It
-        may be compressed with gzip, bzip2 or xz. The format is detected from the content.
+        A Matrix Market, Rutherford-Boeing or Harwell-Boeing file, a SuiteSparse tar archive, a
+        MATLAB .mat, a SciPy .npz or a PETSc binary file. It may be compressed with gzip, bzip2 or
+        xz. The format is detected from the content.
     triangle : {"symmetric", "hermitian", "triangular"}, optional
         How to read a file that stores one triangle: add its transpose, add its conjugate
         transpose, or keep it as stored. A PETSc binary file with only the upper triangle needs
@@ -69,7 +72,7 @@ def read_matrix(
             binary = PetscBinary(stream, scalars)
             matrix = binary.rows(0, binary.shape()[0])
         else:
-            matrix = _read_npz_or_text(stream, path, _MATRIX_SUFFIX)
+            matrix = _read_whole_matrix(stream, path)
             if triangle is None:  # One triangle is not ambiguous in these formats.
                 return matrix
     with prefix_errors(path):
@@ -82,8 +85,9 @@ def read_vector(path: FilePath, *, scalars: Scalars | None = None) -> np.ndarray
     Parameters
     ----------
     path : str or os.PathLike
-        A Matrix Market or .npz file of one column or one row, a SuiteSparse archive with a
-        member NAME/NAME_b.mtx, or a PETSc binary file. It may be compressed with gzip, bzip2 or xz.
+        A NumPy .npy file, text with one number on each line, or a file that `read_matrix` reads
+        and that holds a right-hand side, a vector, or a matrix of one column or one row. It may
+        be compressed with gzip, bzip2 or xz.
     scalars : {"float32", "float64", "complex64", "complex128"}, optional
         The scalar type of a PETSc binary file, as for `read_matrix`.
 
@@ -112,9 +116,19 @@ def read_vector(path: FilePath, *, scalars: Scalars | None = None) -> np.ndarray
     with open_decompressed(path, progress=True) as stream:
         if is_petsc_binary(stream):
             return PetscBinary(stream, scalars).vector()
-        if is_archive(stream):  # An archive may have several right-hand sides, as columns.
-            return _to_vector(_read_npz_or_text(stream, path, _RHS_SUFFIX)[:, :1])
-        return _to_vector(_read_npz_or_text(stream, path, _RHS_SUFFIX, _check_is_vector))
+        if archives.is_archive(stream):
+            return _read_archive_rhs(stream, path)
+        if npy.is_npy(stream):
+            return npy.read_vector(stream)
+        if npz.is_npz(stream):
+            return _to_vector(_read_npz(stream, path, check_is_vector))
+        if matlab.is_matlab(stream):
+            return _to_vector(matlab.read_vector(stream))
+        if _has_embedded_rhs(stream):
+            return boeing.read_rhs(stream)
+        if is_matrix_market(stream) or _is_boeing(stream):
+            return _to_vector(_read_text(stream, path, check_is_vector))
+        return text_column.read(stream, os.fspath(path))
 
 
 def shape_if_splittable(path: FilePath, scalars: Scalars | None = None) -> tuple[int, int] | None:
@@ -136,33 +150,61 @@ def has_vector(path: FilePath, scalars: Scalars | None = None) -> bool:
     with open_decompressed(path) as stream:
         if is_petsc_binary(stream):
             return PetscBinary(stream, scalars).has_vector()
-        return is_archive(stream) and has_member(stream, _RHS_SUFFIX)
+        if archives.is_archive(stream):
+            return bool(archives.read_rhs(stream, lambda member: True, _has_embedded_rhs))
+        return matlab.has_rhs(stream) if matlab.is_matlab(stream) else _has_embedded_rhs(stream)
 
 
-def _read_npz_or_text(
-    stream: IO[bytes],
-    path: FilePath,
-    member_suffix: str,
-    accept_shape: Callable[[tuple[int, int]], None] = lambda shape: None,
-) -> sparse.csr_array:
+def _read_whole_matrix(stream: IO[bytes], path: FilePath) -> sparse.csr_array:
+    if archives.is_archive(stream):
+        return archives.read_matrix(stream, partial(_read_text, path=path))
     if npz.is_npz(stream):
-        npz.check_outer_compression(stream, Path(path).stat().st_size)
-        return npz.read(stream, accept_shape)
+        return _read_npz(stream, path)
+    if npy.is_npy(stream):
+        raise ValueError(
+            "a .npy file is read only as a vector; save a matrix with scipy.sparse.save_npz"
+        )
+    return matlab.read_matrix(stream) if matlab.is_matlab(stream) else _read_text(stream, path)
+
+
+def _read_npz(
+    stream: IO[bytes], path: FilePath, accept_shape: _AcceptShape = lambda shape: None
+) -> sparse.csr_array:
+    npz.check_outer_compression(stream, Path(path).stat().st_size)
+    return npz.read(stream, accept_shape)
+
+
+def _read_text(
+    stream: IO[bytes], path: FilePath, accept_shape: _AcceptShape = lambda shape: None
+) -> sparse.csr_array:
+    if _is_boeing(stream):
+        return boeing.read_matrix(stream, accept_shape)
     from .matrix_market import entries  # Importing Arrow is slow, and only text needs it.
 
-    read = partial(entries.read, name=os.fspath(path), accept_shape=accept_shape)
-    return read_member(stream, member_suffix, read) if is_archive(stream) else read(stream)
+    return entries.read(stream, os.fspath(path), accept_shape)
 
 
-def _check_is_vector(shape: tuple[int, int]) -> None:
-    if 1 not in shape:
-        raise ValueError(
-            f"a vector has one column or one row, and this is a {shape[0]} x {shape[1]} matrix"
-        )
+def _is_boeing(stream: IO[bytes]) -> bool:
+    return not is_matrix_market(stream) and boeing.is_boeing(stream)
+
+
+def _has_embedded_rhs(stream: IO[bytes]) -> bool:
+    return _is_boeing(stream) and boeing.has_rhs(stream)
+
+
+def _read_archive_rhs(stream: IO[bytes], path: FilePath) -> np.ndarray:
+    vector = archives.read_rhs(
+        stream,
+        lambda member: _to_vector(_read_text(member, path)[:, :1]),  # There may be several.
+        lambda member: boeing.read_rhs(member) if _has_embedded_rhs(member) else None,
+    )
+    if vector is None:
+        raise ValueError("the archive has no NAME/NAME_b.mtx, and no other right-hand side")
+    return vector
 
 
 def _to_vector(column: sparse.csr_array) -> np.ndarray:
-    _check_is_vector(column.shape)
+    check_is_vector(column.shape)
     column = column.T.tocsr() if column.shape[0] == 1 else column
     vector = np.zeros(column.shape[0], column.dtype)
     vector[np.diff(column.indptr) > 0] = column.data  # toarray would turn -0.0 into 0.0.

@@ -15,6 +15,8 @@ from .limits import check_entries
 
 Triangle = Literal["symmetric", "hermitian", "triangular"]
 
+MIRRORS = {"symmetric": np.positive, "skew-symmetric": np.negative, "hermitian": np.conjugate}
+
 _SYMMETRY_TOLERANCE = 1000  # in units of epsilon times the row's largest off-diagonal entry
 
 
@@ -32,6 +34,15 @@ def check_choice(triangle: str | None) -> None:
     if triangle not in (None, *get_args(Triangle)):
         choices = ", ".join(get_args(Triangle))
         raise ValueError(f"triangle cannot be {triangle!r}; the choices are {choices}")
+
+
+def mirrored(stored: Triplets, symmetry: str) -> Triplets:
+    """Add the other triangle. `symmetry` is "general" or a key of `MIRRORS`."""
+    if symmetry == "general":
+        return stored
+    off = stored.rows != stored.columns
+    image = stored.columns[off], stored.rows[off], MIRRORS[symmetry](stored.values[off])
+    return Triplets(*map(np.concatenate, zip(stored, image, strict=True)))
 
 
 def row_extents(rows: sparse.csr_array) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

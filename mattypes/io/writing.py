@@ -4,9 +4,10 @@ import errno
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
+from typing import IO
 
 import numpy as np
 
@@ -14,6 +15,10 @@ from . import petsc_binary
 from .containers import COMPRESSIONS, FilePath
 from .matrix_market import writing as matrix_market
 
+_WRITERS: dict[str, Callable[[IO[bytes], np.ndarray], None]] = {
+    ".mtx": matrix_market.write_vector,
+    ".npy": np.save,
+}
 _TEMPORARY_FOLDERS: set[str] = set()
 
 
@@ -23,8 +28,9 @@ def write_vector(path: FilePath, values: np.ndarray) -> None:
     Parameters
     ----------
     path : str or os.PathLike
-        A name that ends in .mtx selects Matrix Market, and any other selects PETSc binary with
-        32-bit indices. A further .gz, .bz2 or .xz compresses the file. .npy and .npz are refused.
+        A name that ends in .mtx selects Matrix Market, .npy selects NumPy's format, and any other
+        selects PETSc binary with 32-bit indices. A further .gz, .bz2 or .xz compresses the file.
+        .npz is refused.
     values : numpy.ndarray
         A one-dimensional array of float32, float64 or complex128.
 
@@ -54,8 +60,8 @@ def write_vector(path: FilePath, values: np.ndarray) -> None:
         )
     name = Path(Path(path).name.lower())
     compression = COMPRESSIONS.get(name.suffix)
-    is_text = (name.stem if compression else name.name).endswith(".mtx")
-    write = matrix_market.write_vector if is_text else petsc_binary.write_vector
+    suffix = "".join((name.stem if compression else name.name).rpartition(".")[1:])
+    write = _WRITERS.get(suffix, petsc_binary.write_vector)
     with _temporary_file_for(path) as (temporary, target):
         with temporary.open("wb") as file:
             with compression.open(file, "wb") if compression else nullcontext(file) as stream:
@@ -82,10 +88,10 @@ def remove_temporary_files() -> None:
 @contextmanager
 def _temporary_file_for(path: FilePath) -> Iterator[tuple[Path, Path]]:
     """Yield a temporary path, and the target that it will replace. Errors name `path`."""
-    if Path(path).suffix.lower() in (".npy", ".npz"):
+    if Path(path).suffix.lower() == ".npz":
         raise ValueError(
-            f"{os.fspath(path)}: NumPy's formats are not written; "
-            "end the name in .mtx for Matrix Market, or in .bin for PETSc binary"
+            f"{os.fspath(path)}: a vector is not written as .npz; end the name in .npy for NumPy, "
+            "in .mtx for Matrix Market, or in .bin for PETSc binary"
         )
     target = Path(os.path.realpath(path))
     try:

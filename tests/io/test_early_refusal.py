@@ -19,6 +19,8 @@ from mattypes import io
 GIB, PIECE, ALLOWED = 1 << 30, 1 << 22, 1 << 24
 BANNER = b"%%MatrixMarket matrix coordinate real general\n"
 MANY = 2**28
+BOEING = b"title\n0 0 0 0\nRUA %d %d %d\n(2I10) (2I10) (2E20.12)\n"
+MATLAB = b"MATLAB 5.0 MAT-file".ljust(124) + b"\x01\x00MI"
 
 
 @pytest.fixture
@@ -60,6 +62,12 @@ def tar_header(name, size=2 * GIB, kind=tarfile.REGTYPE):
     return entry.tobuf(tarfile.USTAR_FORMAT)
 
 
+def sparse_header(rows, columns, entries):
+    """The start of a big-endian MATLAB array that is named A."""
+    flags, shape, name = (6, 8, 5, entries), (5, 8, rows, columns), (0x10001, ord("A") << 24)
+    return integers(14, 2**31 - 8, *flags, *shape, *name)
+
+
 CASES = [
     (b"", b"\0", "line 1: not PETSc binary"),
     (b"", b"junk\n", "line 1: not PETSc binary"),
@@ -75,6 +83,15 @@ CASES = [
     (integers(1211216, MANY, 2, 2**31 - 1, index=">i8"), b"\xff", "impossible length -1"),
     (integers(1211216, 2, 2, MANY, 0, MANY), integers(7), "row 1 has column 7"),
     (integers(1211216, 1, 1, 1, 1, 0), b"\0", "data that is not PETSc's"),
+    (BOEING % (2, 2**31, 1), b"1 1\n", "line 3: the size 2 x 2147483648 is beyond"),
+    (BOEING % (MANY, MANY, 1), b"1 1\n", "line 3: 268435456 rows for 1 entries"),
+    (BOEING % (2, MANY, MANY), b"1 0\n", "line 5: the column pointers must rise"),
+    (BOEING % (2, 1, MANY) + b"1 268435457\n", b"1 3\n", "line 6: the row indices go"),
+    (BOEING % (1, 1, 1) + b"1 2\n1\n", b"1.0\n", "line 8: more than the 1 entries"),
+    (MATLAB, b"\0", "byte 128: the file is damaged: expected an array"),
+    (MATLAB + sparse_header(MANY, 2, 1), b"\0", "A: 268435456 rows for 1 entries"),
+    (MATLAB + sparse_header(2, 2, 1) + integers(5, GIB), b"\0", "has the wrong size"),
+    (tar_header("a/a.rb"), b"junk\n", "a/a.rb: line 1: not PETSc binary"),
     (tar_header("a/a.mtx"), b"junk\n", "a/a.mtx: line 1: not PETSc binary"),
     (tar_header("mine.mtx"), b"junk\n", "mine.mtx: line 1: not PETSc binary"),
     (tar_header("a/a.mtx", 0), b"\0", "a/a.mtx: line 1: the file is empty"),
@@ -99,6 +116,26 @@ def test_a_matrix_in_place_of_a_vector(tmp_path, decompressed_bytes):
     start = gzip.compress(BANNER + b"2 2 %d\n" % MANY)
     (tmp_path / "a").write_bytes(start + filler(gzip, b"1 1 1.0\n"))
     with pytest.raises(ValueError, match="this is a 2 x 2 matrix"):
+        io.read_vector(tmp_path / "a")
+    assert 0 < decompressed_bytes() < ALLOWED
+
+
+@pytest.mark.parametrize(
+    ("shape", "message"), [((MANY, 2), "a 268435456 x 2 matrix"), ((2**31,), "beyond 32-bit")]
+)
+def test_npy(tmp_path, decompressed_bytes, shape, message):
+    start = BytesIO()
+    header = {"descr": "<f8", "fortran_order": False, "shape": shape}
+    np.lib.format.write_array_header_1_0(start, header)
+    (tmp_path / "a").write_bytes(gzip.compress(start.getvalue()) + filler(gzip, b"\0"))
+    with pytest.raises(ValueError, match=message):
+        io.read_vector(tmp_path / "a")
+    assert 0 < decompressed_bytes() < ALLOWED
+
+
+def test_a_column_of_text(tmp_path, decompressed_bytes):
+    (tmp_path / "a").write_bytes(gzip.compress(b"1\n") + filler(gzip, b"1 2\n"))
+    with pytest.raises(ValueError, match="line 2: expected one number"):
         io.read_vector(tmp_path / "a")
     assert 0 < decompressed_bytes() < ALLOWED
 

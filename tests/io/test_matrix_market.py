@@ -21,7 +21,7 @@ from scipy import sparse
 
 from mattypes import io
 from mattypes.io import containers, csr_builder, reading
-from mattypes.io.matrix_market import lines
+from mattypes.io.text import lines
 from support import data_file, data_files, run_python
 
 PLAIN = b"%%MatrixMarket matrix coordinate real general\n2 2 2\n1 1 1.5\n2 1 -3\n"
@@ -336,7 +336,9 @@ def test_suitesparse_archive(tmp_path):
     assert reading.has_vector(path)
     assert io.read_vector(path).tolist() == [1, 2]
     assert not reading.has_vector(archive(m=PLAIN))
-    with pytest.raises(ValueError, match=r"no NAME/NAME\.mtx; it holds m/one\.mtx, m/other"):
+    with pytest.raises(
+        ValueError, match=r"no NAME/NAME\.mtx or \.rb; it holds m/one\.mtx, m/other"
+    ):
         io.read_matrix(archive(one=PLAIN, other=PLAIN))
     with pytest.raises(ValueError, match=r"m\.tar\.gz: m/m\.mtx: line 4"):
         io.read_matrix(archive(m=PLAIN.replace(b"-3", b"?")))

@@ -12,6 +12,7 @@ from hypothesis.extra.numpy import arrays
 
 from mattypes import io
 from mattypes.io import petsc_binary, writing
+from mattypes.io.containers import open_decompressed
 
 AWKWARD = np.array([0.0, -0.0, 1 / 3, 5e-324, -1.7976931348623157e308, np.inf, np.nan, -np.nan])
 
@@ -50,9 +51,18 @@ def test_a_replaced_file_keeps_its_permissions(tmp_path):
     assert (tmp_path / "x").stat().st_mode & 0o777 == 0o600
 
 
-def test_numpy_suffixes_are_refused(tmp_path):
-    with pytest.raises(ValueError, match=r"x\.npy: NumPy's formats are not written"):
-        writing.check_writable(tmp_path / "x.npy")
+def test_npz_is_refused(tmp_path):
+    with pytest.raises(ValueError, match=r"x\.npz: a vector is not written as \.npz"):
+        writing.check_writable(tmp_path / "x.npz")
+
+
+@pytest.mark.parametrize("name", ["x.npy", "X.NPY", "x.npy.gz", "x.npy.xz"])
+def test_npy(tmp_path, name):
+    values = np.array([0.1, -0.0, 2j])
+    io.write_vector(tmp_path / name, values)
+    with open_decompressed(tmp_path / name) as stream:
+        assert np.load(stream).tobytes() == values.tobytes()
+    assert io.read_vector(tmp_path / name).tobytes() == values.tobytes()
 
 
 def test_the_name_picks_the_format(tmp_path):

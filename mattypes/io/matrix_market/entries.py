@@ -1,7 +1,6 @@
 """The entry lines. Threads parse and check the chunks, which are then checked in file order."""
 
 import re
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, field
@@ -15,10 +14,18 @@ from scipy import sparse
 from ..containers import prefix_errors
 from ..csr_builder import CsrBuilder, Triplets
 from ..limits import check_entries, check_not_too_empty
+from ..text import parsing
+from ..text.lines import (
+    check_last_line,
+    chunks,
+    content_lines,
+    join_with_and,
+    quote,
+    with_long_line_errors,
+)
 from ..threads import parallel_map
-from . import parsing
-from .header import MIRRORS, Header, read_header
-from .lines import chunks, content_lines, join_with_and, quote, with_long_line_errors
+from ..triangles import mirrored
+from .header import Header, read_header
 
 
 @dataclass
@@ -96,7 +103,7 @@ def _parse(header: Header, builder: CsrBuilder, pieces: list[bytes]) -> _Chunk:
         if not chunk.errors:
             rows, columns = (np.subtract(part, 1, dtype=np.int32) for part in (rows, columns))
             chunk.by_bucket = builder.split(
-                _mirrored(header, Triplets(rows, columns, chunk.values))
+                mirrored(Triplets(rows, columns, chunk.values), header.symmetry)
             )
     return chunk
 
@@ -133,7 +140,7 @@ def _check_in_order(
             f"line {line}: the file is truncated after {count} of the {header.count} entries "
             f"that line {header.line} declares"
         )
-    _check_last_line(last, line, name)
+    check_last_line(last, line, name)
 
 
 def _syntax_error(header: Header, line: bytes) -> str:
@@ -181,40 +188,12 @@ def _check_diagonal(chunk: _Chunk, header: Header, on_diagonal: np.ndarray) -> N
         )
 
 
-def _check_last_line(text: bytes, line: int, name: str) -> None:
-    """Check a file with no final line end, which may be truncated inside its last number.
-
-    If the earlier numbers have a fixed width, a shorter last one is an error. Otherwise, warn.
-    """
-    if text[-1:].isspace() or not text:
-        return
-    lines = text.splitlines()
-    if not content_lines(lines[-1]):
-        return
-    # The format of each number, from its decimal point on: 1.25e-07 gives .00e-00
-    words = (entry.split()[-1] for _, entry in content_lines(b"\n".join(lines[-100:])))
-    digits = bytes.maketrans(b"123456789+", b"000000000-")
-    *before, last = (b"".join(word.partition(b".")[1:]).translate(digits) for word in words)
-    found = quote(lines[-1])
-    is_fixed = len(before) >= 3 and len(set(before)) == 1 and len(before[0]) > len(".000")
-    if is_fixed and before[0] != last and before[0].startswith(last):
-        raise ValueError(
-            f"line {line}: the file is truncated: it ends, with no line end, in a number shorter "
-            f"than those before it (if it is complete, add the line end); found {found}"
-        )
-    warnings.warn(
-        f"{name}: line {line}: the file has no final line end, so it may have been cut inside its "
-        f"last number; it is read as stored: {found}",
-        stacklevel=1,
-    )
-
-
 def _split_dense(
     header: Header, builder: CsrBuilder, first: int, values: np.ndarray
 ) -> dict[int, Triplets]:
     """Give indices to the values of a dense (array) file, and group them by bucket."""
     rows, columns = (part.astype(np.int32) for part in _dense_indices(header, first, len(values)))
-    return builder.split(_mirrored(header, Triplets(rows, columns, values)))
+    return builder.split(mirrored(Triplets(rows, columns, values), header.symmetry))
 
 
 def _dense_indices(header: Header, first: int, count: int) -> tuple[np.ndarray, np.ndarray]:
@@ -228,11 +207,3 @@ def _dense_indices(header: Header, first: int, count: int) -> tuple[np.ndarray, 
     later_columns = ((np.sqrt(8.0 * from_end + 1) - 1) // 2).astype(np.int64)
     rows = height - 1 - (from_end - later_columns * (later_columns + 1) // 2)
     return rows, height - 1 - later_columns - (header.symmetry == "skew-symmetric")
-
-
-def _mirrored(header: Header, stored: Triplets) -> Triplets:
-    if header.symmetry == "general":
-        return stored
-    off = stored.rows != stored.columns
-    image = stored.columns[off], stored.rows[off], MIRRORS[header.symmetry](stored.values[off])
-    return Triplets(*map(np.concatenate, zip(stored, image, strict=True)))

@@ -3,16 +3,16 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import IO
 
-import numpy as np
-
-from ..containers import prefix_errors
+from ..containers import peek, prefix_errors
 from ..limits import check_shape
-from .lines import is_content, join_with_and, quote, with_long_line_errors
-
-MIRRORS = {"symmetric": np.positive, "skew-symmetric": np.negative, "hermitian": np.conjugate}
+from ..text.lines import is_content, join_with_and, quote, with_long_line_errors
+from ..triangles import MIRRORS
 
 _BANNER = "%%MatrixMarket matrix coordinate real general"
+_BANNER_WORDS = ("%%matrixmarket", "%matrixmarket")
+_LFS_POINTER = "version https://git-lfs"
 _MAX_BLANK_LINES = 1000  # before the banner
 _INDICES = {"coordinate": {"a row": "int64", "a column": "int64"}, "array": {}}
 _FIELDS = {
@@ -41,6 +41,12 @@ class Header:
         return _INDICES[self.layout] | _FIELDS[self.field]
 
 
+def is_matrix_market(stream: IO[bytes]) -> bool:
+    """Also true of a Git LFS pointer, for which `read_header` has a message."""
+    start = peek(stream, 4096).decode("utf-8-sig", errors="replace").lstrip().lower()
+    return start.startswith((*_BANNER_WORDS, _LFS_POINTER))
+
+
 def read_header(chunks: Iterator[bytes]) -> tuple[Header, bytes]:
     """Return the header, and the rest of the chunk in which the header ends."""
     banner, number = None, 0
@@ -62,13 +68,14 @@ def read_header(chunks: Iterator[bytes]) -> tuple[Header, bytes]:
 
 
 def _parse_banner(line: str) -> tuple[str, str, str]:
-    if line.startswith("version https://git-lfs"):
+    if line.startswith(_LFS_POINTER):
         raise ValueError("this is a Git LFS pointer; fetch the file itself with `git lfs pull`")
     words, found = line.lower().split(), quote(line.encode())
-    if words[0] not in ("%%matrixmarket", "%matrixmarket"):
+    if words[0] not in _BANNER_WORDS:
         raise ValueError(
-            "not PETSc binary, SciPy's .npz or Matrix Market, which is ASCII or UTF-8 text that "
-            f"begins with a banner such as '{_BANNER}'; found {found}"
+            "not PETSc binary, SciPy's .npz, MATLAB's .mat (-v6 or later), Rutherford-Boeing or "
+            "Matrix Market, which is ASCII or UTF-8 text that begins with a banner such as "
+            f"'{_BANNER}'; found {found}"
         )
     if len(words) != 5:
         raise ValueError(f"the banner needs five words, as in '{_BANNER}'; found {found}")

@@ -1,5 +1,6 @@
 """Split a text file into chunks of whole lines, which can be parsed independently."""
 
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from typing import IO, TypeVar
 
@@ -52,6 +53,34 @@ def is_content(line: bytes) -> bool:
 def content_lines(chunk: bytes) -> list[tuple[int, bytes]]:
     """The lines with content, each with its index among all lines."""
     return [(index, line) for index, line in enumerate(chunk.splitlines()) if is_content(line)]
+
+
+def check_last_line(text: bytes, line: int, name: str) -> None:
+    """Check a file with no final line end, which may be truncated inside its last number.
+
+    If the earlier numbers have a fixed width, a shorter last one is an error. Otherwise, warn.
+    """
+    if text[-1:].isspace() or not text:
+        return
+    lines = text.splitlines()
+    if not content_lines(lines[-1]):
+        return
+    # The format of each number, from its decimal point on: 1.25e-07 gives .00e-00
+    words = (entry.split()[-1] for _, entry in content_lines(b"\n".join(lines[-100:])))
+    digits = bytes.maketrans(b"123456789+", b"000000000-")
+    *before, last = (b"".join(word.partition(b".")[1:]).translate(digits) for word in words)
+    found = quote(lines[-1])
+    is_fixed = len(before) >= 3 and len(set(before)) == 1 and len(before[0]) > len(".000")
+    if is_fixed and before[0] != last and before[0].startswith(last):
+        raise ValueError(
+            f"line {line}: the file is truncated: it ends, with no line end, in a number shorter "
+            f"than those before it (if it is complete, add the line end); found {found}"
+        )
+    warnings.warn(
+        f"{name}: line {line}: the file has no final line end, so it may have been cut inside its "
+        f"last number; it is read as stored: {found}",
+        stacklevel=1,
+    )
 
 
 def quote(line: bytes) -> str:

@@ -1,0 +1,1 @@
+"""Lines of numbers, which all the text formats are made of."""
