@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 import numbers
 from collections.abc import Iterator
 from typing import Any, NamedTuple
@@ -19,6 +20,7 @@ from ..core.conversion import as_matrix
 from ..core.linear_operator import LinearOperator
 from ..core.operator import DeviceOperator
 from ..core.space import VectorSpace
+from .complex_parts import solve_by_parts
 from .multifrontal import LeastSquaresSolver
 from .operator import SolveOperator, warn_if_inaccurate, warning_check
 
@@ -164,8 +166,8 @@ class QR(LinearOperator):
         Returns
         -------
         array
-            x, with A's scalar type and as many dimensions as `b`. It is a CuPy array if `b` is on
-            the GPU, and else a NumPy array.
+            x, with as many dimensions as `b` and A's scalar type, made complex if `b` is. It is a
+            CuPy array if `b` is on the GPU, and else a NumPy array.
 
         Warns
         -----
@@ -180,6 +182,12 @@ class QR(LinearOperator):
         >>> F.solve([2, 9], adjoint=True)
         array([1., 2.])
         """
+        return solve_by_parts(self, functools.partial(self._solve, adjoint=adjoint), b)
+
+    def __matmul__(self, x: Any) -> Array:
+        return solve_by_parts(self, self.matvec, x)
+
+    def _solve(self, b: Any, *, adjoint: bool) -> Array:
         backend, offload = self.backend, self._state.offload("a solve")
         b_length, x_length = self.shape if adjoint else self.shape[::-1]
         with locking.hold(self._state.lock), stream_scope(backend, b):
@@ -197,7 +205,7 @@ class QR(LinearOperator):
                     block = backend.upload(block, offload.counters)
                     solution, error = solver.solve(block, adjoint=adjoint)
                     backend.copy_out(solution.ravel(), x.ravel(), offload.counters)
-        warn_if_inaccurate(error, stacklevel=2)
+        warn_if_inaccurate(error, stacklevel=4)
         return x.T if given.ndim == 2 else x[0]
 
 

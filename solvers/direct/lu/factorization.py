@@ -10,6 +10,7 @@ from ...core.linear_operator import LinearOperator
 from ...core.operator import DeviceOperator
 from ...core.preconditioner import Preconditioner
 from ...core.space import VectorSpace
+from ..complex_parts import solve_by_parts
 from .method import SparseCholesky, SparseLu
 
 
@@ -47,8 +48,8 @@ class Factorization(Preconditioner):
         Returns
         -------
         array
-            x, with A's scalar type and the shape of `b`. It is a CuPy array if `b` is on the GPU,
-            and else a NumPy array.
+            x, with the shape of `b` and A's scalar type, made complex if `b` is. It is a CuPy array
+            if `b` is on the GPU, and else a NumPy array.
 
         Warns
         -----
@@ -65,11 +66,20 @@ class Factorization(Preconditioner):
         """
         if adjoint and transposed:
             raise ValueError("give either adjoint or transposed")
-        return (self.H if adjoint else _Transpose(self) if transposed else self) @ b
+        return apply_inverse(self, b, "H" if adjoint else "T" if transposed else "N")
+
+    def __matmul__(self, x: Any) -> Array:
+        return solve_by_parts(self, self.matvec, x)
+
+
+def apply_inverse(F: LinearOperator, b: Any, trans: str) -> Array:
+    """F b, F^T b or F^H b, for a `trans` of "N", "T" or "H". F is square, and b may be complex."""
+    F = F if trans == "N" else F.H if trans == "H" else _Transpose(F)
+    return solve_by_parts(F, F.matvec, b)
 
 
 class _Transpose(LinearOperator):
-    def __init__(self, original: Factorization) -> None:
+    def __init__(self, original: LinearOperator) -> None:
         self._original, self.shape, self.dtype = original, original.shape, original.dtype
         self.backend, self.matrices = original.backend, original.matrices
 

@@ -262,7 +262,7 @@ def test_what_does_not_fit_is_refused_with_the_figure(on, device, monkeypatch):
     ("arguments", "error", "message"),
     [
         ({"b": [1, 2]}, ValueError, r"b has shape \(2,\), and needs 3 rows"),
-        ({"b": [1j, 2, 3]}, TypeError, "complex"),
+        ({"b": ["1", "2", "3"]}, TypeError, "cannot take"),
         ({"order": [0, 0]}, ValueError, "each number from 0 to 1 once"),
         ({"tolerance": -1}, ValueError, "fraction of a column's norm"),
     ],
