@@ -123,13 +123,13 @@ class Sor(PreconditionerMethod):
         return f"sor finds the diagonal zero in row {row}"
 
     def _repeated(self, A: DeviceOperator, M: DeviceOperator, sweeps: int) -> DeviceOperator:
-        A = _Shifted(A, self._shift) if self._shift else A
+        A = Shifted(A, self._shift) if self._shift else A
         repeated = Polynomial(A, M, [(0.0, 1.0)] * sweeps)
         repeated.description = f"{sweeps} sweeps of {M.description}"
         return repeated
 
 
-class _Shifted(DeviceOperator):
+class Shifted(DeviceOperator):
     """A + shift I."""
 
     def __init__(self, A: DeviceOperator, shift: float) -> None:
@@ -140,8 +140,8 @@ class _Shifted(DeviceOperator):
         self._A.apply(x, y)
         self.space.axpy(y, self._shift, x, y)
 
-    def adjoint(self) -> _Shifted:
-        return _Shifted(self._A.kept_adjoint, self._shift)
+    def adjoint(self) -> Shifted:
+        return Shifted(self._A.kept_adjoint, self._shift)
 
 
 def sor(
