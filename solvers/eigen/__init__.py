@@ -1,0 +1,6 @@
+"""Eigenvalue solvers."""
+
+from .result import Eigenpairs
+from .solver import lobpcg
+
+__all__ = ["Eigenpairs", "lobpcg"]
