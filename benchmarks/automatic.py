@@ -20,7 +20,8 @@ from .problems import on_host, require_mesh
 _GROUPS = tuple(dict.fromkeys(problems.GROUP_OF.values()))
 _PROBE_STEPS = 40
 _LONG_RUN_S = 0.4  # A run that takes this long is not repeated.
-_LEAST_DIRECT_S_PER_ROW = 1.5e-6  # Just below the least of the measured factorisations.
+_CUDSS_S_PER_ROW = 1.5e-6  # Just below the least that was measured.
+_SUPERLU_S_PER_SQUARED_ROW = 1e-8  # For a mesh of three dimensions.
 
 
 class Timing(NamedTuple):
@@ -39,11 +40,8 @@ class Contest:
 
     def __init__(self, name: str, given: argparse.Namespace) -> None:
         self._system = system = problems.make(name, given.scale, given.device)
-        self._backend, self._rounds, self._norm = (
-            backend.select(given.device),
-            given.rounds,
-            given.norm,
-        )
+        self._backend = backend.select(given.device)
+        self._rounds, self._norm = given.rounds, given.norm
         self.rows = system.matrix.shape[0]
         self._host_b = system.matrix @ np.random.default_rng(0).standard_normal(self.rows)
         self._b = self._backend.xp.asarray(self._host_b)
@@ -76,7 +74,11 @@ class Contest:
             yield (timing := self._iterative(method, preconditioner, seconds_to_beat))
             seconds_to_beat = min(seconds_to_beat, timing.seconds)
         factor = solvers.lu if kind == "nonsymmetric" else solvers.cholesky
-        if _LEAST_DIRECT_S_PER_ROW * self.rows > seconds_to_beat:
+        on_gpu = self._backend.xp is not np
+        estimate = self.rows * (
+            _CUDSS_S_PER_ROW if on_gpu else _SUPERLU_S_PER_SQUARED_ROW * self.rows
+        )
+        if estimate > seconds_to_beat and kind != "indefinite":
             yield Timing(factor.__name__, math.inf, "left out")
         else:
             yield self._measure(factor.__name__, lambda: (factor(self._A) @ self._b, "direct"))

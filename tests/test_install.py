@@ -86,6 +86,17 @@ print((A @ np.array([1.0, 2.0])).tolist())
     assert product == "[4.0, 6.0]"
 
 
+def test_the_command_solves_a_file_without_petsc_or_mpi(site):
+    program = """
+import sys
+sys.modules["petsc4py"] = sys.modules["mpi4py"] = None
+import numpy, scipy.io, mattypes.cli
+scipy.io.mmwrite("A.mtx", numpy.array([[0.0, 1.0], [2.0, 3.0]]))
+sys.exit(mattypes.cli.main(["solve", "A.mtx", "-mattypes_device", "cpu"]))
+"""
+    assert "chosen as        the matrix is small" in run_installed(site, "-c", program)
+
+
 def test_the_command_solves_with_a_shipped_option_file(site):
     pytest.importorskip("petsc4py")
     arguments = ["-problem", "poisson", "-mat_type", "sellcuda", "-options_file", "cg-jacobi"]

@@ -1,9 +1,10 @@
-"""`mattypes solve`: parse the command line, start PETSc, and report the result or the error."""
+"""`mattypes solve`: parse the command line, start PETSc if it is needed, and report the result."""
 
 import re
 import signal
 from pathlib import Path
 
+from . import stand_alone
 from .arguments import FILE_FLAGS_HELP, pair_up, resolve_option_files
 from .errors import ERROR_STATUS, explain
 from .job import Job
@@ -13,6 +14,7 @@ USAGE = f"""\
 usage: mattypes solve [FILE] [options]
 
 Solves A x = b, with A from FILE (.mtx, .tar.gz, .npz or PETSc binary) or a built-in problem.
+One process with FILE and none of PETSc's options chooses its own solver, and needs no PETSc.
 Exits with 0 if the solver converged, 1 if it did not, and 2 on an error.
 
   -problem <poisson>: a built-in problem instead of FILE: poisson, convdiff or elasticity
@@ -23,7 +25,8 @@ Exits with 0 if the solver converged, 1 if it did not, and 2 on an error.
   -solution <file>: where to write x
   -plot <file>: plot the residual history, as .png, .pdf or .svg
   -json: print the summary as one JSON document, and all other output to stderr
-  -mat_type <sellcuda>: the matrix type
+  -mattypes_device <auto>: where to solve: auto, cuda, cuda:N or cpu
+  -mat_type <sellcuda>: the matrix type, in PETSc
   -options_file <file>: more options, from a file or a bundled one that `mattypes info` lists
 
 Any other PETSc option applies too; -help lists those of the chosen matrix and solver.
@@ -36,6 +39,8 @@ _WRITES_TO_VALUE = re.compile(r"[-_](monitor|view|converged_reason|converged_rat
 
 
 def main(arguments: list[str]) -> int:
+    if stand_alone.applies(arguments):
+        return stand_alone.main(arguments)
     job = Job()
     database = None
     as_json = "-json" in arguments

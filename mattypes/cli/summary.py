@@ -41,6 +41,19 @@ class Summary:
         return f"{self.reason} ({self.pc_failure})" if self.pc_failure else self.reason
 
 
+@dataclass
+class AutomaticSummary(Summary):
+    """Of a solve whose method `solvers.solve` has chosen."""
+
+    why: str
+    factors: str | None
+    failures: list[dict[str, str]]
+
+    @property
+    def solver(self) -> str:
+        return self.pc_type if self.ksp_type == "preonly" else super().solver
+
+
 def format_summary(summary: Summary) -> str:
     rows, columns, residual = summary.rows, summary.columns, summary.true_residual
     relative = f" ({residual / summary.rhs_norm:.3e} of |b|)" if summary.rhs_norm else ""
@@ -58,4 +71,9 @@ def format_summary(summary: Summary) -> str:
     }
     if summary.matrix_rank is not None:
         lines["rank"] = f"{summary.matrix_rank:,} of {min(rows, columns):,}"
-    return "\n".join(f"{label:<17}{value}" for label, value in lines.items())
+    table = list(lines.items())
+    if isinstance(summary, AutomaticSummary):
+        table.append(("chosen as", summary.why))
+        table += [("factors", summary.factors)] if summary.factors else []
+        table += [("gave up", "{method}: {cause}".format(**each)) for each in summary.failures]
+    return "\n".join(f"{label:<17}{value}" for label, value in table)

@@ -67,7 +67,8 @@ class Direct(LinearOperator):
         notice = (
             f"the matrix has the numerical rank {rank} of {full}, so x is one of many solutions"
         )
-        return Attempt(columns, notice if rank < full else None, rank)
+        factors = next(iter(self._method.describe()), None)
+        return Attempt(columns, notice if rank < full else None, rank, factors)
 
 
 def _method_of(choice: Choice, dtype: np.dtype) -> CheckedMethod:
@@ -93,5 +94,5 @@ def _check(
             raise SingularMatrixError(
                 f"the system has no solution: the matrix has the numerical rank {solver.rank} of "
                 f"{rows}, and the nearest A x misses b by {(norms.residual / norms.b).max():.1e} "
-                "of its size. For least squares, use solvers.lstsq or the preconditioner qrcuda"
+                "of its size. For least squares, use solvers.lstsq"
             )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import dataclasses
+import math
 import numbers
 import warnings
 from typing import Any
@@ -19,14 +19,13 @@ from ..core.linear_operator import LinearOperator
 from ..core.operator import DeviceOperator
 from ..core.preconditioner import Preconditioner
 from ..core.space import VectorSpace
-from ..core.state import Reason
 from ..direct.lu import SingularMatrixError
-from ..krylov.result import ConvergenceWarning, Result
+from ..krylov.result import ConvergenceWarning, Ending, Result, of_columns, of_complex
 from .direct import Direct
 from .hints import hints_of
 from .iterative import Iterative, set_up_preconditioner
 from .plan import Choice, plan
-from .result import Attempt, AttemptError, AutomaticResult, Failure, SolveError, joined, norm
+from .result import Attempt, AttemptError, AutomaticResult, Failure, SolveError, norm
 from .survey import NO_SYMMETRY, survey, symmetry_of
 
 # A set-up refuses a matrix that does not suit it, as at a zero pivot, with a ValueError.
@@ -116,9 +115,9 @@ class Inverse(LinearOperator):
             attempt = self._try_in_turn(parts, adjoint)
             dtype = np.result_type(self.dtype, np.complex64) if is_split else self.dtype
             X = (self.backend.result if on_gpu(b) else np.empty)((x_rows, B.shape[1]), dtype, "F")
-            columns = _gather(attempt.columns, B, X)
-            result = self._result(X if given.ndim == 2 else X[:, 0], columns, attempt.rank)
-        return result, attempt.notice
+            result = _gather(attempt.columns, parts, X)
+            result = result if given.ndim == 2 else result.columns[0]
+            return self._explained(result, attempt), attempt.notice
 
     def on(self, space: VectorSpace) -> DeviceOperator:
         return _Solve(self, space, is_adjoint=False)
@@ -175,22 +174,16 @@ class Inverse(LinearOperator):
         if not self._choices or self._choices[0].preconditioner != failed.preconditioner:
             self._preconditioner = None
 
-    def _result(self, x: Array, columns: list[Result], rank: int | None) -> AutomaticResult:
-        choice, longest = self._choices[0], max(columns, key=lambda each: each.steps, default=None)
+    def _explained(self, result: Result, attempt: Attempt) -> AutomaticResult:
+        choice = self._choices[0]
         return AutomaticResult(
-            x=x,
-            reason=longest.reason if longest else Reason.CONVERGED_ATOL,
-            steps=longest.steps if longest else 0,
-            norms=longest.norms if longest else np.zeros(0),
-            converged=True,
-            true_residual=max((each.true_residual for each in columns), default=0.0),
-            relative_residual=max((each.relative_residual for each in columns), default=0.0),
-            columns=tuple(columns) if x.ndim == 2 else (),
+            **vars(result),
             method=choice.method,
             preconditioner=choice.preconditioner,
             why=choice.why,
             failures=tuple(self._failures),
-            rank=rank,
+            rank=attempt.rank,
+            factors=attempt.factors,
         )
 
 
@@ -202,18 +195,18 @@ def _checked_columns(b: Array, rows: int) -> Array:
     return b if b.ndim == 2 else b[:, None]
 
 
-def _gather(parts: list[Result], B: Array, X: Array) -> list[Result]:
-    """Fill X. With twice as many `parts` as columns, the second half are the imaginary parts."""
-    columns, count = [], X.shape[1]
+def _gather(results: list[Result], parts: Array, X: Array) -> Result:
+    """Fill X. If there are twice as many `parts` of b, the second half are the imaginary ones."""
+    endings, count = [], X.shape[1]
     for k in range(count):
-        x, (real, *imaginary) = X[:, k], parts[k::count]
-        if imaginary:
-            x[...] = real.x + 1j * imaginary[0].x
-            columns.append(joined(x, parts[k::count], norm(B[:, k])))
+        if len(results) == count:
+            X[:, k] = results[k].x
+            endings.append(Ending(results[k], None, math.nan))
         else:
-            x[...] = real.x
-            columns.append(dataclasses.replace(real, x=x))
-    return columns
+            X[:, k] = results[k].x + 1j * results[count + k].x
+            pair = (Ending(results[j], None, norm(parts[:, j])) for j in (k, count + k))
+            endings.append(of_complex(*pair))
+    return of_columns(endings, X)[0]
 
 
 class _Solve(DeviceOperator):

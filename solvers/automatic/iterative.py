@@ -15,7 +15,6 @@ from ..core.linear_operator import LinearOperator
 from ..core.operator import DeviceOperator
 from ..core.preconditioner import Preconditioner
 from ..core.preconditioner_method import Problem
-from ..krylov.result import Result
 from ..krylov.solver import Solver
 from ..preconditioners.incomplete import ilu
 from ..preconditioners.jacobi import jacobi
@@ -71,18 +70,15 @@ class Iterative:
     def attempt(self, B: Array, adjoint: bool) -> Attempt:
         """Solve for the columns of B, which is on the host or on the GPU."""
         solver = self._adjoint_solver if adjoint else self._solver
-        endings = [_checked(*solver.solve_quietly(b)) for b in B.T]
-        notices = (notice for _, notice in endings if notice)
-        return Attempt([result for result, _ in endings], next(notices, None))
-
-
-def _checked(result: Result, notice: str | None) -> tuple[Result, str | None]:
-    if not result:
-        ending = f"{result.reason.name} after {result.steps} iterations"
-        raise AttemptError(f"{ending}, with |b - A x| at {result.relative_residual:.1e} of |b|")
-    if notice and result.relative_residual > _MOST_ROUNDING:
-        raise AttemptError(notice)
-    return result, notice
+        result, notice = solver.solve_quietly(B)
+        if not result:
+            ending = f"{result.reason.name} after {result.steps} iterations"
+            raise AttemptError(f"{ending}, with |b - A x| at {result.relative_residual:.1e} of |b|")
+        if notice and result.relative_residual > _MOST_ROUNDING:
+            raise AttemptError(notice)
+        is_one = B.shape[1] == 1
+        columns = [dataclasses.replace(result, x=result.x[:, 0])] if is_one else result.columns
+        return Attempt(list(columns), notice)
 
 
 class _Forecast:

@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
@@ -49,14 +48,14 @@ class Attempt(NamedTuple):
     notice: str | None = None
     """The text of a warning."""
     rank: int | None = None
+    factors: str | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
 class AutomaticResult(Result):
     """The `Result` of `solve`, which also says what ran. `print` gives that as text.
 
-    A direct solve has no `steps` and no `norms`. For several columns, `steps` and the residuals are
-    the largest of any column.
+    A direct solve has no `steps` and no `norms`.
 
     Attributes
     ----------
@@ -70,8 +69,8 @@ class AutomaticResult(Result):
         The methods that were given up before this one.
     rank : int or None
         The numerical rank of A, which only a direct solve finds.
-    columns : tuple of Result
-        One for each column of a b of two dimensions.
+    factors : str or None
+        What made a direct solve's factors. "lu" and "cholesky" turn to the QR where they must.
 
     Examples
     --------
@@ -79,6 +78,7 @@ class AutomaticResult(Result):
     >>> print(solvers.solve([[2.0, 1.0], [0.0, 4.0]], [4.0, 8.0]))
     solved by lu, as the matrix is small
     |b - A x| is 0.0e+00 of |b|
+    factors: LU by ...
     """
 
     method: str
@@ -86,13 +86,14 @@ class AutomaticResult(Result):
     why: str
     failures: tuple[Failure, ...]
     rank: int | None
-    columns: tuple[Result, ...] = field(default=(), repr=False)
+    factors: str | None
 
     def __str__(self) -> str:
         steps = f" after {self.steps} iterations" if self.preconditioner else ""
         lines = [
             f"solved by {name_of(self.method, self.preconditioner)}, as {self.why}",
             f"|b - A x| is {self.relative_residual:.1e} of |b|{steps}",
+            *([f"factors: {self.factors}"] if self.factors else ()),
             *(f"gave up {failure}" for failure in self.failures),
         ]
         return "\n".join(lines)
@@ -104,14 +105,6 @@ def name_of(method: str, preconditioner: str | None) -> str:
 
 def relative(residual: float, b_norm: float) -> float:
     return residual / b_norm if b_norm else math.inf if residual else 0.0
-
-
-def joined(x: Array, parts: Sequence[Result], b_norm: float) -> Result:
-    """The result for a complex vector, from those for its real and its imaginary part."""
-    longest = max(parts, key=lambda part: part.steps)
-    residual = math.hypot(*(part.true_residual for part in parts))
-    figures = residual, relative(residual, b_norm)
-    return Result(x, longest.reason, longest.steps, longest.norms, True, *figures)
 
 
 def norm(vector: Array) -> float:

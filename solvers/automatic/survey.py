@@ -68,7 +68,7 @@ def survey(state: MatrixState, block_size: int | None) -> Survey:
         if pattern.entries:
             backend.apply(offload.read_device().product, 1.0, xp.ones_like(sums), 0.0, sums, sums)
         kinds = diagonal.real > 0, diagonal.real < 0, diagonal == 0
-        is_dominant = (sums / diagonal).real > _DOMINANCE
+        is_dominant = ((sums / diagonal).real > _DOMINANCE) & ~kinds[2]
         positive, negative, zero, dominant = (int(kind.sum()) for kind in (*kinds, is_dominant))
         longest = int(pattern.lengths().max()) if pattern.entries else 0
     return Survey(*sizes, symmetry, positive, negative, zero, dominant, longest, block_size)

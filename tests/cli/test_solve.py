@@ -163,7 +163,7 @@ def test_demanding_a_missing_gpu_says_what_is_missing():
     ("name", "ranks"), slow_except([("well1850", 1), ("lp_e226", 1), ("well1850", 2)], 0)
 )
 def test_a_rectangular_file_gets_qr(name, ranks):
-    result = solve(data_file(f"matrices/{name}.mtx.gz"), ranks=ranks)
+    result = solve(data_file(f"matrices/{name}.mtx.gz"), "-mat_type sellcuda", ranks=ranks)
     assert field(result, "solver") == "preonly with preconditioner qrcuda"
     assert field(result, "rank") in ("712 of 712", "223 of 223")
     assert relative_residual(result) < 1e-14
