@@ -13,6 +13,7 @@ from ..backend import Array
 from ..core.matrix import Matrix
 from ..core.operands import as_array, on_gpu
 from ..core.sources import dtype_of, is_sparse
+from ..solvers.core.arguments import whole_number
 from ..solvers.core.conversion import as_matrix, is_operator
 
 
@@ -62,6 +63,15 @@ def unwrapped(A: Any, name: str = "A") -> Any:
     if len(A.shape) != 2:
         raise ValueError(f"{name} has shape {tuple(A.shape)}; expected 2-D")
     return A
+
+
+def iteration_limit(name: str, given: Any, default: int) -> int:
+    """Scripts also write such a limit as 1e3."""
+    if given is None:
+        return default
+    return whole_number(
+        name, int(given) if isinstance(given, float) and given.is_integer() else given, 0
+    )
 
 
 def result_type(*operands: Any) -> np.dtype:

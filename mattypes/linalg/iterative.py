@@ -13,6 +13,7 @@ import numpy as np
 from ..backend import Array
 from ..solvers import Reason, Result, Solver
 from ..solvers.core.arguments import whole_number
+from .lenient_cg import LenientCg
 from .operators import ShiftedOperator
 from .system import System
 
@@ -37,7 +38,7 @@ def cg(
     Parameters
     ----------
     A : sparse matrix, Matrix, dense array or linear operator
-        It must be Hermitian and definite.
+        It must be Hermitian. Convergence is certain only if it is also definite.
     b : array
         Of shape (n,) or (n, 1), on the host or on the GPU.
     x0 : array or "Mb", optional
@@ -61,8 +62,8 @@ def cg(
     Warns
     -----
     mattypes.solvers.ConvergenceWarning
-        If A or M is indefinite, a NaN appears, or rounding keeps the residual far above the
-        tolerance.
+        If M is indefinite, p^H A p is zero for a direction p, a NaN appears, or rounding keeps
+        the residual far above the tolerance.
 
     Examples
     --------
@@ -71,7 +72,7 @@ def cg(
     (array([1., 1.]), 0)
     """
     system = System(A, b, x0, M, rtol, atol)
-    result = system.solve(system.solver("cg", system.limit(maxiter, 10)), callback)
+    result = system.solve(system.solver(LenientCg, system.limit(maxiter, 10)), callback)
     return system.for_user(result.x), _info(result, result.steps)
 
 

@@ -9,9 +9,9 @@ from typing import Any
 
 from ..backend import Array
 from ..solvers import least_squares
-from ..solvers.core.arguments import tolerance, whole_number
+from ..solvers.core.arguments import tolerance
 from ..solvers.least_squares import BidiagonalState, Limits, Lsmr, Lsqr, Solution, Stop
-from .inputs import in_double, module_of, result_type, unwrapped, vector_of
+from .inputs import in_double, iteration_limit, module_of, result_type, unwrapped, vector_of
 from .operators import backend_for, operator_of
 
 
@@ -76,7 +76,7 @@ def lsqr(
     (array([0.5, 2.5]), 2, 2)
     """
     A = unwrapped(A)
-    limit = 2 * A.shape[1] if iter_lim is None else whole_number("iter_lim", iter_lim, 0)
+    limit = iteration_limit("iter_lim", iter_lim, 2 * A.shape[1])
     method = functools.partial(Lsqr, variances=calc_var)
     limits = _limits(atol, btol, conlim, limit)
     x, state, variances = _solve(method, A, (b, x0), damp, limits, "LSQR" if show else None)
@@ -129,7 +129,7 @@ def lsmr(
     (array([0.5, 2.5]), 2, 2)
     """
     A = unwrapped(A)
-    limit = min(A.shape) if maxiter is None else whole_number("maxiter", maxiter, 0)
+    limit = iteration_limit("maxiter", maxiter, min(A.shape))
     limits = _limits(atol, btol, conlim, limit)
     x, state, _ = _solve(Lsmr, A, (b, x0), damp, limits, "LSMR" if show else None)
     if not state.iteration:

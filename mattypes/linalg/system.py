@@ -11,9 +11,10 @@ import numpy as np
 
 from ..backend import Array
 from ..solvers import ConvergenceWarning, Reason, Result, Solver
-from ..solvers.core.arguments import require_square, tolerance, whole_number
+from ..solvers.core.arguments import require_square, tolerance
 from ..solvers.core.conversion import device_name
-from .inputs import module_of, result_type, unwrapped, vector_of
+from ..solvers.krylov.method import KrylovMethod
+from .inputs import iteration_limit, module_of, result_type, unwrapped, vector_of
 from .operators import backend_for, operator_of
 
 
@@ -47,14 +48,14 @@ class System:
         self.x0 = guess if guess is not None and guess.any() and b.any() else None
 
     def limit(self, maxiter: int | None, per_row: int) -> int:
-        return per_row * self.size if maxiter is None else whole_number("maxiter", maxiter, 0)
+        return iteration_limit("maxiter", maxiter, per_row * self.size)
 
     def b_norm(self) -> float:
         sizes = abs(self.b).astype(float, copy=False)
         largest = float(sizes.max()) if sizes.size else 0.0
         return largest * math.sqrt(float(((sizes / largest) ** 2).sum())) if largest else 0.0
 
-    def solver(self, method: str, max_steps: int, **options: Any) -> Solver:
+    def solver(self, method: str | type[KrylovMethod], max_steps: int, **options: Any) -> Solver:
         """A solver with SciPy's test: the plain 2-norm of b - A x, and no limit on its growth."""
         atol, rtol = self._atol, self._rtol
         if rtol >= 1:  # Only `atol` accepts a residual as large as b.

@@ -37,8 +37,6 @@ class TriangularSolve(PreconditionerMethod):
 
     def setup(self, problem: Problem) -> DeviceOperator:
         space, lower, diagonal = problem.space, self._lower, self._diagonal
-        if not space.size:
-            return Diagonal(space)
         matrix, xp = _csr_of(problem), space.backend.xp
         rows, columns = segment_ids(xp, matrix.pattern.offsets), matrix.pattern.columns
         is_outside = (columns > rows if lower else columns < rows) & (matrix.values != 0)
@@ -66,7 +64,9 @@ def _csr_of(problem: Problem) -> Csr:
     return problem.local_matrix() if problem.transposed else problem.offloads[0].read_device_csr()
 
 
-def _substitution(space: VectorSpace, matrix: Csr, sweeps: list[Sweep]) -> Sweeps:
+def _substitution(space: VectorSpace, matrix: Csr, sweeps: list[Sweep]) -> DeviceOperator:
+    if not space.size:
+        return Diagonal(space)
     backend, xp = space.backend, space.backend.xp
     if int(diagonal_entries(backend, matrix.pattern).min()) < 0:
         matrix = _with_diagonal(xp, matrix)

@@ -52,7 +52,7 @@ def solve(
 
     `monitor` gets the state at the start and after each iteration. Arrays return on b's side.
     """
-    ended = []
+    ended: list[tuple[BidiagonalMethod, BidiagonalState]] = []
 
     def run(b: Operand, guess: Operand | None, x: Operand) -> None:
         with backend.active(), np.errstate(all="ignore"):

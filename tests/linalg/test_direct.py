@@ -122,7 +122,7 @@ def test_no_entries_and_no_rows(default_device):
     require_cudss(default_device)
     x = linalg.spsolve_triangular(sp.csr_array((2, 2)), [1, 2], unit_diagonal=True)
     assert x.tolist() == [1, 2]
-    for solve in linalg.spsolve, linalg.spsolve_triangular:
+    for solve in linalg.spsolve, linalg.spsolve_triangular, lambda A, b: linalg.spilu(A).solve(b):
         assert solve(sp.csr_array((0, 0)), np.zeros(0)).shape == (0,)
 
 

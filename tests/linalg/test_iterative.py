@@ -129,10 +129,17 @@ def test_minres_with_a_shift(side, capsys):
     assert "CONVERGED" in capsys.readouterr().out
 
 
+@pytest.mark.quick_gpu
+def test_cg_goes_on_with_an_indefinite_matrix(default_device):
+    x, info = linalg.cg(np.diag([1.0, -2, 3]), [1, 2, 3], maxiter=1e3)
+    assert info == 0
+    assert_allclose(x, [1, -1, 1])
+
+
 def test_failures(default_device):
     assert linalg.bicgstab(np.array([[0.0, 1], [-1, 0]]), [1, 0])[1] == -10
-    with pytest.warns(solvers.ConvergenceWarning, match="INDEFINITE_MAT"):
-        assert linalg.cg(np.diag([1.0, -2, 3]), [1, 1, 1])[1] > 0
+    with pytest.warns(solvers.ConvergenceWarning, match="INDEFINITE_PC"):
+        assert linalg.minres(np.eye(2), [1, 1], M=-np.eye(2))[1] > 0
     with pytest.warns(solvers.ConvergenceWarning, match="NANORINF"):
         assert linalg.gmres(np.eye(2), [1, np.nan])[1] > 0
 

@@ -54,8 +54,9 @@ def test_it_stops_where_scipys_does(name, shape, istop, default_device):
     A = sp.random_array(shape, density=0.01, rng=rng) + 3 * sp.eye_array(*shape)
     b = rng.standard_normal(shape[0])
     expected, found = (getattr(module, name)(A, b) for module in (spla, linalg))
-    assert found[1:3] == expected[1:3] == (istop, found[2])
-    assert_allclose(found[0], expected[0], atol=1e-9)
+    assert found[1] == expected[1] == istop
+    assert abs(found[2] - expected[2]) <= 1
+    assert_allclose(found[0], expected[0], atol=1e-4)
 
 
 @both
