@@ -205,7 +205,7 @@ class QR(LinearOperator):
                     block = backend.upload(block, offload.counters)
                     solution, error = solver.solve(block, adjoint=adjoint)
                     backend.copy_out(solution.ravel(), x.ravel(), offload.counters)
-        warn_if_inaccurate(error, stacklevel=4)
+        warn_if_inaccurate(error)
         return x.T if given.ndim == 2 else x[0]
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import inspect
 import warnings
 from collections.abc import Callable
 from typing import Protocol
@@ -26,20 +27,28 @@ Check = Callable[[Array, Solution, bool], None]
 """`check(b, solution, is_adjoint)` is called after each solve, and may overwrite `solution.x`."""
 
 
-def warn_if_inaccurate(error: float, stacklevel: int) -> None:
-    """Warn of a `Solution.error`. `stacklevel` counts from the caller, as for `warnings.warn`."""
+def warn_if_inaccurate(error: float) -> None:
+    """Warn of a `Solution.error`, at the user's line."""
     if error:
         warnings.warn(
             f"x may be wrong by {error:.0e} of its size: iterative refinement did not converge, "
             "as the matrix is too ill-conditioned or its rows' weights vary too much",
             RuntimeWarning,
-            stacklevel=stacklevel + 1,
+            stacklevel=_level_of_user(),
         )
+
+
+def _level_of_user() -> int:
+    """The caller's `stacklevel` of the first frame outside the package."""
+    frame, level = inspect.currentframe(), 0
+    while frame and frame.f_globals.get("__name__", "").startswith("mattypes."):
+        frame, level = frame.f_back, level + 1
+    return level
 
 
 def warning_check(b: Array, solution: Solution, is_adjoint: bool) -> None:
     """The `Check` for use outside PETSc."""
-    warn_if_inaccurate(solution.error, stacklevel=4)
+    warn_if_inaccurate(solution.error)
 
 
 class SolveOperator(DeviceOperator):
