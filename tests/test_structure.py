@@ -27,7 +27,7 @@ LAYERS = [
     "solvers.core",
     "solvers.krylov solvers.blocks",
     "solvers.preconditioners",
-    "solvers.amg solvers.direct solvers.petsc",
+    "solvers.amg solvers.direct solvers.least_squares solvers.petsc",
     "solvers.eigen solvers.automatic",
     "solvers.registration",
     "solvers",

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -17,6 +18,7 @@ from mattypes.sparse.conversion import parse_shape, promote_scalar_type
 from mattypes.sparse.csr import scalar_type
 from mattypes.sparse.triplets import check_castable
 
+from .complex_parts import apply_by_parts
 from .function_operator import Function, FunctionOperator, in_scalar_type
 from .operator import DeviceOperator
 from .space import VectorSpace
@@ -127,6 +129,9 @@ class LinearOperator:
         array([2., 1.])
         """
         backend: Any = self.backend or select_backend("cuda" if on_gpu(x) else "cpu")
+        return apply_by_parts(backend, self.dtype, functools.partial(self._apply, backend), x)
+
+    def _apply(self, backend: Any, x: Any) -> Array:
         rows, columns = self.shape
         with self.in_use(), stream_scope(backend, x):
             space = self.space_on(backend)

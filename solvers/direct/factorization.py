@@ -16,11 +16,11 @@ from mattypes.core.matrix import Matrix, state_of
 from mattypes.core.operands import as_array, on_gpu, stream_scope
 from mattypes.sparse.triplets import check_castable
 
+from ..core.complex_parts import apply_by_parts
 from ..core.conversion import as_matrix
 from ..core.linear_operator import LinearOperator
 from ..core.operator import DeviceOperator
 from ..core.space import VectorSpace
-from .complex_parts import solve_by_parts
 from .multifrontal import LeastSquaresSolver
 from .operator import SolveOperator, warn_if_inaccurate, warning_check
 
@@ -182,10 +182,8 @@ class QR(LinearOperator):
         >>> F.solve([2, 9], adjoint=True)
         array([1., 2.])
         """
-        return solve_by_parts(self, functools.partial(self._solve, adjoint=adjoint), b)
-
-    def __matmul__(self, x: Any) -> Array:
-        return solve_by_parts(self, self.matvec, x)
+        solve = functools.partial(self._solve, adjoint=adjoint)
+        return apply_by_parts(self.backend, self.dtype, solve, b)
 
     def _solve(self, b: Any, *, adjoint: bool) -> Array:
         backend, offload = self.backend, self._state.offload("a solve")

@@ -81,9 +81,10 @@ class SolveOperator(DeviceOperator):
 
     def apply_block(self, X: Array, Y: Array) -> None:
         with self.space.backend.set_up():
-            solution = self._solver.solve(X.T, adjoint=self._is_adjoint)
+            b = self.space.backend.xp.ascontiguousarray(X.T)
+            solution = self._solver.solve(b, adjoint=self._is_adjoint)
             if self._check:
-                self._check(X.T, solution, self._is_adjoint)
+                self._check(b, solution, self._is_adjoint)
             Y[...] = solution.x.T
 
     def adjoint(self) -> SolveOperator:

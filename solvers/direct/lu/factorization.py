@@ -10,7 +10,6 @@ from ...core.linear_operator import LinearOperator
 from ...core.operator import DeviceOperator
 from ...core.preconditioner import Preconditioner
 from ...core.space import VectorSpace
-from ..complex_parts import solve_by_parts
 from .method import SparseCholesky, SparseLu
 
 
@@ -68,14 +67,11 @@ class Factorization(Preconditioner):
             raise ValueError("give either adjoint or transposed")
         return apply_inverse(self, b, "H" if adjoint else "T" if transposed else "N")
 
-    def __matmul__(self, x: Any) -> Array:
-        return solve_by_parts(self, self.matvec, x)
-
 
 def apply_inverse(F: LinearOperator, b: Any, trans: str) -> Array:
     """F b, F^T b or F^H b, for a `trans` of "N", "T" or "H". F is square, and b may be complex."""
     F = F if trans == "N" else F.H if trans == "H" else _Transpose(F)
-    return solve_by_parts(F, F.matvec, b)
+    return F.matvec(b)
 
 
 class _Transpose(LinearOperator):

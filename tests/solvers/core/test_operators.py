@@ -179,3 +179,10 @@ def test_mistakes_are_named(on):
     ]:
         with pytest.raises(error, match=message):
             call()
+
+
+def test_a_real_operator_and_its_adjoint_take_complex_columns(on, rng):
+    matrix = nonsymmetric(3)
+    F, X = solvers.qr(on(matrix)), rng.standard_normal((9, 2, 2)) @ [1, 1j]
+    assert_allclose(matrix @ (F @ X), X)
+    assert_allclose(matrix.T @ (F.H @ X[:, 0]), X[:, 0])
