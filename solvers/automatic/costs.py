@@ -44,9 +44,9 @@ def jacobi_budget(survey: Survey, has_hubs: bool) -> int:
 
 
 def jacobi_estimate(survey: Survey) -> float:
-    """The iterations that a well-shaped mesh of three dimensions needs. Others need more."""
+    """The iterations that a usual mesh of three dimensions needs. A plane one needs more."""
     nodes_on_an_edge = (survey.shape[0] / survey.block_size) ** (1 / 3)
-    return float((4 if survey.block_size == 1 else 12) * nodes_on_an_edge)
+    return float((6 if survey.block_size == 1 else 15) * nodes_on_an_edge)
 
 
 def krylov_budget(survey: Survey) -> int:

@@ -14,6 +14,7 @@ from mattypes.core.offload import Offload
 from mattypes.core.spec import StorageSpec
 from mattypes.sparse.coo_assembly import CooAssemblyPlan
 from mattypes.sparse.csr import Csr
+from mattypes.sparse.diagonal import diagonal_blocks
 from mattypes.sparse.segments import segment_ids
 
 from ..amg.method import Multigrid
@@ -31,7 +32,8 @@ class SaddlePoint(PreconditionerMethod):
         self._blocks: Offload | None = None
 
     def setup(self, problem: Problem) -> DeviceOperator:
-        matrix, diagonal = problem.local_matrix(), problem.operator.diagonal().real
+        matrix = problem.local_matrix()
+        diagonal = diagonal_blocks(problem.space.backend.xp, matrix, 1).ravel().real
         if self._blocks is None:
             self._blocks = self._split(problem, matrix, diagonal)
         else:

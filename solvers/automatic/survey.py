@@ -53,32 +53,35 @@ class Survey(NamedTuple):
 
 def survey(state: MatrixState, block_size: int | None) -> Survey:
     """Without a `block_size`, dense blocks are looked for. The caller holds the matrix's lock."""
+    with state.backend.set_up(), np.errstate(all="ignore"):
+        return _survey(state, block_size)
+
+
+def _survey(state: MatrixState, block_size: int | None) -> Survey:
     backend, xp, offload = state.backend, state.backend.xp, state.offload("a solve")
     sizes = state.shape, offload.entries, backend.name == "cuda"
     if state.shape[0] != state.shape[1]:
-        with backend.set_up():
-            _require_finite(bool(xp.isfinite(offload.read_device_values()).all()))
+        _require_finite(bool(xp.isfinite(offload.read_device_values()).all()))
         return Survey(*sizes)
-    with backend.set_up(), np.errstate(all="ignore"):
-        matrix = offload.read_device_csr()  # A transpose has the same symmetry and diagonal.
-        diagonal, symmetry = _diagonal_and_symmetry(state, matrix)
-        pattern, sums = matrix.pattern, xp.zeros_like(diagonal)
-        del matrix
-        block_size = block_size or _dense_block_size(backend, pattern)
-        if pattern.entries:
-            backend.apply(offload.read_device().product, 1.0, xp.ones_like(sums), 0.0, sums, sums)
-        kinds = diagonal.real > 0, diagonal.real < 0, diagonal == 0
-        is_dominant = ((sums / diagonal).real > _DOMINANCE) & ~kinds[2]
-        positive, negative, zero, dominant = (int(kind.sum()) for kind in (*kinds, is_dominant))
-        longest = int(pattern.lengths().max()) if pattern.entries else 0
+    matrix = offload.read_device_csr()  # A transpose has the same symmetry and diagonal.
+    diagonal, symmetry = _diagonal_and_symmetry(state, matrix)
+    block_size = block_size or _dense_block_size(backend, matrix.pattern)
+    longest = int(matrix.pattern.lengths().max()) if offload.entries else 0
+    del matrix
+    sums, is_zero = xp.zeros_like(diagonal), diagonal == 0
+    if offload.entries:
+        backend.apply(offload.read_device().product, 1.0, xp.ones_like(sums), 0.0, sums, sums)
+    is_dominant = ((sums / diagonal).real > _DOMINANCE) & ~is_zero
+    kinds = diagonal.real > 0, diagonal.real < 0, is_zero, is_dominant
+    positive, negative, zero, dominant = (int(kind.sum()) for kind in kinds)
     return Survey(*sizes, symmetry, positive, negative, zero, dominant, longest, block_size)
 
 
 def symmetry_of(state: MatrixState) -> Symmetry:
     """The test that new values of a square matrix need, under a method that relies on symmetry."""
     with state.backend.set_up():
-        matrix = state.offload("a solve").read_device_csr(keep_positions=True)
-        return _diagonal_and_symmetry(state, matrix)[1]
+        read = state.offload("a solve").read_device_csr
+        return _diagonal_and_symmetry(state, read(keep_positions=True))[1]
 
 
 def _diagonal_and_symmetry(state: MatrixState, matrix: Csr) -> tuple[Array, Symmetry]:
