@@ -113,6 +113,9 @@ class Basis:
     def start(self, constraints: Array | None, guess: Array | None) -> None:
         """After `set_operators`: fill Y, and fill X from the `guess` and with random columns."""
         end = self._X.stop
+        for name, columns in ("constraints", constraints), ("x0", guess):
+            if columns is not None and not self._is_finite(columns):
+                raise ValueError(f"{name} has entries that are not finite")
         if constraints is not None and self._append(constraints) < 100 * self._eps:
             raise ValueError("the columns of constraints are not independent")
         if self.shape.block == self.space.size:
@@ -129,6 +132,12 @@ class Basis:
             raise ValueError(f"{projected.NOT_DEFINITE}, or is singular to rounding")
         self.rayleigh_ritz()
 
+    def _is_finite(self, columns: Array) -> bool:
+        """CuPy would take seconds to compile its own reduction."""
+        block = self._blocks(columns.shape[1])[0]
+        block[...] = columns
+        return bool(np.isfinite(self._grams((block, block))[0]).all())
+
     def _append(self, columns: Array) -> float:
         """Orthonormalise the `columns`, and add those that are independent of the others.
 
@@ -142,7 +151,7 @@ class Basis:
         for passes_left in reversed(range(_PASSES)):
             new = self._store(self.width, width, with_A=False)
             (gram,) = self._checked_grams((self._S[:, : new.stop], self._BS[:, new]))
-            coefficients, independence = projected.orthonormalization(gram, self._eps)
+            coefficients, independence = projected.orthonormalization(gram, self.space.dtype)
             least.append(independence.min() if len(independence) == width else 0.0)
             is_accurate = independence > math.sqrt(self._eps)
             if not passes_left:

@@ -55,18 +55,15 @@ def _is_complex(operator: Any) -> bool:
 
 
 def columns_of(name: str, given: Any, space: VectorSpace) -> Array | None:
-    """A user's vector or columns, checked and on the device. None if there is no column."""
+    """A user's vector or columns, on the device. None if there is no column."""
     if given is None:
         return None
-    backend, columns = space.backend, as_array(space.backend, given)
+    columns = as_array(space.backend, given)
     if columns.ndim not in (1, 2) or len(columns) != space.size:
         raise ValueError(f"{name} has shape {columns.shape}, and needs {space.size} rows")
     check_castable(columns.dtype, space.dtype, name)
     if not columns.size:
         return None
-    with backend.set_up():
-        if not (backend.xp if on_gpu(given) else np).isfinite(columns).all():
-            raise ValueError(f"{name} has entries that are not finite")
     if not on_gpu(given):
         columns = space.upload(np.ascontiguousarray(columns, space.dtype)).reshape(columns.shape)
     return columns if columns.ndim == 2 else columns[:, None]

@@ -87,18 +87,19 @@ class Probe:
         return scaled
 
     def row_sizes(self) -> Array:
-        """`Pencil.row_sizes`, for the operator that was applied last."""
-        backend, xp = self._space.backend, self._space.backend.xp
+        """`Pencil.row_sizes`, for the operator that was applied last. It spoils the image."""
+        backend, xp, width = self._space.backend, self._space.backend.xp, self._image.shape[1]
         with backend.set_up():
             # The mean magnitude of a random entry is 1 / 4.
-            sizes = abs(self._image).sum(axis=1, keepdims=True) * (4 / self._image.shape[1])
+            weights = xp.full((width, 1), 4 / width, self._space.dtype)
+            sizes = xp.dot(xp.absolute(self._image, out=self._image), weights).real
             return backend.keep(xp.maximum(sizes, self._median(sizes)))
 
     def _median(self, block: Array) -> float:
         """Of a sample of the magnitudes that are not 0. A maximum would follow a penalty row."""
         backend = self._space.backend
         with backend.set_up():
-            rows = block[:: max(1, block.size // _SAMPLES)]
+            rows = block[:: max(1, block.size // _SAMPLES)].copy()
             sample = abs(backend.download(rows, self._space.counters))
         sample = np.sort(sample[(sample > 0) & (sample < math.inf)])
         return float(sample[(sample.size - 1) // 2]) if sample.size else 1.0

@@ -6,6 +6,7 @@ within the projected problem, as by Hetmaniuk and Lehoucq (2006) and Duersch et 
 
 from __future__ import annotations
 
+import sys
 from typing import NamedTuple
 
 import numpy as np
@@ -24,17 +25,20 @@ class Orthonormalization(NamedTuple):
     """For each new column, the squared norm that the projection left of it, from about 1."""
 
 
-def orthonormalization(gram: np.ndarray, eps: float) -> Orthonormalization:
+def orthonormalization(gram: np.ndarray, dtype: np.dtype) -> Orthonormalization:
     """Make W orthonormal, and orthogonal to an orthonormal Q. `gram` is [Q W]^H B W.
 
-    Columns of norm zero are dropped. A new column has an error of `eps` over its independence.
+    Columns near underflow are dropped. A new column's error is the epsilon of `dtype` over its
+    independence.
     """
     known = len(gram) - gram.shape[1]
     squares = gram[known:].diagonal().real
     if (squares < 0).any():
         raise ValueError(NOT_DEFINITE)
+    eps, tiny = float(np.finfo(dtype).eps), float(np.finfo(dtype).tiny)
+    is_kept = squares > max((tiny / eps) ** 2, sys.float_info.min / eps)
     with threads_for(len(gram), "numpy"):
-        scaling = np.eye(len(squares))[:, squares > 0] / np.sqrt(squares[squares > 0])
+        scaling = np.eye(len(squares))[:, is_kept] / np.sqrt(squares[is_kept])
         overlap = gram[:known] @ scaling
         remainder = scaling.T @ gram[known:] @ scaling - overlap.conj().T @ overlap
         independence, rotation = np.linalg.eigh(_hermitian_part(remainder))
