@@ -220,3 +220,12 @@ def test_the_remedy_is_named(saved, monkeypatch, content, message):
 def test_a_truncated_hdf5_file(saved):
     with pytest.raises(ValueError, match=r"a\.mat: the file is damaged or truncated"):
         io.read_matrix(saved(hdf5({"A": A})[:-100]))
+
+
+def test_a_damaged_complex_type_in_hdf5(saved):
+    """With another exponent bias, h5py widens the real part over the imaginary one."""
+    content = hdf5({"A": 1j * A})
+    double = bytes([52, 11, 0, 52]) + (1023).to_bytes(4, "little")
+    damaged = content.replace(double, double[:4] + bytes([9, 3, 0, 0]), 1)
+    with pytest.raises(ValueError, match="A: the file is damaged: its values have the type"):
+        io.read_matrix(saved(damaged))

@@ -13,6 +13,7 @@ from ..containers import is_compressed
 from .variables import PROBLEM, Variable, check_size, from_columns, from_dense, to_complex
 
 _NUMERIC_CLASSES = ("double", "single", "logical", "int", "uint")
+_PARTS = ("real", "imag")
 
 
 def variables(stream: IO[bytes]) -> Iterator[Variable]:
@@ -72,5 +73,8 @@ def _load_sparse(node: Any, shape: tuple[int, int]) -> sparse.csc_array:
 
 
 def _values(dataset: Any) -> np.ndarray:
+    # HDF5 writes past the end of an array whose damaged type has parts that overlap.
+    if dataset.dtype.names and dataset.dtype != [(part, dataset.dtype[0]) for part in _PARTS]:
+        raise ValueError(f"the file is damaged: its values have the type {dataset.dtype}")
     values = np.ravel(dataset)
     return to_complex(values["real"], values["imag"]) if values.dtype.names else values
