@@ -90,7 +90,7 @@ def _with_progress(file: IO[bytes], path: Path) -> Iterator[Any]:
         unit_scale=True,
         delay=_PROGRESS_DELAY,
         leave=False,
-        disable=None,
+        disable=bool(os.environ.get("TQDM_DISABLE")) or None,  # None: unless on a terminal.
     ) as bar:
         yield CallbackIOWrapper(lambda _: bar.update(file.tell() - bar.n), file)
 

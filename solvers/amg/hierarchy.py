@@ -7,6 +7,7 @@ from collections import defaultdict
 
 from mattypes.backend import Array
 
+from ..core import progress
 from ..core.operator import DeviceOperator
 from ..core.preconditioner_method import Problem
 from ..core.space import VectorSpace
@@ -88,7 +89,8 @@ class Hierarchy:
         if level.depth == 1 and (replayed := self._replayed(level)):
             return self._cycle_over(*replayed, finer_entries)
 
-        transfers, coarse, is_new, note = self._coarsener.coarsen(level, self.report.entries)
+        with progress.task(f"coarsening {level.total_rows} rows"):
+            transfers, coarse, is_new, note = self._coarsener.coarsen(level, self.report.entries)
         if is_new:
             self._replay = None if transfers or not level.depth else self._replay
             for parts in self._smoothers, self._coarse_solvers:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from ..core import progress
 from ..core.operator import DeviceOperator
 from ..core.preconditioner import Preconditioner
 from ..core.preconditioner_method import PreconditionerMethod, Problem
@@ -39,6 +40,10 @@ class Multigrid(PreconditionerMethod):
         return parts_of(choice, self._settings, self._vectors.shape[2])
 
     def setup(self, problem: Problem) -> DeviceOperator:
+        with progress.task("multigrid set-up"):
+            return self._set_up(problem)
+
+    def _set_up(self, problem: Problem) -> DeviceOperator:
         space, settings = problem.space, self._settings
         A = self._finest.read(problem) if self._finest else self._read_first(problem)
         summary = summarize_rows(A)

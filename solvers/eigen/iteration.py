@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from ..core import progress
 from .basis import Basis, Shape
 from .stopping import ALLOWANCE, Norms, StopTest
 
@@ -38,6 +39,11 @@ def basis_shape(rows: int, wanted: int, fixed: int) -> Shape:
 
 def iterate(basis: Basis, test: StopTest, max_steps: int) -> Outcome:
     """Improve a started `basis` until new products confirm its convergence, or it must stop."""
+    with progress.task("lobpcg") as task:
+        return _iterate(basis, test, max_steps, task)
+
+
+def _iterate(basis: Basis, test: StopTest, max_steps: int, task: progress.Task) -> Outcome:
     history: list[Norms] = []
     age, idle, last_fresh = 0, 0, math.inf
     while True:
@@ -53,8 +59,11 @@ def iterate(basis: Basis, test: StopTest, max_steps: int) -> Outcome:
             last_fresh = worst
             basis.refresh(steps=True)
             basis.residuals()  # The products have overwritten them.
+        excess = test.excess(norms)
+        task.name = f"lobpcg, {(excess[: test.wanted] <= 1).sum()} of {test.wanted} converged"
+        task.position = len(history), norms.residual[: test.wanted].max(), 0.0
         history.append(norms)
-        idle = 0 if basis.expand(_active_columns(test.excess(norms))) else idle + 1
+        idle = 0 if basis.expand(_active_columns(excess)) else idle + 1
         basis.rayleigh_ritz()
         age += 1
 

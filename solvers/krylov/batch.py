@@ -17,7 +17,7 @@ import numpy as np
 
 from mattypes.backend import Array
 
-from ..core import counting
+from ..core import counting, progress
 from ..core.columns import Apply
 from ..core.diagonal import Diagonal
 from ..core.operator import MOST_COLUMNS, DeviceOperator
@@ -134,15 +134,19 @@ class Batch:
     def take_all(self, solves: Sequence[Steps[T]]) -> list[T]:
         """The results of the `solves`, one for each driver."""
         latest = [next_step(solve) for solve in solves]
-        while True:
-            waiting = {k: step for k, step in enumerate(latest) if isinstance(step, Step)}
-            if len(waiting) <= max(_FEW_LEFT * len(self.drivers), 1):
-                break
-            for k in self._take_together(waiting):
-                latest[k] = next_step(solves[k])
-        for k, step in waiting.items():
-            step.take()
-            latest[k] = take_all(solves[k])
+        with progress.task(f"{len(solves)} columns") as task:
+            while True:
+                waiting = {k: step for k, step in enumerate(latest) if isinstance(step, Step)}
+                if len(waiting) <= max(_FEW_LEFT * len(self.drivers), 1):
+                    break
+                task.name = f"{len(waiting)} columns left, {self.drivers[0].method.name}"
+                task.position = next(iter(waiting.values())).position
+                for k in self._take_together(waiting):
+                    latest[k] = next_step(solves[k])
+            for done, (k, step) in enumerate(waiting.items()):
+                task.name, task.position = f"{len(waiting) - done} columns left", None
+                step.take()
+                latest[k] = take_all(solves[k])
         return latest  # type: ignore[return-value]
 
     def _take_together(self, waiting: dict[int, Step]) -> list[int]:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import contextlib
 import math
 from collections.abc import Generator
 from typing import NamedTuple, TypeVar, cast
 
 import numpy as np
 
-from ..core import counting
+from ..core import counting, progress
 from ..core.state import HISTORY_LENGTH, Norm, Reason, State
 from .criteria import Criteria
 from .iterate import Iterate
@@ -29,6 +30,8 @@ class Step(NamedTuple):
     iterate: Iterate
     iterations: int = 0
     from_zero: bool = False
+    position: tuple[int, float, float] | None = None
+    """For the progress line."""
 
     def take(self) -> None:
         if self.iterations:
@@ -52,8 +55,11 @@ def steps_of(iterate: Iterate, stop: Stopping, observer: Observer) -> Steps[Outc
 
 @np.errstate(all="ignore")
 def take_all(steps: Steps[T]) -> T:
-    while isinstance(step := next_step(steps), Step):
-        step.take()
+    with progress.task("solve") as task:
+        while isinstance(step := next_step(steps), Step):
+            task.name = step.iterate.driver.method.name
+            task.position = step.position or task.position
+            step.take()
     return step
 
 
@@ -86,6 +92,7 @@ class _Loop:
         """Holds the `_TEST_FIELDS` of the test on the device."""
         self._observer_decides, self._observer_has_accepted = bool(observer.test), False
         self._reported = 0
+        self._callbacks = progress.hidden() if observer.may_print else contextlib.nullcontext()
 
     def run(self) -> Steps[Outcome]:
         state = yield from self._start()
@@ -155,7 +162,9 @@ class _Loop:
         self._report(state)
         while not state.reason:
             count = self._batch_size(state, first_norm, first_iteration) if runs_ahead else 1
-            yield Step(self._iterate, count)
+            unit = self._iterate.norm_unit
+            position = state.iteration, state.norm * unit, self._device_test.threshold * unit
+            yield Step(self._iterate, count, position=position)
             if runs_ahead:  # The host reports the previous batch while the GPU works on this one.
                 self._report(state)
             state = self._method.workspace.read()
@@ -233,17 +242,19 @@ class _Loop:
     def _ask(self, iteration: int, norm: float) -> int:
         """Call the observer's test. Once the verdict has set a threshold, it can only give up."""
         assert self._observer.test is not None
-        reason = self._observer.test(iteration, norm * self._iterate.norm_unit)
+        with self._callbacks:
+            reason = self._observer.test(iteration, norm * self._iterate.norm_unit)
         return reason if self._observer_decides or reason in UNCHECKED_REASONS else min(reason, 0)
 
     def _report(self, state: State, *, tested: bool = False) -> None:
         """The last norm before a stop waits for the verdict, unless the observer has a test."""
         report, has_test = self._observer.report, bool(self._observer.test)
         end = state.recorded - bool(state.reason and not tested and not has_test)
-        for iteration in range(self._reported, end):
-            norm = float(state.history[iteration % HISTORY_LENGTH])
-            report(iteration, norm * self._iterate.norm_unit)
-            if has_test and not tested:
-                reason = self._ask(iteration, norm)
-                state.reason, self._observer_has_accepted = reason or state.reason, reason > 0
+        with self._callbacks:
+            for iteration in range(self._reported, end):
+                norm = float(state.history[iteration % HISTORY_LENGTH])
+                report(iteration, norm * self._iterate.norm_unit)
+                if has_test and not tested:
+                    reason = self._ask(iteration, norm)
+                    state.reason, self._observer_has_accepted = reason or state.reason, reason > 0
         self._reported = max(self._reported, end)

@@ -44,6 +44,8 @@ class Observer:
     """The current limit, where `report` or `test` may change it."""
     is_prompt: bool = False
     """Whether `report` must get each norm before the next iteration is launched."""
+    may_print: bool = True
+    """Whether the progress line must make way for `report` and `test`."""
 
 
 @dataclass(frozen=True)
@@ -66,4 +68,4 @@ def wants_advice(reason: int, iterations: int) -> bool:
 def fixed_count(max_iterations: int) -> tuple[Stopping, Observer]:
     """A solve that runs all its iterations, and that nothing watches."""
     stop = Stopping(max_iterations, reason_at_max=Reason.CONVERGED_ITS)
-    return stop, Observer(lambda iteration, norm: None)
+    return stop, Observer(lambda iteration, norm: None, may_print=False)

@@ -12,7 +12,7 @@ from mattypes.backend.counters import PROCESS
 from mattypes.core import locking
 from mattypes.core.operands import OperandAdapter, on_gpu, stream_scope
 
-from ..core import counting
+from ..core import counting, progress
 from ..core.linear_operator import LinearOperator
 from ..core.space import VectorSpace
 from ..core.state import State
@@ -60,7 +60,8 @@ def solve(
             space.copy_in(b, method.b)
             if guess is not None:
                 space.copy_in(guess, method.x0)
-            ended.append((method, _iterate(method, damp, limits, monitor)))
+            with progress.task(type(method).__name__.lower()) as task:
+                ended.append((method, _iterate(method, damp, limits, monitor, task)))
             if guess is not None:
                 space.axpy(method.x, 1.0, method.x, method.x0)
             space.copy_out(method.x, x)
@@ -78,7 +79,11 @@ def solve(
 
 
 def _iterate(
-    method: BidiagonalMethod, damp: float, limits: Limits, monitor: Monitor | None
+    method: BidiagonalMethod,
+    damp: float,
+    limits: Limits,
+    monitor: Monitor | None,
+    task: progress.Task,
 ) -> BidiagonalState:
     space, limit = method.rows, min(limits.max_iterations, State.max_iterations)
     state = method.start(
@@ -97,8 +102,9 @@ def _iterate(
             raise ValueError(
                 "A, b or x0 holds an infinity or a NaN, or the square of a norm overflows"
             )
+        task.position = state.iteration, state.norm, 0.0
         if monitor:
-            with locking.released_for_callback(), space.backend.as_caller():
+            with progress.hidden(), locking.released_for_callback(), space.backend.as_caller():
                 monitor(state)
         if state.reason or not has_work:
             return state

@@ -63,7 +63,7 @@ def recorder(team: Team, history: list[float]) -> Observer:
         history.append(norm)
         team.poll()
 
-    return Observer(record)
+    return Observer(record, may_print=False)
 
 
 def observer_of(ksp: PETSc.KSP, team: Team) -> Observer:

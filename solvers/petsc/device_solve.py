@@ -109,7 +109,7 @@ class DeviceSolve:
         settings, has_null_space = convergence.settings_of(ksp), null_space_of(matrix, transposed)
         stop = convergence.stopping_of(settings, choice.b_norm_type, bool(has_null_space))
         outcome = self._solve(ksp, stop, tests_on_host)
-        self.last = self._system and LastSolve(self._system, choice, stop)
+        self.last = LastSolve(self._system, choice, stop) if self._system else None
         LOG.count_device_solve(ksp.handle, team.backend.name)
         publish(ksp, outcome, x)
         if outcome.advice:

@@ -17,7 +17,7 @@ from ..krylov.iterate import Iterate
 from ..krylov.method import KrylovMethod, System
 from ..krylov.stopping import Observer, Outcome, Stopping
 
-_NO_OBSERVER = Observer(lambda iteration, norm: None)
+_NO_OBSERVER = Observer(lambda iteration, norm: None, may_print=False)
 
 
 def has_failed(reason: int) -> bool:

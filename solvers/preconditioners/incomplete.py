@@ -21,6 +21,7 @@ from mattypes.sparse.triangular.nodes import block_nodes
 from mattypes.sparse.triangular.packing import POINTS, UNIT, Sweep
 from mattypes.sparse.triangular.splitting import Splitting
 
+from ..core import progress
 from ..core.diagonal import Diagonal
 from ..core.operator import DeviceOperator
 from ..core.preconditioner import Preconditioner
@@ -79,7 +80,8 @@ class IncompleteLu(PreconditionerMethod):
         """What the last set-up has added to the diagonal."""
 
     def setup(self, problem: Problem) -> DeviceOperator:
-        return self._factorize(problem) if problem.space.size else Diagonal(problem.space)
+        with progress.task(f"{self.name.upper()}({self._levels}) factorisation"):
+            return self._factorize(problem) if problem.space.size else Diagonal(problem.space)
 
     def _is_hermitian(self, values: Array, diagonal: Array) -> bool:
         return False

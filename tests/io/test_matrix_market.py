@@ -278,6 +278,10 @@ def test_progress_is_shown_on_a_terminal_only(tmp_path, monkeypatch, capsys):
         io.read_matrix(path)
         print("done", file=terminal, flush=True)
         assert b"a.mtx.gz:   0%" in shown.readline()
+        monkeypatch.setenv("TQDM_DISABLE", "1")
+        io.read_matrix(path)
+        print("done", file=terminal, flush=True)
+        assert shown.readline() == b"done\r\n"
 
 
 @pytest.mark.parametrize("module", [gzip, bz2, lzma])

@@ -12,6 +12,7 @@ from mattypes.backend import Array, cudss
 from mattypes.core.options import Option
 from mattypes.sparse.csr import Pattern
 
+from ...core import progress
 from ...core.preconditioner_method import Problem
 from ..checked_method import CheckedMethod
 from ..multifrontal import LeastSquaresSolver, default_tolerance
@@ -52,7 +53,8 @@ class SparseLu(CheckedMethod):
             self._matrix = self._make_matrix(problem, offload.read_device_csr().pattern)
         with np.errstate(all="ignore"):
             values = self._matrix.complete(offload.read_device_values())
-        return self._factorize(problem, self._matrix, values)
+        with progress.task(self._description.removeprefix("a sparse ")):
+            return self._factorize(problem, self._matrix, values)
 
     def _factorize(
         self, problem: Problem, matrix: EquilibratedMatrix, values: Array

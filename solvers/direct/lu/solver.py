@@ -10,6 +10,7 @@ import numpy as np
 
 from mattypes.backend import Array
 
+from ...core import progress
 from ..multifrontal import Solution
 from ..multifrontal.scaled_matrix import exponents_of, scale_down
 from .attempts import Cudss, Factors, SuperLu, qr_attempts
@@ -104,7 +105,8 @@ class LuSolver:
         if self._attempts is None:
             return False
         try:
-            self._take_next_factors()
+            with progress.task("a more accurate factorisation"):
+                self._take_next_factors()
         except (SingularMatrixError, MemoryError):
             self._rejected = None
             self._start()  # The first factors still serve other right-hand sides.

@@ -13,6 +13,7 @@ from mattypes.backend import Array
 from mattypes.backend.counters import Counters
 from mattypes.sparse.csr import Csr, Pattern
 
+from ...core import progress
 from . import certificates
 from .analysis import Analysis
 from .equilibration import Equilibration, narrow_weight_gaps
@@ -130,7 +131,10 @@ class Factorizer:
         return self._factorization
 
     def _analyse(self, order: np.ndarray | None) -> Analysis:
-        return Analysis(self._pattern, order, lambda made: self._check_memory(made, self._dtype))
+        with progress.task("ordering and analysis"):
+            return Analysis(
+                self._pattern, order, lambda made: self._check_memory(made, self._dtype)
+            )
 
     def _scaled(self, values: Array, row_exponents: Array | None) -> ScaledMatrix:
         return ScaledMatrix(self._device_pattern, values, row_exponents)

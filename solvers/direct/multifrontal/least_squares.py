@@ -14,6 +14,7 @@ from mattypes.sparse.csr import Pattern
 from mattypes.sparse.segments import segment_ids, segmented_arange
 from mattypes.sparse.transpose import transpose
 
+from ...core import progress
 from .analysis import Analysis
 from .factorizer import Factorizer
 from .factors import Factors
@@ -86,7 +87,8 @@ class LeastSquaresSolver:
         self.tolerance = (
             default_tolerance(self.shape, values.dtype) if tolerance is None else tolerance
         )
-        with np.errstate(all="ignore"):  # A poor scaling may overflow, and is then rejected.
+        # A poor scaling may overflow, and is then rejected.
+        with progress.task("QR factorisation"), np.errstate(all="ignore"):
             self._factor(values, tolerance, of_adjoint=rows < columns)
             if self.rank < rows < columns:
                 # The factors of A^H drop the dependent rows, which does not minimise the residual.

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from mattypes.backend import Array, numba_kernel
 
+from ...core import progress
 from . import cuda, host
 from .factors import Factors
 
@@ -33,13 +34,15 @@ def factorize(
     factors.swaps.fill(0)
     workspace = xp.empty(analysis.workspace_size, values.dtype)
     fronts = (cuda.Fronts if backend.name == "cuda" else host.Fronts)(factors, workspace, tolerance)
-    for children, level in zip([None, *analysis.levels], analysis.levels, strict=False):
-        workspace[level.values].fill(0)
-        workspace[factors.entry_positions[level.entries]] = scaled[level.entries]
-        if children:
-            fronts.assemble_into_parents(children)
-        fronts.factor(level)
-    return int(factors.ranks.sum())
+    with progress.task("fronts") as task:
+        for children, level in zip([None, *analysis.levels], analysis.levels, strict=False):
+            task.name = f"{level.fronts.start} of {len(analysis.fronts)} fronts done"
+            workspace[level.values].fill(0)
+            workspace[factors.entry_positions[level.entries]] = scaled[level.entries]
+            if children:
+                fronts.assemble_into_parents(children)
+            fronts.factor(level)
+        return int(factors.ranks.sum())
 
 
 def divide_by_norms(array: Array, norms: Array) -> Array:

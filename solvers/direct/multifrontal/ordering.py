@@ -8,7 +8,10 @@ import numpy as np
 
 from mattypes.sparse.csr import Csr, Pattern
 
+from ...core import progress
+
 _MAX_EDGES_PER_ENTRY = 256
+_SLOW_EDGES = 2_000_000  # METIS takes about two seconds over them.
 
 
 def nested_dissection(pattern: Pattern) -> np.ndarray:
@@ -27,6 +30,8 @@ def nested_dissection(pattern: Pattern) -> np.ndarray:
     graph.eliminate_zeros()
     if not graph.nnz:
         return np.arange(columns, dtype=np.int32)
+    if graph.nnz >= _SLOW_EDGES:
+        progress.show_now()
     index = pymetis.zero_copy_dtype()
     adjacency = pymetis.CSRAdjacency(graph.indptr.astype(index), graph.indices.astype(index))
     return np.asarray(pymetis.nested_dissection(adjacency)[0], np.int32)
