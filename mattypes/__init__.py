@@ -3,6 +3,9 @@
 Importing this registers every type with PETSc, now or when PETSc is initialised. It touches no GPU.
 """
 
+import importlib
+from types import ModuleType
+
 from . import formats, solvers
 from .api import create, from_triplets, matmul, ptap, read, stats
 from .core.assembly import Plan
@@ -33,6 +36,14 @@ __all__ = [
     "solvers",
     "stats",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    """These packages are slow to import, so they are imported at their first use."""
+    if name in ("io", "linalg", "torch"):
+        return importlib.import_module(f"{__name__}.{name}")
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
 
 for _layout_type in formats.BUILT_IN_TYPES:
     register(_layout_type)

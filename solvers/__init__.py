@@ -6,6 +6,7 @@ if __name__ != "mattypes.solvers":
 from mattypes.core.registry import register as _register
 
 from .amg.method import Multigrid, multigrid
+from .automatic import SolveError, solve
 from .core.diagonal import Diagonal
 from .core.linear_operator import LinearOperator
 from .core.operator import DeviceOperator
@@ -15,6 +16,7 @@ from .core.state import Reason
 from .direct.factorization import QR, Fit, lstsq, qr
 from .direct.lu import Factorization, SingularMatrixError, SparseCholesky, SparseLu, cholesky, lu
 from .direct.method import SparseQr
+from .eigen import Eigenpairs, lobpcg
 from .krylov.bicgstab import BiCgStab
 from .krylov.cg import ConjugateGradients
 from .krylov.gmres import Gmres
@@ -47,6 +49,7 @@ __all__ = [
     "ConvergenceWarning",
     "DeviceOperator",
     "Diagonal",
+    "Eigenpairs",
     "Factorization",
     "Fit",
     "LinearOperator",
@@ -56,6 +59,7 @@ __all__ = [
     "Reason",
     "Result",
     "SingularMatrixError",
+    "SolveError",
     "Solver",
     "bicgstab",
     "cg",
@@ -65,6 +69,7 @@ __all__ = [
     "icc",
     "ilu",
     "jacobi",
+    "lobpcg",
     "lstsq",
     "lu",
     "minres",
@@ -72,5 +77,6 @@ __all__ = [
     "pgmres",
     "pipecg",
     "qr",
+    "solve",
     "sor",
 ]

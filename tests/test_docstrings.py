@@ -16,6 +16,8 @@ from support import modules_with
 def test_examples(name, tmp_path, monkeypatch):
     if "petsc" in name:
         pytest.importorskip("petsc4py")
+    if "torch" in name:
+        pytest.importorskip("torch")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(backend, "_has_gpu", lambda: False)  # They show the host's output.
     # A copy, so that other tests do not meet a type that an example registers.

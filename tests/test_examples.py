@@ -147,3 +147,17 @@ def test_dolfinx(ranks, base, device):
             assert steps == pytest.approx(int(theirs["steps"]), rel=0.02)
         else:
             assert steps < 25
+
+
+@pytest.mark.slow
+def test_topology_optimisation(tmp_path):
+    needs("torch")
+    picture = tmp_path / "result.png"
+    result = printed(
+        EXAMPLES / "topology_optimisation.py", "--side", "6", "--steps", "12", "--picture", picture
+    )
+    compliances = [float(line.split()[1].rstrip(",")) for line in result.values()]
+    assert compliances == sorted(compliances, reverse=True)
+    assert compliances[::11] == pytest.approx([1925.75, 566.2], rel=1e-3)
+    assert all(line.endswith("volume 0.1500") for line in result.values())
+    assert picture.read_bytes().startswith(b"\x89PNG")

@@ -61,6 +61,11 @@ PUBLIC = {
     "solvers.qr": "A order tolerance",
     "solvers.lstsq": "A b order tolerance",
     "solvers.lu": "A",
+    "solvers.solve": "A b rtol near_null_space coordinates device",
+    "solvers.SolveError": "failures",
+    "solvers.lobpcg": "A k mass preconditioner x0 constraints largest rtol atol max_steps device "
+    "on_device",
+    "solvers.Eigenpairs": "values vectors steps residuals converged value_history residual_history",
     "solvers.cholesky": "A hermitian check_symmetry",
     "solvers.Factorization": "solve",
     "solvers.SingularMatrixError": "",
@@ -120,5 +125,5 @@ def test_it_has_an_example_and_documented_parameters(name):
 def test_the_examples_import_only_what_is_public():
     for path in (ROOT / "examples").rglob("*.py"):
         assert not re.findall(
-            r"(?:from|import) mattypes\.(?!io\b|solvers |backend )\S*", path.read_text()
+            r"(?:from|import) mattypes\.(?!io\b|torch\b|solvers |backend )\S*", path.read_text()
         ), path

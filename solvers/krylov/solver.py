@@ -302,7 +302,8 @@ class Solver(LinearOperator):
         if weights is not None and isinstance(M, Diagonal) and M.entries is None:
             M = scaling.equilibration(A, weights, self._method)
         softest = None if weights is None else A.cached(scaling.softest_row_norm)
-        return System(space, A, M, *self._norm_and_side, weights, softest)
+        norm, left = self._norm_and_side
+        return System(space, A, M, norm, left, weights, softest)
 
     def _make_driver(self, system: System) -> tuple[Driver, Projected | None]:
         M, projection = system.M, None

@@ -209,7 +209,7 @@ def test_scaling_by_a_power_of_two_changes_no_bit(name, n, power, guess):
     [
         ({"A": np.ones((2, 3))}, ValueError, "2 x 3, and must be square"),
         ({"b": [1, 2, 3]}, ValueError, r"b has shape \(3,\)"),
-        ({"x0": [1j, 2]}, TypeError, "x0"),
+        ({"x0": ["1", "2"]}, TypeError, "x0"),
         ({"rtol": np.nan}, ValueError, "rtol must be at least 0"),
         ({"max_steps": 1.5}, ValueError, "max_steps must be a whole number"),
         ({"restart": 0}, ValueError, "restart must be a whole number, at least 1"),
