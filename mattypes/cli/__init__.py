@@ -16,7 +16,7 @@ from .stopping import STOPPED
 COMMANDS = ("solve", "run", "info", "bench")
 
 USAGE = """\
-usage: mattypes solve [FILE] [PETSc options]   solve a file's system or a built-in problem
+usage: mattypes solve [FILE] [options]         solve a file's system or a built-in problem
        mattypes run SCRIPT [arguments]         run a petsc4py script with the types registered
        mattypes info [FILE]                    describe this installation, or a matrix
        mattypes bench FILE                     time SpMV with each type and baseline

@@ -11,6 +11,9 @@ FILE_FLAGS = ("-triangle", "-scalars")  # the keyword arguments of `read_matrix`
 FILE_FLAGS_HELP = """\
   -triangle <kind>: how to read a file that stores one triangle: symmetric, hermitian or triangular
   -scalars <type>: the scalar type of an ambiguous PETSc binary file, such as complex64"""
+FORMATS_HELP = """\
+FILE is Matrix Market, Rutherford- or Harwell-Boeing, MATLAB's .mat, SuiteSparse's .tar.gz, SciPy's
+.npz or PETSc binary. It may be compressed with gzip, bzip2 or xz."""
 
 _FLAG = re.compile(r"--?(?!(inf|infinity|nan)$)[a-z]", re.IGNORECASE)
 

@@ -11,6 +11,7 @@ from . import plots, single_rank
 from .arguments import (
     FILE_FLAGS,
     FILE_FLAGS_HELP,
+    FORMATS_HELP,
     file_and_options,
     file_keywords,
     files_among,
@@ -24,6 +25,8 @@ usage: mattypes info [FILE] [options]
 Without FILE, lists the library versions, PETSc's build, the GPU, the matrix types, the solvers
 and the bundled option files. With FILE, describes the structure of its matrix, and says which
 type autocuda chooses for that matrix and why.
+
+{FORMATS_HELP}
 
 {FILE_FLAGS_HELP}
   -plot <file>: draw the sparsity pattern and row lengths, as .png, .pdf or .svg

@@ -4,25 +4,28 @@ import re
 import signal
 from pathlib import Path
 
-from . import stand_alone
-from .arguments import FILE_FLAGS_HELP, pair_up, resolve_option_files
+from .arguments import FILE_FLAGS_HELP, FORMATS_HELP, pair_up, resolve_option_files
 from .errors import ERROR_STATUS, explain
 from .job import Job
 from .output import json_document
+from .routing import why_petsc
 
 USAGE = f"""\
 usage: mattypes solve [FILE] [options]
 
-Solves A x = b, with A from FILE (.mtx, .tar.gz, .npz or PETSc binary) or a built-in problem.
+Solves A x = b, with A from FILE or a built-in problem.
 One process with FILE and none of PETSc's options chooses its own solver, and needs no PETSc.
 Exits with 0 if the solver converged, 1 if it did not, and 2 on an error.
+
+{FORMATS_HELP}
+A vector may also be NumPy's .npy, or a column of text.
 
   -problem <poisson>: a built-in problem instead of FILE: poisson, convdiff or elasticity
   -n <32>: grid points along an edge; for elasticity, elements along an edge (default 8)
   -dim <2>: the problem's dimension, 2 or 3; elasticity is always 3-D
   -rhs <file>: the right-hand side b; by default the vector in FILE, or else A times ones
 {FILE_FLAGS_HELP}
-  -solution <file>: where to write x
+  -solution <file>: where to write x: .mtx, .npy, or under any other name PETSc binary
   -plot <file>: plot the residual history, as .png, .pdf or .svg
   -json: print the summary as one JSON document, and all other output to stderr
   -mattypes_device <auto>: where to solve: auto, cuda, cuda:N or cpu
@@ -39,9 +42,16 @@ _WRITES_TO_VALUE = re.compile(r"[-_](monitor|view|converged_reason|converged_rat
 
 
 def main(arguments: list[str]) -> int:
-    if stand_alone.applies(arguments):
+    cause = why_petsc(arguments)
+    if cause is None:
+        from . import stand_alone
+
         return stand_alone.main(arguments)
-    job = Job()
+    hint = f"\nmattypes: PETSc is needed for {cause}; `mattypes solve FILE` alone does not need it"
+    try:
+        job = Job()
+    except RuntimeError as error:
+        raise RuntimeError(f"{error}{hint}") from error
     database = None
     as_json = "-json" in arguments
     try:
@@ -68,7 +78,8 @@ def main(arguments: list[str]) -> int:
                 PETSc.Sys.Print(format_summary(summary))
         return 0 if summary.converged else 1
     except Exception as error:
-        message = explain(error)
+        lacks_petsc = isinstance(error, ModuleNotFoundError) and error.name == "petsc4py"
+        message = explain(error) + hint * lacks_petsc
         if database is not None:
             # The error left options unread, and PETSc would report those as misspelt.
             database.setValue("options_left", False)

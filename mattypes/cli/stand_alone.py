@@ -1,6 +1,5 @@
 """`mattypes solve FILE` with no solver options, by `solvers.solve` and with no PETSc or MPI."""
 
-import os
 import signal
 import sys
 import time
@@ -11,30 +10,17 @@ import numpy as np
 import mattypes
 
 from .. import io
-from ..backend import launcher
 from ..core.matrix import state_of
 from ..io.reading import has_vector
 from ..io.writing import check_writable
 from ..solvers.automatic import Inverse, SolveError
 from ..solvers.direct.lu import SingularMatrixError
 from . import plots, stopping
-from .arguments import FILE_FLAGS, file_and_options, file_keywords, files_among, pair_up
+from .arguments import file_and_options, file_keywords
 from .errors import explain
 from .output import json_document
+from .routing import STAND_ALONE_FLAGS
 from .summary import AutomaticSummary, format_summary
-
-_FLAGS = ("-rhs", "-solution", "-plot", "-mattypes_device", *FILE_FLAGS)
-_SET_BY_MPIEXEC = ("OMPI_COMM_WORLD_SIZE", "PMI_SIZE")
-_PETSC_VARIABLES = ("PETSC_OPTIONS", "PETSC_OPTIONS_YAML")
-
-
-def applies(arguments: list[str]) -> bool:
-    """Whether there is a file, no launcher, and nothing that PETSc would read as an option."""
-    flags = {flag for flag, _ in pair_up(arguments)} - {None, "-json", *_FLAGS}
-    is_launched = launcher.has_mpi_peers() or any(map(os.environ.get, _SET_BY_MPIEXEC))
-    files = Path("~/.petscrc").expanduser(), Path(".petscrc"), Path("petscrc")
-    has_options = any(map(os.environ.get, _PETSC_VARIABLES)) or any(map(Path.is_file, files))
-    return bool(files_among(arguments)) and not (flags or is_launched or has_options)
 
 
 def main(arguments: list[str]) -> int:
@@ -43,7 +29,7 @@ def main(arguments: list[str]) -> int:
     signal.signal(signal.SIGPIPE, signal.SIG_DFL)
     try:
         with json_document("-json" in arguments) as document:
-            file, options = file_and_options("solve", arguments, *_FLAGS)
+            file, options = file_and_options("solve", arguments, *STAND_ALONE_FLAGS)
             assert file is not None
             summary = _solve(file, options)
             document.update(vars(summary))

@@ -7,7 +7,7 @@ import pytest
 import scipy.io
 
 from mattypes import io
-from mattypes.cli import stand_alone
+from mattypes.cli import routing
 from support import run_python
 from systems import definite, neumann
 
@@ -66,15 +66,29 @@ def test_a_failure_is_one_line(solve, tmp_path, rows, line, status, message):
     assert not (tmp_path / "x.mtx").exists()
 
 
-def test_any_sign_of_petsc_or_mpi_leaves_the_solve_to_petsc(monkeypatch, tmp_path):
+def test_an_option_of_petsc_is_named_where_petsc_is_missing(solve):
+    result = solve(np.eye(2), np.ones(2), "-ksp_rtol 1e-3")
+    assert result.returncode == 2
+    assert "PETSc is needed for the option -ksp_rtol" in result.stderr
+
+
+def test_what_leaves_the_solve_to_petsc(monkeypatch, tmp_path):
     monkeypatch.setattr("os.environ", {"HOME": str(tmp_path)})
+    monkeypatch.setattr(routing, "find_spec", lambda name: True)
     monkeypatch.chdir(tmp_path)
-    assert stand_alone.applies(["-json", "A.mtx", "-triangle", "symmetric"])
+    assert not routing.why_petsc(["-json", "A.mtx", "-triangle", "symmetric"])
     for line in "", "-rhs b.mtx", "A.mtx -ksp_rtol 1e-3", "A.mtx -mat_type aij", "A.mtx -log_view":
-        assert not stand_alone.applies(line.split())
-    for name in "PETSC_OPTIONS", "OMPI_COMM_WORLD_SIZE", "PMIX_RANK":
+        assert routing.why_petsc(line.split())
+    for name in "PETSC_OPTIONS", "PMIX_RANK":
         with monkeypatch.context() as patch:
             patch.setenv(name, "1")
-            assert not stand_alone.applies(["A.mtx"])
+            assert routing.why_petsc(["A.mtx"])
+    for size in 1, 2:
+        with monkeypatch.context() as patch:
+            for name, value in ("RANK", 0), ("LOCAL_RANK", 0), ("SIZE", size):
+                patch.setenv(f"OMPI_COMM_WORLD_{name}", str(value))
+            assert bool(routing.why_petsc(["A.mtx"])) == (size > 1)
     (tmp_path / ".petscrc").write_text("-ksp_type cg")
-    assert not stand_alone.applies(["A.mtx"])
+    assert routing.why_petsc(["A.mtx"])
+    monkeypatch.setattr(routing, "find_spec", lambda name: None)
+    assert not routing.why_petsc(["A.mtx"])

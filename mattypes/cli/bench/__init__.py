@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 
 from ...core import registry
 from .. import single_rank
-from ..arguments import FILE_FLAGS, FILE_FLAGS_HELP, file_and_options, file_keywords
+from ..arguments import FILE_FLAGS, FILE_FLAGS_HELP, FORMATS_HELP, file_and_options, file_keywords
 from ..output import json_document, print_table
 
 if TYPE_CHECKING:
@@ -17,6 +17,8 @@ usage: mattypes bench FILE [options]
 
 Times the SpMV y = A x on the matrix in FILE, with each matrix type and each installed baseline
 (SciPy, PETSc, cuSPARSE). Exits with 0, with 1 if a result was wrong, and with 2 on an error.
+
+{FORMATS_HELP}
 
 {FILE_FLAGS_HELP}
   -mat_type <all>: a comma-separated list of the types to time
