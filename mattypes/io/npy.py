@@ -98,9 +98,13 @@ def _check_kind(dtype: np.dtype, kind: str) -> None:
 
 
 def _read_header(stream: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
-    if npy.read_magic(stream) != (1, 0):  # NumPy uses later versions only for structured arrays.
-        raise ValueError("not a plain array in version 1.0 of the .npy format")
     try:
+        if npy.read_magic(stream) != (1, 0):  # NumPy uses later ones only for structured arrays.
+            raise ValueError("not a plain array in version 1.0 of the .npy format")
         return npy.read_array_header_1_0(stream)
+    except ValueError as error:
+        if str(error).startswith("EOF"):
+            raise ValueError("the file is truncated: it ends inside the header") from None
+        raise
     except (SyntaxError, TypeError, tokenize.TokenError):
         raise ValueError("its header is damaged") from None

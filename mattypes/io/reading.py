@@ -9,7 +9,7 @@ from typing import IO
 import numpy as np
 from scipy import sparse
 
-from . import archives, boeing, matlab, npy, npz, petsc_binary, triangles
+from . import archives, boeing, foreign, matlab, npy, npz, petsc_binary, triangles
 from .containers import FilePath, open_decompressed, prefix_errors
 from .limits import check_is_vector
 from .matrix_market.header import is_matrix_market
@@ -128,6 +128,7 @@ def read_vector(path: FilePath, *, scalars: Scalars | None = None) -> np.ndarray
             return boeing.read_rhs(stream)
         if is_matrix_market(stream) or _is_boeing(stream):
             return _to_vector(_read_text(stream, path, check_is_vector))
+        foreign.refuse(stream)
         return text_column.read(stream, os.fspath(path))
 
 
@@ -179,6 +180,7 @@ def _read_text(
 ) -> sparse.csr_array:
     if _is_boeing(stream):
         return boeing.read_matrix(stream, accept_shape)
+    foreign.refuse(stream)
     from .matrix_market import entries  # Importing Arrow is slow, and only text needs it.
 
     return entries.read(stream, os.fspath(path), accept_shape)

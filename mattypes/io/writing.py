@@ -14,10 +14,13 @@ import numpy as np
 from . import petsc_binary
 from .containers import COMPRESSIONS, FilePath
 from .matrix_market import writing as matrix_market
+from .text import column
 
 _WRITERS: dict[str, Callable[[IO[bytes], np.ndarray], None]] = {
     ".mtx": matrix_market.write_vector,
     ".npy": np.save,
+    ".txt": column.write,
+    ".csv": column.write,
 }
 _TEMPORARY_FOLDERS: set[str] = set()
 
@@ -28,9 +31,9 @@ def write_vector(path: FilePath, values: np.ndarray) -> None:
     Parameters
     ----------
     path : str or os.PathLike
-        A name that ends in .mtx selects Matrix Market, .npy selects NumPy's format, and any other
-        selects PETSc binary with 32-bit indices. A further .gz, .bz2 or .xz compresses the file.
-        .npz is refused.
+        A name that ends in .mtx selects Matrix Market, .npy selects NumPy's format, .txt or .csv
+        selects a column of text, and any other selects PETSc binary with 32-bit indices. A further
+        .gz, .bz2 or .xz compresses the file. .npz is refused.
     values : numpy.ndarray
         A one-dimensional array of float32, float64 or complex128.
 

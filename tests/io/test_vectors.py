@@ -42,7 +42,7 @@ def test_npy(saved, shape, dtype):
         (npy(np.array([1, None])), "pickled objects, which are never loaded"),
         (npy(["a"]), "expected numbers"),
         (npy([1.0, 2.0])[:-1], "truncated: its header declares 16 bytes, but it holds 15"),
-        (npy([1.0, 2.0])[:20], "EOF"),
+        (npy([1.0, 2.0])[:20], "truncated: it ends inside the header"),
         (npy([1.0]) * 2, "more data follows the array"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
@@ -73,6 +73,31 @@ def test_text(saved, content):
     np.testing.assert_array_equal(io.read_vector(saved(content)), [1, -2.5, 300.0], strict=True)
 
 
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [(b"1+2i\n-0.5-1e-3i\ninf\n", [1 + 2j, -0.5 - 1e-3j, np.inf]), (b" 0.25-100\r\n", [0.25e-100])],
+    ids=["MATLAB", "Fortran"],
+)
+def test_other_programs_numbers(saved, content, expected):
+    assert io.read_vector(saved(content)).tolist() == expected
+
+
+@pytest.mark.parametrize("read", [io.read_matrix, io.read_vector])
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("1\r\n2\r\n".encode("utf-16"), "UTF-16 text; save it as UTF-8"),
+        (b"\x1f\x9d\x90abc", "gzip -d"),
+        (b"\x28\xb5\x2f\xfdabc", "zstd -d"),
+        (b"\x89HDF\r\n\x1a\n", "HDF5"),
+    ],
+    ids=["UTF-16", "Z", "Zstandard", "HDF5"],
+)
+def test_a_foreign_file_is_named(saved, read, content, message):
+    with pytest.raises(ValueError, match=f"b: .*the file is .*{message}"):
+        read(saved(content))
+
+
 @pytest.mark.parametrize("values", [[0.1, -0.0, np.inf, np.nan], [1 / 3 + 2j, -1e-300j], [7.0]])
 def test_savetxt(tmp_path, values):
     np.savetxt(tmp_path / "b.txt", values, header="b")
@@ -83,10 +108,16 @@ def test_savetxt(tmp_path, values):
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        (b"1 2", "one number on each line"),
+        (b"1 2", "one number on each line, not 2"),
         (b"1,5", "write decimals with a point"),
         (b"force", "begin a heading with #"),
-        (b"1_0", "one number on each line"),
+        (b"1_0", "not a number"),
+        (b"-1.#IND", "not a number"),
+        (b"12%", "not a number"),
+        (b"1-2", "not a number"),
+        (b"(1.0,2.0)", r"as 1\+2j"),
+        ("\N{MINUS SIGN}1".encode(), "a plain minus sign"),
+        (b"0.1+999", "beyond the range of float64"),
         (b"1e999", "beyond the range of float64"),
         ("1".encode("utf-16"), "ASCII or UTF-8 text"),
     ],

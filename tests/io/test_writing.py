@@ -65,6 +65,14 @@ def test_npy(tmp_path, name):
     assert io.read_vector(tmp_path / name).tobytes() == values.tobytes()
 
 
+@pytest.mark.parametrize("name", ["x.txt", "x.csv", "x.txt.gz"])
+@pytest.mark.parametrize("values", [AWKWARD[:7], AWKWARD[:6].view(complex)], ids=len)
+def test_a_column_of_text(tmp_path, name, values):
+    io.write_vector(tmp_path / name, values)
+    assert np.loadtxt(tmp_path / name, values.dtype).tobytes() == values.tobytes()
+    assert io.read_vector(tmp_path / name).tobytes() == values.tobytes()
+
+
 def test_the_name_picks_the_format(tmp_path):
     for name in ("x.mtx", "x.mtx.gz", "x.dat"):
         io.write_vector(tmp_path / name, np.array([2.0]))

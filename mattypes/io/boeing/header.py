@@ -1,5 +1,6 @@
 """The header: a title, counts of lines, the type and size, the formats, and right-hand sides."""
 
+import itertools
 import re
 from dataclasses import dataclass
 from typing import IO, NamedTuple
@@ -45,16 +46,23 @@ class Header:
 def is_boeing(stream: IO[bytes]) -> bool:
     """The format has no magic number, and its title is free text."""
     lines = peek(stream, 4096).splitlines()
-    return (
-        len(lines) > 2
-        and _LINE_COUNTS.fullmatch(lines[1]) is not None
-        and lines[2].lstrip()[:3].isalpha()
+    if len(lines) > 2 and _LINE_COUNTS.fullmatch(lines[1]) and lines[2].lstrip()[:3].isalpha():
+        return True
+    # A header with lines too many or too few is recognised too, so that its error can say so.
+    return any(
+        _LINE_COUNTS.fullmatch(counts) and _TYPE_AND_SIZE.fullmatch(size.lower())
+        for counts, size in itertools.pairwise(filter(bytes.strip, lines))
     )
 
 
 def read_header(records: Records) -> Header:
     """The counts of lines are not checked: they follow from the rest, and Fortran ignores them."""
     _, counts, type_and_size, format_line = (_next_line(records) for _ in range(4))
+    if not _LINE_COUNTS.fullmatch(counts):
+        raise ValueError(
+            "line 2: a Rutherford-Boeing file has one line of title, and then its counts of lines; "
+            f"found {quote(counts)}"
+        )
     has_rhs = any(map(int, counts.split()[4:]))
     with prefix_errors("line 3"):
         field, symmetry, shape, entries = _parse_type_and_size(type_and_size)
