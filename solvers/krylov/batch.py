@@ -60,7 +60,10 @@ class _Shared(DeviceOperator):
             self._A.apply(x, y)
 
     def residual(self, b: Array, x: Array, r: Array) -> None:
-        (super() if self._collecting.is_on else self._A).residual(b, x, r)
+        if self._collecting.is_on:
+            super().residual(b, x, r)
+        else:
+            self._A.residual(b, x, r)
 
     def adjoint(self) -> DeviceOperator:
         return self._A.adjoint()
