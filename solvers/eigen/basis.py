@@ -103,7 +103,10 @@ class Basis:
         width = self.shape.block
         probe = Probe(self.space, self._grams, self._random(width), self._blocks(width)[1])
         mass = probe.hermitian(B, "mass") if B else None
+        masses = probe.row_sizes() if B else None
         stiffness, row_sizes = probe.hermitian(A, "A"), probe.row_sizes()
+        if B:  # The start holds as much of a light part's modes as of a heavy part's.
+            probe.weigh_rows(masses, 0.5 if M else -0.5)
         if largest:
             stiffness = stiffness._replace(factor=-stiffness.factor)
         self.pencil = Pencil(stiffness, mass, probe.scaled(M) if M else None, row_sizes)

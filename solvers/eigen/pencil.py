@@ -38,7 +38,7 @@ class Pencil(NamedTuple):
     B: Scaled | None
     preconditioner: Scaled | None
     row_sizes: Array
-    """A column with about the 2-norm of each row of the scaled A, and at least their median."""
+    """A column with about the 2-norm of each row of the scaled A."""
 
     @property
     def vector_unit(self) -> float:
@@ -62,7 +62,8 @@ class Probe:
 
     def scaled(self, operator: DeviceOperator) -> Scaled:
         operator.apply_block(self._random, self._image)
-        size = self._median(self._image)
+        sample = self._sample(self._image)
+        size = float(sample[(sample.size - 1) // 2])  # A maximum would follow a penalty row.
         factor = normalizing_power_of_two(math.sqrt(size), self._space.dtype) ** 2
         limit = 2.0 ** (np.finfo(self._space.dtype).maxexp - 2)
         factor = min(max(factor, 1 / limit), limit)
@@ -87,19 +88,29 @@ class Probe:
         return scaled
 
     def row_sizes(self) -> Array:
-        """`Pencil.row_sizes`, for the operator that was applied last. It spoils the image."""
+        """`Pencil.row_sizes`, for the operator that was applied last. It spoils the image.
+
+        A row of zeros counts as a small one. Any wider floor would let the stiff rows' rounding
+        excuse the residual of a vector that lives in the soft rows.
+        """
         backend, xp, width = self._space.backend, self._space.backend.xp, self._image.shape[1]
         with backend.set_up():
             # The mean magnitude of a random entry is 1 / 4.
             weights = xp.full((width, 1), 4 / width, self._space.dtype)
             sizes = xp.dot(xp.absolute(self._image, out=self._image), weights).real
-            return backend.keep(xp.maximum(sizes, self._median(sizes)))
+            return backend.keep(xp.where(sizes == 0, self._sample(sizes)[0], sizes))
 
-    def _median(self, block: Array) -> float:
-        """Of a sample of the magnitudes that are not 0. A maximum would follow a penalty row."""
+    def weigh_rows(self, sizes: Array, power: float) -> None:
+        """Multiply the random block by a `power` of a result of `row_sizes`."""
+        xp = self._space.backend.xp
+        with self._space.backend.set_up():
+            xp.multiply(self._random, xp.power(sizes, power), out=self._random)
+
+    def _sample(self, block: Array) -> np.ndarray:
+        """Some of the magnitudes that are not 0, in ascending order. If there is none, a 1."""
         backend = self._space.backend
         with backend.set_up():
             rows = block[:: max(1, block.size // _SAMPLES)].copy()
             sample = abs(backend.download(rows, self._space.counters))
         sample = np.sort(sample[(sample > 0) & (sample < math.inf)])
-        return float(sample[(sample.size - 1) // 2]) if sample.size else 1.0
+        return sample if sample.size else np.ones(1, sample.dtype)

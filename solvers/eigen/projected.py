@@ -85,13 +85,14 @@ def _refined_eigenpairs(matrix: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def _eigenvectors(matrix: np.ndarray) -> np.ndarray:
     """Penalty rows would swamp the others, so they are solved apart if the coupling is weak."""
     sizes = abs(matrix.diagonal())
-    is_large = _SMALL_ANGLE * sizes > np.sort(sizes)[len(sizes) // 2]
-    if is_large.any():
+    ascending = np.sort(sizes)
+    if (above_gaps := ascending[1:][_SMALL_ANGLE * ascending[1:] > ascending[:-1]]).size:
+        is_large = sizes >= above_gaps[-1]
         large, small = np.ix_(is_large, is_large), np.ix_(~is_large, ~is_large)
         vectors = np.zeros_like(matrix)
         values, vectors[large] = np.linalg.eigh(matrix[large])
         if abs(matrix[~is_large]).max() < _SMALL_ANGLE * abs(values).min():
-            vectors[small] = np.linalg.eigh(matrix[small])[1]
+            vectors[small] = _eigenvectors(matrix[small])
             return vectors
     return np.linalg.eigh(matrix)[1]
 

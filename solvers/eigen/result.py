@@ -31,7 +31,8 @@ class Eigenpairs:
     residuals : numpy.ndarray
         The 2-norm of A x - λ mass x for each pair, from new products with the final vectors.
     converged : bool
-        Whether all of those residuals pass the stop test.
+        Whether all of those residuals pass the stop test, with a preconditioner that has not
+        proved indefinite.
     value_history, residual_history : numpy.ndarray
         A row for the start, and one for each iteration.
 
@@ -60,20 +61,29 @@ class Eigenpairs:
 
 
 def summarize(
-    outcome: Outcome, test: StopTest, pencil: Pencil, vectors: Array
+    outcome: Outcome, test: StopTest, pencil: Pencil, vectors: Array, is_indefinite: bool
 ) -> tuple[Eigenpairs, str | None]:
-    """The result in the user's units, and the text of its warning if it needs one."""
+    """The result in the user's units, and the text of its warning if it needs one.
+
+    `is_indefinite` says that the preconditioner has proved so.
+    """
     k, last, steps = test.wanted, outcome.history[-1], len(outcome.history) - 1
     real = np.finfo(vectors.dtype).dtype
     values = np.array([norms.values[:k] * pencil.value_unit for norms in outcome.history], real)
     residuals = np.array([norms.residual[:k] * pencil.residual_unit for norms in outcome.history])
     excess, notice = test.excess(last, ALLOWANCE)[:k], None
-    converged = bool((excess <= 1).all())
-    if not converged:
+    converged = bool((excess <= 1).all()) and not is_indefinite
+    if is_indefinite:
+        notice = (
+            "the preconditioner is not positive definite, so lower values may have been missed. "
+            "Set it up for A + s mass, with a shift s that makes that matrix positive definite"
+        )
+    elif not converged:
         notice = (
             f"{np.count_nonzero(~(excess <= 1))} of {k} eigenpairs have not converged after "
             f"{steps} iterations: a residual is {excess.max():.1e} times its bound. "
             + _advice(outcome, pencil)
+            + ". float64 may help too" * (real == np.float32)
         )
     else:
         is_nonzero = abs(last.values) * last.mass > test.rounding(last)

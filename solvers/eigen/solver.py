@@ -17,6 +17,7 @@ from ..core.arguments import tolerance, whole_number
 from ..core.space import VectorSpace
 from ..krylov.result import ConvergenceWarning
 from .basis import Basis
+from .definiteness import has_indefinite_preconditioner
 from .inputs import Operators, columns_of, eigenproblem_of
 from .iteration import basis_shape, iterate
 from .result import Eigenpairs, summarize
@@ -75,9 +76,8 @@ def lobpcg(
         Whether to find the largest values in place of the lowest.
     rtol, atol : float
         A pair has converged when the norm of A x - λ mass x is at most `rtol` times that of
-        λ mass x, or `atol`, or the rounding error of those products. A value below `rtol` times the
-        largest of the k is measured against the least one that is not. The default `rtol` is 1e-6,
-        or 1e-4 in float32.
+        λ mass x, or `atol`, or the rounding error of those products. A zero is measured against
+        the next value. The default `rtol` is 1e-6, or 1e-4 in float32.
     max_steps : int
         The most iterations.
     device : {"auto", "cpu", "cuda", "cuda:N"}, optional
@@ -136,10 +136,11 @@ def find_eigenpairs(operators: Operators, request: Request) -> tuple[Eigenpairs,
             atol = request.atol / basis.pencil.residual_unit
             test = StopTest(request.k, request.rtol, atol, float(np.finfo(space.dtype).eps))
             outcome = iterate(basis, test, request.max_steps)
+            is_indefinite = has_indefinite_preconditioner(basis, test, outcome.history[-1])
         counting.take_flops()
         vectors = _vectors_of(basis, request.k, stays_on_gpu)
     with np.errstate(all="ignore"):
-        return summarize(outcome, test, basis.pencil, vectors)
+        return summarize(outcome, test, basis.pencil, vectors, is_indefinite)
 
 
 def _started_basis(operators: Operators, request: Request, space: VectorSpace) -> Basis:

@@ -31,13 +31,18 @@ class StopTest(NamedTuple):
     def requested(self, norms: Norms) -> np.ndarray:
         """The residual norms that the tolerances ask for.
 
-        A value below `rtol` times the largest wanted one is zero, for this purpose. It is measured
-        against the least that is not. The guard vectors set no scale, as they need not converge.
+        A value within `rtol` times the highest wanted one may be a zero. It is measured against
+        the gap to the next value, until its error, the residual's square over that gap, is within
+        `rtol` of it or at rounding. A value below it bounds no error, and so sets no scale. Nor do
+        the guard vectors, which need not converge.
         """
-        sizes = abs(norms.values)
-        wanted = sizes[: self.wanted]
-        least = wanted[wanted >= min(self.rtol, 1) * wanted.max()].min()
-        return np.maximum(self.rtol * np.maximum(sizes, least) * norms.mass, self.atol)
+        sizes, wanted = abs(norms.values) * norms.mass, norms.values[: self.wanted]
+        bounds = self.rtol * sizes
+        if wanted[-1] > 0:
+            gap = wanted[wanted >= min(self.rtol, 1) * wanted[-1]][0] * norms.mass
+            error = np.maximum(bounds, self.rounding(norms))
+            bounds = np.maximum(bounds, np.minimum(self.rtol * gap, np.sqrt(error * gap)))
+        return np.maximum(bounds, self.atol)
 
     def rounding(self, norms: Norms) -> np.ndarray:
         """The residual norms that one rounding of each term of A x - λ B x would cause."""

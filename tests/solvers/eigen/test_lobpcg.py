@@ -1,5 +1,7 @@
 """`solvers.lobpcg`, against LAPACK and ARPACK."""
 
+import warnings
+
 import numpy as np
 import pytest
 import scipy.linalg
@@ -30,6 +32,12 @@ def free_truss(side):
     entries = np.stack([-along, along], axis=1).ravel()
     strain = sp.csr_array((entries, (np.arange(len(first)).repeat(6), columns.ravel())))
     return sp.csr_array(strain.T @ strain), points
+
+
+def quietly(*arguments, **keywords):
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", solvers.ConvergenceWarning)
+        return solvers.lobpcg(*arguments, **keywords)
 
 
 def dense(matrix):
@@ -126,6 +134,61 @@ def test_penalty_rows_do_not_loosen_the_stop_test(device, k):
     A = K + sp.diags_array(1e30 * is_fixed)
     expected = np.linalg.eigvalsh(K.toarray()[~is_fixed][:, ~is_fixed])[:k]
     check(solvers.lobpcg(A, k, preconditioner="jacobi", device=device), A, expected=expected)
+
+
+@pytest.mark.parametrize("k", [1, 3, 20])
+def test_penalty_rows_may_be_the_majority(device, k):
+    K = poisson(8) / poisson(8).max()
+    A = K + sp.diags_array(1e20 * (np.arange(64) < 48))
+    result = solvers.lobpcg(A, k, preconditioner="jacobi", device=device)
+    assert result
+    expected = np.linalg.eigvalsh(K.toarray()[48:, 48:])[:k]
+    np.testing.assert_allclose(result.values[:16], expected, rtol=1e-6)
+
+
+@pytest.mark.parametrize(("scalar", "softness"), [("d", 1e-18), ("f", 1e-8)])
+def test_the_rounding_of_stiff_rows_does_not_excuse_a_soft_part(device, scalar, softness):
+    A = sp.block_diag([chain(50, 3.0), softness * chain(10)]).astype(scalar)
+    result = quietly(A, 2, preconditioner="jacobi", max_steps=30, device=device)
+    expected = softness * np.linalg.eigvalsh(chain(10).toarray())[:2]
+    assert not result or np.allclose(result.values, expected, rtol=1e-4, atol=0)
+
+
+def test_the_mode_of_a_light_part_is_not_missed(device):
+    A = sp.block_diag([chain(60, 2 + np.arange(60.0), np.full(59, -1.0)), [[1e-10]]])
+    mass = sp.diags_array(np.append(np.ones(60), 1e-8))
+    result = quietly(A, 1, mass, max_steps=100, device=device)
+    assert not result or result.values[0] == pytest.approx(1e-2)
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_an_outlier_does_not_loosen_the_test_of_the_other_values(device, sign):
+    diagonal = sign * np.append(-1e9, np.arange(1.0, 50))
+    result = solvers.lobpcg(sp.diags_array(diagonal), 3, largest=sign < 0, device=device)
+    assert result
+    np.testing.assert_allclose(result.values, diagonal[:3], rtol=1e-6)
+
+
+def test_small_values_below_a_wide_gap_are_not_taken_for_zeros(device):
+    diagonal = np.append([1e-13, 2e-13], np.arange(1.0, 50))
+    result = solvers.lobpcg(sp.diags_array(diagonal), 3, device=device)
+    assert result
+    np.testing.assert_allclose(result.values, diagonal[:3], rtol=1e-4)
+
+
+@pytest.mark.parametrize("name", ["jacobi", "ilu"])
+def test_an_indefinite_preconditioner_that_hides_a_deep_well_is_a_failure(device, name):
+    A = poisson(8) / poisson(8).max() - sp.diags_array(1e4 * (np.arange(64) == 5))
+    with pytest.warns(solvers.ConvergenceWarning, match="not positive definite, so lower"):
+        assert not solvers.lobpcg(A, 1, preconditioner=name, max_steps=60, device=device)
+    M = solvers.jacobi(mattypes.create("csrcuda", A + 2e4 * sp.eye_array(64), device=device))
+    check(solvers.lobpcg(A, 1, preconditioner=M), A)
+
+
+def test_the_inverse_of_an_indefinite_matrix_is_no_preconditioner(device):
+    A = sp.csc_array(chain(40, 1.95))
+    with pytest.warns(solvers.ConvergenceWarning, match="not positive definite, so lower"):
+        assert not solvers.lobpcg(A, 2, None, scipy.sparse.linalg.splu(A), device=device)
 
 
 def test_an_ill_conditioned_mass(device):
@@ -263,6 +326,6 @@ def test_bad_input_is_named(device, changes, message):
 def test_the_benchmark_holds_both_solvers_to_its_check(capsys):
     options = "--problem poisson-small --scale 0.01 --modes 4 --rounds 1 --device cpu"
     benchmark.main(options.split())
-    rows = [line.split(" | ") for line in capsys.readouterr().out.splitlines()[-2:]]
+    rows = [line.split(" | ") for line in capsys.readouterr().out.splitlines() if " | " in line][2:]
     assert [row[0] for row in rows] == ["| mattypes", "| SciPy"]
-    assert all(float(row[3]) <= benchmark.TOLERANCE for row in rows)
+    assert all(float(row[4]) <= benchmark.TOLERANCE for row in rows)
