@@ -7,6 +7,7 @@ checks each result: every |A x - λ x| must be within 1e-6 of |λ x|. On the hos
 
 CuPy's tolerance is one bound for all residuals, so it is set for the lowest value. A first run,
 which is not timed, finds the first iteration that passes the check, and the timed runs stop there.
+Each row is printed when it is measured, even if its result then fails the check.
 """
 
 from __future__ import annotations
@@ -26,7 +27,7 @@ from mattypes import backend, solvers
 from .field import problems
 from .field.runs import UnsolvedError, timed
 from .problems import on_host
-from .tables import print_table
+from .tables import print_row, print_table
 
 TOLERANCE = 1e-6
 _MAX_ITERATIONS = 150
@@ -37,6 +38,7 @@ class Timing(NamedTuple):
     seconds: float
     iterations: int
     residual: float
+    values: np.ndarray
 
 
 class Comparison:
@@ -49,6 +51,20 @@ class Comparison:
         start = np.random.default_rng(0).standard_normal((system.matrix.shape[0], modes))
         self._start = self._backend.xp.asarray(start)
         self._values = self._ours()[0]
+
+    def cycle(self, rounds: int) -> float:
+        """The seconds of one application of multigrid to the start, which both solvers pay."""
+        runs = [
+            timed(lambda: self._M @ self._start, self._backend.synchronize)[1]
+            for _ in range(1 + rounds)
+        ]
+        return statistics.median(runs[1:])
+
+    def check(self, run: Timing) -> None:
+        if not run.residual <= 1.01 * TOLERANCE:
+            raise UnsolvedError(f"{run.name} left a residual of {run.residual:.1e}")
+        if not np.allclose(run.values, self._values, rtol=TOLERANCE, atol=0):
+            raise UnsolvedError(f"{run.name} found {run.values}, and the first run {self._values}")
 
     def _ours(self) -> tuple[Any, Any, int]:
         modes = self._start.shape[1]
@@ -88,11 +104,7 @@ class Comparison:
         values, vectors = on_host(values), on_host(vectors)
         residuals = np.square(self._matrix @ vectors - vectors * values).sum(axis=0)
         worst = float(np.sqrt(residuals / np.square(vectors * values).sum(axis=0)).max())
-        if not worst <= 1.01 * TOLERANCE:
-            raise UnsolvedError(f"{name}: a residual of {worst:.1e} after {iterations} iterations")
-        if not np.allclose(values, self._values, rtol=TOLERANCE, atol=0):
-            raise UnsolvedError(f"{name} found {values}, and the first run {self._values}")
-        return Timing(name, statistics.median(times), iterations, worst)
+        return Timing(name, statistics.median(times), iterations, worst, values)
 
 
 def main(arguments: list[str] | None = None) -> None:
@@ -103,21 +115,25 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--device", default="cuda")
     given = parser.parse_args(arguments)
-    system = problems.make(given.problem, given.scale, given.device)
+    system = problems.make(given.problem, given.scale, "cpu")  # CuPy would first have to compile.
     comparison = Comparison(system, given.modes, given.device)
-    ours = comparison.ours(given.rounds)
-    rows: list[list[object]] = []
-
-    def add(run: Timing) -> None:
-        figures = f"{1e3 * run.seconds:.1f}", run.iterations, f"{run.residual:.1e}"
-        rows.append([run.name, *figures, f"{run.seconds / ours.seconds:.2f}"])
-
-    add(ours)
     title = f"{given.modes} modes of {given.problem}, {system.matrix.shape[0]:,} rows"
+    header = ["solver", "ms", "iterations", "ms each", "worst residual", "over ours"]
+    print_table(title, header, [])
+    ours = comparison.ours(given.rounds)
+
+    def report(run: Timing) -> None:
+        ms, ratio = 1e3 * run.seconds, run.seconds / ours.seconds
+        figures = f"{ms:.1f}", run.iterations, f"{ms / max(run.iterations, 1):.2f}"
+        print_row([run.name, *figures, f"{run.residual:.1e}", f"{ratio:.2f}"])
+        comparison.check(run)
+
+    report(ours)
+    cycle = comparison.cycle(given.rounds)
     try:
-        add(comparison.peer(given.rounds))
-    finally:  # Our figure is worth having if the peer fails.
-        print_table(title, ["solver", "ms", "iterations", "worst residual", "over ours"], rows)
+        report(comparison.peer(given.rounds))
+    finally:
+        print(f"\nMultigrid on {given.modes} columns takes {1e3 * cycle:.2f} ms.", flush=True)
 
 
 if __name__ == "__main__":
