@@ -25,7 +25,7 @@ A vector may also be NumPy's .npy, or a column of text.
   -dim <2>: the problem's dimension, 2 or 3; elasticity is always 3-D
   -rhs <file>: the right-hand side b; by default the vector in FILE, or else A times ones
 {FILE_FLAGS_HELP}
-  -solution <file>: where to write x: .mtx, .npy, or under any other name PETSc binary
+  -solution <file>: where to write x: .mtx, .npy, .txt, .csv, or under any other name PETSc binary
   -plot <file>: plot the residual history, as .png, .pdf or .svg
   -json: print the summary as one JSON document, and all other output to stderr
   -mattypes_device <auto>: where to solve: auto, cuda, cuda:N or cpu

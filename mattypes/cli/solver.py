@@ -8,6 +8,7 @@ import mattypes
 
 from ..core import registry
 from ..petsc import devices, files
+from ..solvers.petsc.watching import solve_with_progress
 from . import plots
 from .summary import Summary
 from .system import System
@@ -35,7 +36,7 @@ def solve(system: System) -> Summary:
     ksp.setUp()
     ksp.getPC().setUpOnBlocks()
     set_up = _clock()
-    ksp.solve(b, x)
+    solve_with_progress(ksp, b, x)
     solved = _clock()
 
     A.mult(x, product)

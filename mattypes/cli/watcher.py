@@ -25,15 +25,24 @@ def watch(process: int, message: str, sentinel: str) -> None:
         signal.signal(signal.SIGALRM, lambda *_: _kill(process))
         signal.alarm(_WAIT_FOR_RANK_S)
         try:
+            _erase_progress()
             if not has_failed:
                 print(message, file=sys.stderr)
         finally:
             sys.stdin.buffer.read()
+            _erase_progress()
+
+
+def _erase_progress() -> None:
+    """The rank draws its progress line after the cursor, and does not live to erase it."""
+    if os.isatty(2):
+        os.write(2, b"\x1b[K")
 
 
 def _kill(process: int) -> None:
     if os.getppid() == process:  # Otherwise the rank has exited, and its forks hold the pipe.
         os.kill(process, signal.SIGKILL)
+    _erase_progress()
     os._exit(0)
 
 

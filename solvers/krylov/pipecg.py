@@ -168,7 +168,12 @@ class PetscPipelinedCg(PipelinedCg):
             return 0 if reason == Reason.DIVERGED_MAX_IT and iteration == limit() else reason
 
         longer = replace(stop, max_iterations=stop.max_iterations + 1)
-        watching = Observer(report, test if observer.test else None, lambda: limit() + 1)
+        watching = Observer(
+            report,
+            test if observer.test else None,
+            lambda: limit() + 1,
+            may_print=observer.may_print,
+        )
         return super().adapt_test(longer, watching)
 
 

@@ -18,7 +18,7 @@ from mattypes.backend.counters import PROCESS
 from mattypes.core import locking
 from mattypes.core.operands import OperandAdapter, shape_and_dtype
 
-from ..core import counting
+from ..core import counting, progress
 from ..core.arguments import tolerance, whole_number
 from ..core.diagonal import Diagonal
 from ..core.linear_operator import LinearOperator
@@ -213,15 +213,19 @@ class Solver(LinearOperator):
     ) -> list[Ending]:
         """Callbacks get one column after another."""
         endings: list[Ending] = []
-        while left := solves[len(endings) :]:
-            is_watched = self._monitor or on_iterate
-            if len(left) > 1 and not is_watched and (batch := self._take_batch(len(left))):
-                _, together, projections = batch
-                each = zip(together.drivers, projections, left, strict=False)
-                endings += together.take_all([self._steps(*one, stop, None) for one in each])
-                self._idle_batches.append(batch)
-            else:
-                endings.append(self._run_alone(left[0], stop, on_iterate))
+        if len(solves) == 1:
+            return [self._run_alone(solves[0], stop, on_iterate)]
+        with progress.task("columns") as task:
+            while left := solves[len(endings) :]:
+                task.name = f"from column {len(endings) + 1} of {len(solves)}"
+                is_watched = self._monitor or on_iterate
+                if len(left) > 1 and not is_watched and (batch := self._take_batch(len(left))):
+                    _, together, projections = batch
+                    each = zip(together.drivers, projections, left, strict=False)
+                    endings += together.take_all([self._steps(*one, stop, None) for one in each])
+                    self._idle_batches.append(batch)
+                else:
+                    endings.append(self._run_alone(left[0], stop, on_iterate))
         return endings
 
     def _run_alone(self, vectors: Vectors, stop: Stopping, on_iterate: OnIterate | None) -> Ending:
@@ -256,7 +260,9 @@ class Solver(LinearOperator):
             b = _project_out(projection, b, driver.spare_vector(), driver.method.scratch[0])
         iterate = Iterate(driver, b, guess)
         iterate.rescale(drop_poor_guess=not self._null_vectors)
-        observer = Observer(report, is_prompt=bool(on_iterate))
+        observer = Observer(
+            report, is_prompt=bool(on_iterate), may_print=bool(self._monitor or on_iterate)
+        )
         outcome = yield from loop.steps_of(iterate, stop, observer)
         ending = summarize(outcome, iterate.true_norms(), history, stop.atol)
         iterate.write_solution(x)

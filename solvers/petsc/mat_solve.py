@@ -77,7 +77,8 @@ def _solve_in_batches(
     """The outcomes of those columns after the first that have converged with no warning."""
     system, choice, stop = last
     space, solved = system.space, dict[int, Outcome]()
-    observer, has_guess = Observer(lambda iteration, norm: None), ksp.getInitialGuessNonzero()
+    observer = Observer(lambda iteration, norm: None, may_print=False)
+    has_guess = ksp.getInitialGuessNonzero()
 
     @contextlib.contextmanager
     def array(matrix: PETSc.Mat, k: int, mode: str) -> Iterator[Operand]:
