@@ -25,28 +25,52 @@ class _Cost(NamedTuple):
 class _Device(NamedTuple):
     jacobi_iteration: _Cost
     multigrid_solve: _Cost
-    """With its set-up."""
+    """With its set-up. A factorisation that takes its place costs about as much."""
 
 
 # The first is fitted to the H100's times in docs/benchmarks.md, and the second to one core's.
 _GPU = _Device(_Cost(12e-6, 3.5e-12, 25e-12), _Cost(25e-3, 0.9e-9, 0.0))
-_HOST = _Device(_Cost(40e-6, 1.2e-9, 5e-9), _Cost(15e-3, 300e-9, 0.0))
+_HOST = _Device(_Cost(30e-6, 0.9e-9, 3e-9), _Cost(3e-3, 500e-9, 0.0))
 _JACOBI_SHARE = 0.6
+_STENCIL_LENGTH = 7
+_STEPS_FOR_A_BAND = 3
+_SMALL_ROWS, _SMALL_DEFINITE_ROWS_ON_HOST = 10_000, 3000
+# Operations of a banded LU, for each entry, at which SuperLU takes as long as multigrid.
+_HERMITIAN_BAND_WORK, _GENERAL_BAND_WORK = 4000, 40_000
 _HUB_SLOWDOWN = 4  # Hubs fill the coarse levels in.
 _ROWS_FOR_AN_ITERATION, _LEAST_STEPS, _MOST_STEPS = 100, 200, 2000
 
 
-def jacobi_budget(survey: Survey, has_hubs: bool) -> int:
+def jacobi_budget(survey: Survey) -> int:
     """The iterations of CG with Jacobi that take a good half of multigrid's time."""
     device = _GPU if survey.on_gpu else _HOST
-    seconds = device.multigrid_solve.of(survey) * (_HUB_SLOWDOWN if has_hubs else 1)
+    seconds = device.multigrid_solve.of(survey) * (_HUB_SLOWDOWN if survey.hub_rows else 1)
     return int(_JACOBI_SHARE * seconds / device.jacobi_iteration.of(survey))
 
 
 def jacobi_estimate(survey: Survey) -> float:
-    """The iterations that a usual mesh of three dimensions needs. A plane one needs more."""
-    nodes_on_an_edge = (survey.shape[0] / survey.block_size) ** (1 / 3)
-    return float((6 if survey.block_size == 1 else 15) * nodes_on_an_edge)
+    """The iterations that a usual mesh of three dimensions needs, or more for a narrow band."""
+    rows = survey.shape[0]
+    is_stencil = survey.entries <= _STENCIL_LENGTH * rows
+    for_a_node = 15 if survey.block_size > 1 else 4 if is_stencil else 6
+    nodes_on_an_edge: float = (rows / survey.block_size) ** (1 / 3)
+    # An iteration carries a value no further than the bandwidth.
+    return max(for_a_node * nodes_on_an_edge, _STEPS_FOR_A_BAND * rows / survey.bandwidth)
+
+
+def is_tiny(survey: Survey) -> bool:
+    """Whether an iteration could save too little to give up the accuracy of a factorisation."""
+    return survey.shape[0] <= (1000 if survey.on_gpu else 2048)
+
+
+def is_quickly_factored(survey: Survey, may_be_definite: bool) -> bool:
+    """Whether LU takes no longer than multigrid. On a GPU its time is that of the analysis."""
+    rows = survey.shape[0]
+    is_stricter = may_be_definite and not survey.on_gpu
+    if rows <= (_SMALL_DEFINITE_ROWS_ON_HOST if is_stricter else _SMALL_ROWS):
+        return True
+    most = _HERMITIAN_BAND_WORK if may_be_definite else _GENERAL_BAND_WORK
+    return not survey.on_gpu and rows * survey.bandwidth**2 <= most * survey.entries
 
 
 def krylov_budget(survey: Survey) -> int:

@@ -23,8 +23,10 @@ from ..direct.method import SparseQr
 from ..direct.multifrontal import Solution
 from ..direct.operator import SolveOperator
 from ..krylov.result import Result
+from ..krylov.scaling import row_weights
 from .plan import Choice
-from .result import Attempt, AttemptError, norm, relative
+from .result import Attempt, AttemptError, relative
+from .sizes import allowed_error, max_norm, norm
 
 _NEAR_ROUNDING = 10  # A factor.
 _MOST_ROUNDING = 0.01  # As a fraction of b. With no limit, a huge x would excuse any residual.
@@ -53,22 +55,54 @@ class Direct(LinearOperator):
         return self._solver
 
     def attempt(self, B: Array, adjoint: bool) -> Attempt:
-        """Solve for the columns of B, which is on the host or on the GPU."""
+        """Solve for the columns of B, which is on the matrix's device."""
         inverse, A = (self.H, self._A.H) if adjoint else (self, self._A)
         X = inverse @ B
-        columns = []
+        columns, most_left = [], 0.0
         for x, b, product in zip(X.T, B.T, (A @ X).T, strict=True):
-            if not math.isfinite(norm(x)):
+            r, size = b - product, max_norm(x)
+            if not math.isfinite(size):
                 raise AttemptError(f"x overflows {self.dtype}")
-            residual = norm(b - product)
-            figures = residual, relative(residual, norm(b))
-            columns.append(Result(x, Reason.CONVERGED_ITS, 0, np.zeros(0), True, *figures))
-        rank, full = int(self._factors().rank), min(self.shape)
-        notice = (
-            f"the matrix has the numerical rank {rank} of {full}, so x is one of many solutions"
-        )
-        factors = next(iter(self._method.describe()), None)
-        return Attempt(columns, notice if rank < full else None, rank, factors)
+            residual = norm(r)
+            fraction = relative(residual, norm(b))
+            if fraction > self._rtol:
+                self._refuse_underflow(size, b)
+            if fraction > allowed_error(self._rtol) and A.shape[0] <= A.shape[1]:
+                most_left = max(most_left, self._weighted_fraction(A, r, b))
+            columns.append(
+                Result(x, Reason.CONVERGED_ITS, 0, np.zeros(0), True, residual, fraction)
+            )
+        rank, factors = int(self._factors().rank), next(iter(self._method.describe()), None)
+        return Attempt(columns, self._notice(rank, most_left), rank, factors)
+
+    def _refuse_underflow(self, x_size: float, b: Array) -> None:
+        """A least-squares solution may rightly be zero, so the sizes of A and b must agree."""
+        least = float(np.finfo(self.dtype).tiny)
+        if x_size >= least:
+            return
+        with self.backend.set_up():
+            A_size = max_norm(self._state.offload("a solve").read_device_values())
+        if max(self.shape) == self._factors().rank or max_norm(b) < least * A_size:
+            raise AttemptError(f"x underflows {self.dtype}")
+
+    def _weighted_fraction(self, A: LinearOperator, r: Array, b: Array) -> float:
+        """|r| / |b| with the rows scaled to one size, as the rounding in a large row is no harm."""
+        weights = A.on(A.space_on(self.backend)).cached(row_weights)
+        if weights is not None:
+            r, b = weights * r, weights * b
+        return relative(norm(r), norm(b))
+
+    def _notice(self, rank: int, most_left: float) -> str | None:
+        (rows, columns), full = self.shape, min(self.shape)
+        if rank < full:
+            kind = "solutions" if rows == columns else "least-squares solutions"
+            return f"the matrix has the numerical rank {rank} of {full}, so x is one of many {kind}"
+        if most_left > allowed_error(self._rtol):
+            return (
+                f"rounding keeps |b - A x| at {most_left:.1e} of |b|: the matrix is so "
+                "ill-conditioned that the rounding of its entries may change x as much"
+            )
+        return None
 
 
 def _method_of(choice: Choice, dtype: np.dtype) -> CheckedMethod:

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from mattypes.backend import Array, parse_request
+from mattypes.backend.counters import Counters
 from mattypes.backend.cudss import NoCudssError
 from mattypes.core.matrix import state_of
 from mattypes.core.operands import as_array, on_gpu, stream_scope
@@ -22,10 +23,11 @@ from ..core.space import VectorSpace
 from ..direct.lu import SingularMatrixError
 from ..krylov.result import ConvergenceWarning, Ending, Result, of_columns, of_complex
 from .direct import Direct
-from .hints import hints_of
+from .hints import Hints, hints_of
 from .iterative import Iterative, set_up_preconditioner
 from .plan import Choice, plan
-from .result import Attempt, AttemptError, AutomaticResult, Failure, SolveError, norm
+from .result import Attempt, AttemptError, AutomaticResult, Failure, SolveError
+from .sizes import max_norm, norm
 from .survey import NO_SYMMETRY, survey, symmetry_of
 
 # A set-up refuses a matrix that does not suit it, as at a zero pivot, with a ValueError.
@@ -84,14 +86,18 @@ class Inverse(LinearOperator):
             rtol = 1e-5 if self.dtype == np.float32 else 1e-8
         if not (isinstance(rtol, numbers.Real) and 0 < float(rtol) < 1):
             raise ValueError(f"rtol must be between 0 and 1, not {rtol!r}")
-        self.rtol, self.plans = float(rtol), 0
-        self._hints = hints_of(state, near_null_space, coordinates)
+        self.rtol: float = float(rtol)
+        self.plans: int = 0
+        self._hints: Hints = hints_of(state, near_null_space, coordinates)
         self._choices: list[Choice] = []
         """The present choice, and those that are left to try."""
         self._failures: list[Failure] = []
         self._method: Direct | Iterative | None = None
         self._preconditioner: Preconditioner | None = None
-        self._pattern_version = self._planned_version = self._checked_version = -1
+        self._pattern_version: int = -1
+        self._planned_version: int = -1
+        self._checked_version: int = -1
+        self._singular_version: int | None = None
 
     def solve(self, b: Any, *, adjoint: bool = False) -> AutomaticResult:
         """Solve A x = b, or A^H x = b with `adjoint`. The rest is as for `solvers.solve`."""
@@ -103,21 +109,38 @@ class Inverse(LinearOperator):
     def solve_quietly(self, b: Any, *, adjoint: bool = False) -> tuple[AutomaticResult, str | None]:
         """`solve`, which returns the text of its warning in place of giving it."""
         x_rows, b_rows = self.shape[::-1] if adjoint else self.shape
-        with self.in_use(), stream_scope(self.backend, b), np.errstate(all="ignore"):
-            self.space_on(self.backend)  # A matrix that is not assembled is the first error.
-            xp, given = self.backend.xp if on_gpu(b) else np, as_array(self.backend, b)
+        backend = self.backend
+        scope = stream_scope(backend, b) if on_gpu(b) else backend.active()
+        with self.in_use(), scope, np.errstate(all="ignore"):
+            counters = self.space_on(backend).counters  # It raises if A is not assembled.
+            given = as_array(backend, b)
             B = _checked_columns(given, b_rows)
-            is_split = B.dtype.kind == "c" != self.dtype.kind
-            parts = xp.concatenate([B.real, B.imag], axis=1) if is_split else B
-            parts = xp.asfortranarray(parts.astype(self.dtype, copy=False))
-            if not bool(xp.isfinite(parts).all()):
-                raise ValueError(f"b holds an infinity or a NaN, as {self.dtype}")
+            parts = self._parts_of(B, counters)
             attempt = self._try_in_turn(parts, adjoint)
+            is_split = B.dtype.kind == "c" != self.dtype.kind
             dtype = np.result_type(self.dtype, np.complex64) if is_split else self.dtype
-            X = (self.backend.result if on_gpu(b) else np.empty)((x_rows, B.shape[1]), dtype, "F")
-            result = _gather(attempt.columns, parts, X)
+            empty = backend.result if on_gpu(b) else backend.xp.empty
+            X = empty((x_rows, B.shape[1]), dtype, "F")
+            endings = _gather(attempt.columns, parts, X)
+            result = of_columns(endings, X if on_gpu(b) else backend.download(X.T, counters).T)[0]
             result = result if given.ndim == 2 else result.columns[0]
             return self._explained(result, attempt), attempt.notice
+
+    def _parts_of(self, B: Array, counters: Counters) -> Array:
+        """B on the device in A's type, by columns. For a real A, imaginary parts come last."""
+        backend, dtype = self.backend, self.dtype
+        xp = backend.xp if on_gpu(B) else np
+        is_split = B.dtype.kind == "c" != dtype.kind
+        given = xp.concatenate([B.real, B.imag], axis=1) if is_split else B
+        if given.dtype.kind in "fc" and not np.can_cast(given.dtype, dtype):
+            least = float(np.finfo(dtype).tiny)
+            if any(0 < max_norm(column) < least for column in B.T):
+                raise ValueError(f"b is so small that it underflows {dtype}")
+        rows = xp.ascontiguousarray(given.T, dtype)
+        parts = (rows if on_gpu(B) else backend.upload(rows, counters)).T
+        if not bool(backend.xp.isfinite(parts).all()):
+            raise ValueError(f"b holds an infinity or a NaN, as {dtype}")
+        return parts
 
     def on(self, space: VectorSpace) -> DeviceOperator:
         return _Solve(self, space, is_adjoint=False)
@@ -127,7 +150,10 @@ class Inverse(LinearOperator):
         while self._choices:
             try:
                 self._method = self._method or self._set_up(self._choices[0])
-                return self._method.attempt(B, adjoint)
+                if isinstance(self._method, Direct):
+                    return self._method.attempt(B, adjoint)
+                is_singular = self._singular_version == self._state.version
+                return self._method.attempt(B, adjoint, is_singular=is_singular)
             except SingularMatrixError:  # b is out of range, and the factors serve other ones.
                 raise
             except _FAILURES as error:
@@ -153,6 +179,7 @@ class Inverse(LinearOperator):
         self._block_size, self._failures = found.block_size, failures
         self._choices, self._planned_version = plan(found), state.version
         self._pattern_version = state.offload("a solve").pattern_version
+        self._singular_version = state.version if found.sums_to_zero else None
         self.plans += 1
 
     def _set_up(self, choice: Choice) -> Direct | Iterative:
@@ -195,7 +222,7 @@ def _checked_columns(b: Array, rows: int) -> Array:
     return b if b.ndim == 2 else b[:, None]
 
 
-def _gather(results: list[Result], parts: Array, X: Array) -> Result:
+def _gather(results: list[Result], parts: Array, X: Array) -> list[Ending]:
     """Fill X. If there are twice as many `parts` of b, the second half are the imaginary ones."""
     endings, count = [], X.shape[1]
     for k in range(count):
@@ -206,7 +233,7 @@ def _gather(results: list[Result], parts: Array, X: Array) -> Result:
             X[:, k] = results[k].x + 1j * results[count + k].x
             pair = (Ending(results[j], None, norm(parts[:, j])) for j in (k, count + k))
             endings.append(of_complex(*pair))
-    return of_columns(endings, X)[0]
+    return endings
 
 
 class _Solve(DeviceOperator):

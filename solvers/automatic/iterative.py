@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import functools
 import math
 
 from mattypes.backend import Array
@@ -15,17 +14,22 @@ from ..core.linear_operator import LinearOperator
 from ..core.operator import DeviceOperator
 from ..core.preconditioner import Preconditioner
 from ..core.preconditioner_method import Problem
+from ..krylov.result import Result
 from ..krylov.solver import Solver
 from ..preconditioners.incomplete import ilu
 from ..preconditioners.jacobi import jacobi
+from .error_check import CORRECTION_RTOL, corrected, has_slowed
 from .hints import Hints
 from .plan import Choice
 from .result import Attempt, AttemptError
 from .saddle_point import SaddlePoint
+from .sizes import allowed_error, max_norm
 
 _FIRST_FORECAST = 60  # Two cycles of GMRES.
 _PATIENCE = 2  # Times the budget, as convergence often speeds up.
 _MOST_ROUNDING = 1e-3  # As a fraction of b. Beyond it, factors must tell if there is a solution.
+_UNDERESTIMATE = 100  # A preconditioner may make an error seem so many times too small.
+_SINGULAR = "the rows or the columns of the matrix sum to zero, so x is one of many solutions"
 
 
 def set_up_preconditioner(A: Matrix, name: str, hints: Hints, block_size: int) -> Preconditioner:
@@ -51,34 +55,64 @@ class Iterative:
 
     def __init__(self, A: Matrix, M: Preconditioner, choice: Choice, rtol: float) -> None:
         self._A, self._M, self._choice, self._rtol = as_operator(A), M, choice, rtol
-        self._solver = self._solver_of(self._A, M)
+        self._solvers: dict[tuple[bool, float], Solver] = {}
 
-    def _solver_of(self, A: LinearOperator, M: LinearOperator) -> Solver:
-        method, steps = self._choice.method, self._choice.max_steps
-        # The residuals of the others may rise for long before they fall.
-        forecast = _Forecast(self._rtol, steps) if method in ("gmres", "minres") else None
-        return Solver(
-            method, A, preconditioner=M, rtol=self._rtol, max_steps=steps, monitor=forecast
-        )
+    def _operators(self, adjoint: bool) -> tuple[LinearOperator, LinearOperator]:
+        return (self._A.H, self._M.H) if adjoint else (self._A, self._M)
 
-    @functools.cached_property
-    def _adjoint_solver(self) -> Solver:
-        if self._choice.relies_on.is_nearly_hermitian:
-            return self._solver
-        return self._solver_of(self._A.H, self._M.H)
+    def _solver(self, adjoint: bool, rtol: float) -> Solver:
+        if (adjoint, rtol) not in self._solvers:
+            method, steps = self._choice.method, self._choice.max_steps
+            A, M = self._operators(adjoint)
+            # The residuals of the others may rise for long before they fall.
+            forecast = _Forecast(rtol, steps) if method in ("gmres", "minres") else None
+            self._solvers[adjoint, rtol] = Solver(
+                method, A, preconditioner=M, rtol=rtol, max_steps=steps, monitor=forecast
+            )
+        return self._solvers[adjoint, rtol]
 
-    def attempt(self, B: Array, adjoint: bool) -> Attempt:
-        """Solve for the columns of B, which is on the host or on the GPU."""
-        solver = self._adjoint_solver if adjoint else self._solver
-        result, notice = solver.solve_quietly(B)
+    def attempt(self, B: Array, adjoint: bool, *, is_singular: bool) -> Attempt:
+        """Solve for the columns of B, which is on the matrix's device."""
+        adjoint = adjoint and not self._choice.relies_on.is_nearly_hermitian
+        result, notice = self._solve(B, None, adjoint)
+        is_one = B.shape[1] == 1
+        columns = [dataclasses.replace(result, x=result.x[:, 0])] if is_one else [*result.columns]
+        if is_singular:  # Its x has no error to measure.
+            return Attempt(columns, notice or _SINGULAR)
+        allowed = allowed_error(self._rtol)
+        for k in self._doubtful(columns, B, result.x, adjoint) if allowed < 1 else ():
+            columns[k] = self._corrected(columns[k], B[:, k], adjoint, allowed)
+        return Attempt(columns, notice)
+
+    def _solve(self, b: Array, guess: Array | None, adjoint: bool) -> tuple[Result, str | None]:
+        result, notice = self._solver(adjoint, self._rtol).solve_quietly(b, guess)
         if not result:
             ending = f"{result.reason.name} after {result.steps} iterations"
             raise AttemptError(f"{ending}, with |b - A x| at {result.relative_residual:.1e} of |b|")
         if notice and result.relative_residual > _MOST_ROUNDING:
             raise AttemptError(notice)
-        is_one = B.shape[1] == 1
-        columns = [dataclasses.replace(result, x=result.x[:, 0])] if is_one else result.columns
-        return Attempt(list(columns), notice)
+        return result, notice
+
+    def _doubtful(self, columns: list[Result], B: Array, X: Array, adjoint: bool) -> list[int]:
+        """The columns that show a sign of a large error. To measure it costs half a solve."""
+        signs = [self._choice.is_fallback or has_slowed(each.norms) for each in columns]
+        if self._choice.preconditioner != "jacobi" and not all(signs):
+            A, M = self._operators(adjoint)
+            errors, most = M @ (B - A @ X), allowed_error(self._rtol) / _UNDERESTIMATE
+            for k, each in enumerate(columns):
+                signs[k] = signs[k] or max_norm(errors[:, k]) > most * max_norm(each.x)
+        return [k for k, sign in enumerate(signs) if sign]
+
+    def _corrected(self, result: Result, b: Array, adjoint: bool, allowed: float) -> Result:
+        rough = self._solver(adjoint, CORRECTION_RTOL)
+        return corrected(
+            result,
+            b,
+            self._operators(adjoint)[0],
+            lambda r: rough.solve_quietly(r)[0],
+            lambda guess: self._solve(b, guess, adjoint)[0],
+            allowed,
+        )
 
 
 class _Forecast:

@@ -8,9 +8,9 @@ from . import costs
 from .result import name_of
 from .survey import NO_SYMMETRY, Survey, Symmetry
 
-_TINY_ROWS = 1000  # No method is quicker than a factorisation.
-_SMALL_ROWS = 10_000  # A factorisation takes about as long as multigrid's set-up.
-_HUB_LENGTH = 50  # Times the mean length of a row.
+_SMALL_ROWS = 10_000
+_LEAST_ROW_SUM = 1e-5  # Below it, Jacobi meets the tolerance and misses a constant in x.
+_ILU_SLOWDOWN = 4  # Of BiCGStab with ILU on the host, beside an iteration of CG with Jacobi.
 _DOMINANT_SHARE = 0.95
 _NEARLY_HERMITIAN = Symmetry(False, False, True)
 
@@ -22,6 +22,8 @@ class Choice(NamedTuple):
     max_steps: int = 0
     relies_on: Symmetry = NO_SYMMETRY
     """New values that lack this symmetry need another choice."""
+    is_fallback: bool = False
+    """Whether a strong method fails before it, which is a sign of an ill-conditioned matrix."""
 
     @property
     def name(self) -> str:
@@ -35,28 +37,28 @@ def plan(survey: Survey) -> list[Choice]:
         goal = "least squares" if rows > columns else "the least norm"
         return [Choice("qr", None, f"the matrix is {rows} x {columns}, which asks for {goal}")]
     qr = Choice("qr", None, "it takes any matrix")
-    if rows <= _SMALL_ROWS:
+    if costs.is_quickly_factored(survey, _may_be_definite(survey)):
         # LU serves any later values, and at this size symmetric factors save nothing.
-        lu = Choice("lu", None, "the matrix is small")
-        return [
-            *(_jacobi(survey) if rows > _TINY_ROWS and _may_be_definite(survey) else ()),
-            lu,
-            qr,
-        ]
+        why = "the matrix is small" if rows <= _SMALL_ROWS else "the matrix has a narrow band"
+        is_tried = survey.on_gpu or rows > _SMALL_ROWS or _may_be_definite(survey)
+        may_iterate = is_tried and not survey.zero_rows and not costs.is_tiny(survey)
+        cheap = _cheap(survey) if may_iterate else []
+        return [*cheap, Choice("lu", None, why), qr]
     direct, steps = _factorization(survey), costs.krylov_budget(survey)
     is_hermitian = survey.symmetry.is_nearly_hermitian
     if survey.zero_rows or (is_hermitian and not _may_be_definite(survey)):
         return [*_saddle_point(survey, steps), direct, qr]
     blocks = f", with blocks of {survey.block_size}" * (survey.block_size > 1)
-    ilu = Choice("gmres", "ilu", "the diagonal has no zero", steps)
+    ilu = Choice("gmres", "ilu", "the diagonal has no zero", steps, is_fallback=True)
     if not is_hermitian:
         why = f"the matrix is not Hermitian, and its diagonal has no zero{blocks}"
-        return [*_jacobi(survey), Choice("gmres", "multigrid", why, steps), ilu, direct, qr]
+        return [*_cheap(survey), Choice("gmres", "multigrid", why, steps), ilu, direct, qr]
     why = f"the matrix is Hermitian, and its diagonal has one sign{blocks}"
     cg = Choice("cg", "multigrid", why, steps, _NEARLY_HERMITIAN)
-    gmres = Choice("gmres", "multigrid", "it copes with a mildly indefinite matrix", steps)
+    why = "it copes with a mildly indefinite matrix"
+    gmres = Choice("gmres", "multigrid", why, steps, is_fallback=True)
     # ILU seldom helps where multigrid has failed, but it needs less memory than the factors.
-    return [*_jacobi(survey), cg, gmres, direct, ilu, qr]
+    return [*_cheap(survey), cg, gmres, direct, ilu, qr]
 
 
 def _may_be_definite(survey: Survey) -> bool:
@@ -64,17 +66,19 @@ def _may_be_definite(survey: Survey) -> bool:
     return survey.symmetry.is_nearly_hermitian and has_one_sign
 
 
-def _jacobi(survey: Survey) -> list[Choice]:
-    """Jacobi, if it may well finish before multigrid would."""
-    rows = survey.shape[0]
-    has_hubs = survey.longest_row > _HUB_LENGTH * survey.entries / rows
-    steps = costs.jacobi_budget(survey, has_hubs)
-    if survey.dominant_rows >= _DOMINANT_SHARE * rows:
+def _cheap(survey: Survey) -> list[Choice]:
+    """Jacobi or ILU, if it may well finish before multigrid would."""
+    steps = costs.jacobi_budget(survey)
+    if survey.row_sum < _LEAST_ROW_SUM and not survey.sums_to_zero:
+        return []
+    if survey.dominant_rows >= _DOMINANT_SHARE * survey.shape[0]:
         why = "the diagonal dominates"
-    elif has_hubs:
-        why = f"the matrix has hubs, of up to {survey.longest_row} entries"
+    elif survey.hub_rows:
+        why = f"the matrix has hubs: {survey.hub_rows} of its rows are very long"
     elif costs.jacobi_estimate(survey) <= steps:
         why = "at this size the iterations may take less time than a set-up"
+        if not (survey.on_gpu or _may_be_definite(survey)):
+            return [Choice("bicgstab", "ilu", why, steps // _ILU_SLOWDOWN)]
     else:
         return []
     if _may_be_definite(survey):

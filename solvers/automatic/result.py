@@ -6,10 +6,6 @@ import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
-import numpy as np
-
-from mattypes.backend import Array
-
 from ..krylov.result import Result
 
 
@@ -105,12 +101,3 @@ def name_of(method: str, preconditioner: str | None) -> str:
 
 def relative(residual: float, b_norm: float) -> float:
     return residual / b_norm if b_norm else math.inf if residual else 0.0
-
-
-def norm(vector: Array) -> float:
-    """The 2-norm on either device, with no overflow in the squares."""
-    sizes = abs(vector).astype(np.float64)
-    largest = float(sizes.max()) if sizes.size else 0.0
-    if not 0 < largest < math.inf:
-        return largest
-    return largest * math.sqrt(float(((sizes / largest) ** 2).sum()))

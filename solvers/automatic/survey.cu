@@ -1,8 +1,9 @@
-// The kernel of survey.py, with a thread for each entry, so that a long row takes no longer.
+// The kernels of survey.py.
 #include "search.cuh"
 #include "wide.cuh"
 
 enum Flag { NOT_FINITE, NOT_SYMMETRIC, NOT_HERMITIAN, FAR_FROM_HERMITIAN };
+enum Tally { POSITIVE, NEGATIVE, ZERO, DOMINANT, HUB, ROW_SUM, SPAN, TALLIES };
 
 __device__ inline int row_of(const int* __restrict__ offsets, int rows, int entry) {
     int first = 0, end = rows;
@@ -19,6 +20,7 @@ __device__ inline void raise_flag(int* flags, Flag flag) {
     if (!flags[flag]) flags[flag] = 1;
 }
 
+// A thread for each entry, so that a long row takes no longer.
 extern "C" __global__ void compare_mirrors(int entries, int rows, double rounding,
                                            const int* __restrict__ offsets, const int* __restrict__ columns,
                                            const Scalar* __restrict__ values, Scalar* __restrict__ diagonal,
@@ -40,4 +42,30 @@ extern "C" __global__ void compare_mirrors(int entries, int rows, double roundin
     if (flags[FAR_FROM_HERMITIAN] || difference <= rounding * magnitude(a_ij)) return;
     if (difference > rounding * fmin(magnitude(value_at(i, i)), magnitude(value_at(j, j))))
         raise_flag(flags, FAR_FROM_HERMITIAN);
+}
+
+// Each thread takes many rows, so that few of them add to the tallies.
+extern "C" __global__ void tally_rows(int rows, double dominance, double hub_length,
+                                      const int* __restrict__ offsets, const int* __restrict__ columns,
+                                      const Scalar* __restrict__ diagonal, const Scalar* __restrict__ sums,
+                                      double* tallies) {
+    double own[TALLIES] = {};
+    for (long long i = own_element(); i < rows; i += blockDim.x * gridDim.x) {
+        const Wide a_ii = widen(diagonal[i]);
+        own[POSITIVE] += real_part(a_ii) > 0;
+        own[NEGATIVE] += real_part(a_ii) < 0;
+        const int first = offsets[i], end = offsets[i + 1];
+        own[HUB] += end - first > hub_length;
+        if (end > first) own[SPAN] += columns[end - 1] - columns[first];
+        if (is_zero(a_ii)) {
+            own[ZERO] += 1;
+            own[ROW_SUM] += 1;
+        } else {
+            const Wide ratio = widen(sums[i]) / a_ii;
+            own[DOMINANT] += real_part(ratio) > dominance;
+            own[ROW_SUM] += magnitude(ratio);
+        }
+    }
+    for (int k = 0; k < TALLIES; ++k)
+        if (own[k] != 0) atomicAdd(tallies + k, own[k]);
 }

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,8 +13,12 @@ from mattypes.sparse.csr import Csr, Pattern
 from mattypes.sparse.dense_blocks import block_pattern
 
 _NOT_FINITE, _NOT_SYMMETRIC, _NOT_HERMITIAN, _FAR_FROM_HERMITIAN = range(4)
+_POSITIVE, _NEGATIVE, _ZERO, _DOMINANT, _HUB, _ROW_SUM, _SPAN = range(7)
+_TALLYING_THREADS = 1 << 14
 _ROUNDING = 64  # Times epsilon: what an assembly leaves between an entry and its mirror image.
+_ZERO_SUM = 2  # Times epsilon: the most that rounding leaves of a sum of zero, in the mean.
 _DOMINANCE = 0.02  # Jacobi then leaves a condition number of about 100.
+_HUB_LENGTH = 50  # Times the mean length of a row.
 _BLOCK_SIZES = 6, 3, 2  # The unknowns of a node in shells, solids and planes.
 _LEAST_BLOCKS_IN_A_ROW = 4
 
@@ -47,8 +52,15 @@ class Survey(NamedTuple):
     """Those with a zero on the diagonal."""
     dominant_rows: int = 0
     """Those that keep a part of their diagonal in A times ones, so that multigrid gains little."""
-    longest_row: int = 0
+    hub_rows: int = 0
+    """Those that are far longer than the mean."""
+    row_sum: float = 1.0
+    """The mean size of a row's sum over its diagonal. Its inverse bounds the condition below."""
     block_size: int = 1
+    sums_to_zero: bool = False
+    """Whether `row_sum` is only rounding, so that the matrix is singular."""
+    bandwidth: float = math.inf
+    """Half the mean distance between the first and the last column of a row."""
 
 
 def survey(state: MatrixState, block_size: int | None) -> Survey:
@@ -66,15 +78,20 @@ def _survey(state: MatrixState, block_size: int | None) -> Survey:
     matrix = offload.read_device_csr()  # A transpose has the same symmetry and diagonal.
     diagonal, symmetry = _diagonal_and_symmetry(state, matrix)
     block_size = block_size or _dense_block_size(backend, matrix.pattern)
-    longest = int(matrix.pattern.lengths().max()) if offload.entries else 0
+    rows, indices = state.shape[0], (matrix.pattern.offsets, matrix.pattern.columns)
     del matrix
-    sums, is_zero = xp.zeros_like(diagonal), diagonal == 0
+    sums, tallies = xp.zeros(rows, state.dtype), xp.zeros(7, np.float64)
     if offload.entries:
         backend.apply(offload.read_device().product, 1.0, xp.ones_like(sums), 0.0, sums, sums)
-    is_dominant = ((sums / diagonal).real > _DOMINANCE) & ~is_zero
-    kinds = diagonal.real > 0, diagonal.real < 0, is_zero, is_dominant
-    positive, negative, zero, dominant = (int(kind.sum()) for kind in kinds)
-    return Survey(*sizes, symmetry, positive, negative, zero, dominant, longest, block_size)
+    numbers = rows, _DOMINANCE, _HUB_LENGTH * offload.entries / max(rows, 1)
+    threads = min(rows, _TALLYING_THREADS)
+    tally_rows.run(backend, state.dtype, threads, *numbers, *indices, diagonal, sums, tallies)
+    *counts, row_sums, spans = tallies.tolist()
+    positive, negative, zero, dominant, hubs = map(int, counts)
+    row_sum = row_sums / rows if rows else 1.0
+    sums_to_zero = row_sum <= _ZERO_SUM * float(np.finfo(state.dtype).eps)
+    kinds, bandwidth = (positive, negative, zero, dominant, hubs), max(spans / 2 / max(rows, 1), 1)
+    return Survey(*sizes, symmetry, *kinds, row_sum, block_size, sums_to_zero, bandwidth)
 
 
 def symmetry_of(state: MatrixState) -> Symmetry:
@@ -143,3 +160,32 @@ def compare_mirrors(
             flags[_NOT_SYMMETRIC] |= a_ij != a_ji
             flags[_NOT_HERMITIAN] |= difference != 0
             flags[_FAR_FROM_HERMITIAN] |= difference > rounding * size
+
+
+@numba_kernel
+def tally_rows(
+    rows: int,
+    dominance: float,
+    hub_length: float,
+    offsets: Array,
+    columns: Array,
+    diagonal: Array,
+    sums: Array,
+    tallies: Array,
+) -> None:
+    """Count the rows of each kind, and add up their spans and their `sums` over their diagonal."""
+    for i in range(rows):
+        a_ii = diagonal[i]
+        tallies[_POSITIVE] += a_ii.real > 0
+        tallies[_NEGATIVE] += a_ii.real < 0
+        first, end = offsets[i], offsets[i + 1]
+        tallies[_HUB] += end - first > hub_length
+        if end > first:
+            tallies[_SPAN] += columns[end - 1] - columns[first]
+        if a_ii == 0:
+            tallies[_ZERO] += 1
+            tallies[_ROW_SUM] += 1
+        else:
+            ratio = sums[i] / a_ii
+            tallies[_DOMINANT] += ratio.real > dominance
+            tallies[_ROW_SUM] += abs(ratio)

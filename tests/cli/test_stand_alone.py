@@ -41,9 +41,9 @@ def test_a_complex_solution_and_the_reason_for_the_method(solve, tmp_path):
 @pytest.mark.slow
 def test_json_and_a_plot_of_an_iteration(solve, tmp_path):
     pytest.importorskip("matplotlib")
-    found = json.loads(solve(definite(40), np.ones(1600), "-json -plot out.png").stdout)
+    found = json.loads(solve(definite(50), np.ones(2500), "-json -plot out.png").stdout)
     assert (found["ksp_type"], found["pc_type"], found["failures"]) == ("cg", "jacobi", [])
-    assert found["true_residual"] < 1e-8 * found["rhs_norm"] == pytest.approx(40e-8)
+    assert found["true_residual"] < 1e-8 * found["rhs_norm"] == pytest.approx(50e-8)
     assert len(found["residual_norms"]) == found["steps"] + 1
     assert (tmp_path / "out.png").read_bytes().startswith(b"\x89PNG")
 

@@ -10,7 +10,7 @@ from numpy.testing import assert_allclose
 
 import mattypes
 from mattypes import solvers
-from mattypes.solvers.automatic import Inverse, plan
+from mattypes.solvers.automatic import Inverse, costs, plan
 from systems import definite, neumann, nonsymmetric, residual, rhs, saddle_point
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -25,7 +25,7 @@ def only(monkeypatch):
             choices = plan.plan(survey)
             return choices[next(k for k, each in enumerate(choices) if name in each.name) :]
 
-        monkeypatch.setattr(plan, "_SMALL_ROWS", 10)
+        monkeypatch.setattr(costs, "is_quickly_factored", lambda *facts: False)
         monkeypatch.setattr("mattypes.solvers.automatic.inverse.plan", shortened)
 
     return restrict

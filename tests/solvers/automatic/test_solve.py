@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose
 import mattypes
 from mattypes import backend, gallery, solvers
 from mattypes.backend import cudss
-from mattypes.solvers.automatic import SolveError, direct, plan
+from mattypes.solvers.automatic import SolveError, costs, direct, plan
 from systems import definite, neumann, nonsymmetric, residual, rhs, saddle_point
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -17,13 +17,13 @@ pytestmark = pytest.mark.filterwarnings("error")
 
 @pytest.fixture
 def large(monkeypatch):
-    """A matrix of over ten rows counts as large."""
-    monkeypatch.setattr(plan, "_SMALL_ROWS", 10)
+    """Every matrix counts as large."""
+    monkeypatch.setattr(costs, "is_quickly_factored", lambda *facts: False)
 
 
 @pytest.fixture
 def no_jacobi(large, monkeypatch):
-    monkeypatch.setattr(plan, "_jacobi", lambda survey: [])
+    monkeypatch.setattr(plan, "_cheap", lambda survey: [])
 
 
 def ran(result):
@@ -159,11 +159,8 @@ def test_a_singular_system_needs_b_in_range(device, is_large, request):
         request.getfixturevalue("large")
     matrix = neumann(6)
     b = matrix @ rhs(matrix)
-    if is_large:
+    with pytest.warns(solvers.ConvergenceWarning, match="sum to zero" if is_large else "35 of 36"):
         result = solvers.solve(matrix, b, device=device)
-    else:
-        with pytest.warns(solvers.ConvergenceWarning, match="rank 35 of 36"):
-            result = solvers.solve(matrix, b, device=device)
     assert residual(matrix, result.x, b) < 1e-8
     with pytest.raises(solvers.SingularMatrixError, match=r"no solution.*rank 35 of 36"):
         solvers.solve(matrix, np.stack([b, b + 1e-4], axis=1), device=device)

@@ -4,12 +4,13 @@ import warnings
 
 import numpy as np
 import pytest
+import scipy.io
 
 from benchmarks import automatic
 from benchmarks.field import problems
 from mattypes import io, solvers
 from support import data_file, data_files
-from systems import residual, rhs
+from systems import nonsymmetric, residual, rhs
 
 pytestmark = pytest.mark.slow
 
@@ -23,7 +24,7 @@ def test_the_field_suite(device, name):
     b = system.matrix @ rhs(system.matrix)
     result = solvers.solve(system.matrix, b, coordinates=system.points, device=device)
     assert residual(system.matrix, result.x, b) < 1.1e-8
-    assert result.preconditioner or name == "helmholtz" or len(b) <= 10_000, result
+    assert result.preconditioner or name == "helmholtz" or not result.failures[1:], result
 
 
 @pytest.mark.parametrize("path", data_files("matrices/*.mtx.gz"))
@@ -40,6 +41,10 @@ def test_the_public_matrices(device, path):
         assert np.linalg.norm(result.x - x) < 1e-3 * np.linalg.norm(x)
 
 
-def test_the_benchmark_prints_a_ratio(device, capsys):
-    automatic.main(["poisson-small", "--scale", "0.02", "--device", device])
-    assert "and the largest" in capsys.readouterr().out
+def test_the_benchmark_prints_a_row_for_each_problem_and_file(device, capsys, tmp_path):
+    scipy.io.mmwrite(square := tmp_path / "square.mtx", nonsymmetric(4, complex))
+    scipy.io.mmwrite(wide := tmp_path / "wide.mtx", np.ones((1, 2)))
+    automatic.main(["poisson-small", str(wide), str(square), "--scale", "0.02", "--device", device])
+    output = capsys.readouterr().out
+    assert (output.count("| solve "), output.count("FAILED")) == (3, 1)
+    assert "and the largest" in output

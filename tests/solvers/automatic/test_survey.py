@@ -25,20 +25,49 @@ def test_random_matrices_with_empty_rows(device, dtype):
         signs = found.positive_rows, found.negative_rows, found.zero_rows
         assert signs == ((d.real > 0).sum(), (d.real < 0).sum(), (d == 0).sum())
         assert found.dominant_rows == ((M.sum(axis=1)[d != 0] / d[d != 0]).real > 0.02).sum()
-        assert found.longest_row == (M != 0).sum(axis=1).max()
+        ratios = np.divide(M.sum(axis=1), d, out=np.ones_like(d), where=d != 0)
+        assert found.row_sum == pytest.approx(abs(ratios).mean())
+        spans = [np.ptp(np.flatnonzero(row)) if row.any() else 0 for row in M]
+        assert found.bandwidth == pytest.approx(max(np.mean(spans) / 2, 1))
+
+
+@pytest.mark.quick_gpu
+def test_more_rows_than_threads_and_a_hub(device):
+    size = 20_000
+    star = sp.coo_array((np.ones(size - 1), (np.zeros(size - 1), np.arange(1, size))), (size, size))
+    matrix = sp.csgraph.laplacian(star + star.T)
+    found = survey(state_of(mattypes.create("csrcuda", matrix, device=device)), None)
+    assert (found.positive_rows, found.hub_rows, found.sums_to_zero) == (size, 1, True)
 
 
 @pytest.mark.parametrize(
-    ("rows", "length", "longest", "block_size", "first"),
+    ("rows", "bandwidth", "is_hermitian", "names"),
     [
-        (500, 7, 7, 1, "lu"),
-        (150_000, 7, 7, 1, "cg with jacobi"),
-        (5_000_000, 7, 7, 1, "cg with multigrid"),
-        (600_000, 80, 81, 3, "cg with multigrid"),
-        (2_000_000, 10, 20_000, 1, "cg with jacobi"),
+        (9000, 95, True, ["lu"]),
+        (9000, 440, True, ["cg with jacobi", "cg with multigrid"]),
+        (40_000, 200, False, ["lu"]),
+        (40_000, 1200, False, ["bicgstab with ilu", "gmres with multigrid"]),
+        (1_000_000, 1000, True, ["cg with multigrid"]),
+        (1_000_000, 1, True, ["lu"]),
     ],
 )
-def test_the_first_choice_on_a_gpu(rows, length, longest, block_size, first):
-    facts = Symmetry(True, True, True), rows, 0, 0, 0, longest, block_size
+def test_the_first_choices_on_the_host(rows, bandwidth, is_hermitian, names):
+    symmetry = Symmetry(*[is_hermitian] * 3)
+    choices = plan(Survey((rows, rows), 7 * rows, False, symmetry, rows, bandwidth=bandwidth))
+    assert [choice.name for choice in choices[: len(names)]] == names
+
+
+@pytest.mark.parametrize(
+    ("rows", "length", "hubs", "block_size", "first"),
+    [
+        (500, 7, 0, 1, "lu"),
+        (150_000, 7, 0, 1, "cg with jacobi"),
+        (5_000_000, 7, 0, 1, "cg with multigrid"),
+        (600_000, 80, 0, 3, "cg with multigrid"),
+        (2_000_000, 10, 50, 1, "cg with jacobi"),
+    ],
+)
+def test_the_first_choice_on_a_gpu(rows, length, hubs, block_size, first):
+    facts = Symmetry(True, True, True), rows, 0, 0, 0, hubs, 0.01, block_size
     choices = plan(Survey((rows, rows), rows * length, True, *facts))
     assert (choices[0].name, choices[-1].name) == (first, "qr")
