@@ -8,19 +8,25 @@ import warnings
 from typing import Any
 
 import numpy as np
-import scipy.sparse.linalg
 
 from ..backend import Array
 from ..core.operands import on_gpu, shape_and_dtype
-from ..solvers.core.arguments import whole_number
-from ..solvers.core.conversion import device_name, is_operator
+from ..solvers.core.conversion import as_operator, device_name, is_operator
 from ..solvers.eigen.block_function import BlockFunction
 from ..solvers.eigen.inputs import Operators, eigenproblem_of
 from ..solvers.eigen.result import Eigenpairs
 from ..solvers.eigen.solver import Request, find_eigenpairs
 from ..solvers.krylov.result import ConvergenceWarning
 from ..sparse.conversion import promote_scalar_type
-from .inputs import array_of, matrix_of, module_of, result_type, unwrapped
+from .inputs import (
+    array_of,
+    iteration_limit,
+    matrix_of,
+    module_of,
+    number_of,
+    result_type,
+    unwrapped,
+)
 from .operators import backend_for, operator_of
 
 _DEFAULT_ITERATIONS = 20
@@ -90,15 +96,16 @@ def lobpcg(
     shape, own_type = X.shape, X.dtype
     if len(shape) != 2 or not all(shape):
         raise ValueError(f"X must be a 2-D array with a row and a column, not of shape {shape}")
+    tol = number_of(tol)
     if not (tol is None or isinstance(tol, numbers.Real)) or tol != tol:
         raise ValueError(f"tol must be a number, not {tol!r}")
     if tol is None or tol <= 0:
         tol = shape[0] * math.sqrt(np.finfo(own_type if own_type.kind in "fc" else "f").eps)
-    last = whole_number("maxiter", _DEFAULT_ITERATIONS if maxiter is None else maxiter, 0)
+    last = iteration_limit("maxiter", maxiter, _DEFAULT_ITERATIONS)
     operators, dtype = _operators_for(X, Y, (A, B, M))
     k = min(shape)
     request = Request(k, X[:, :k], Y, bool(largest), 0.0, float(tol), last + 1, on_gpu(X))
-    result, _ = find_eigenpairs(operators, request)
+    result, notice = find_eigenpairs(operators, request)
 
     if verbosityLevel:
         _print_report(result, operators)
@@ -108,6 +115,8 @@ def lobpcg(
             f"Exited at iteration {max(result.steps - 1, 0)} with a residual norm of "
             f"{result.residuals.max():.2e}, and tol is {tol:.2e}: {cause}"
         )
+        warnings.warn(notice, _ToleranceWarning, stacklevel=2)
+    elif notice and not result:  # M has proved indefinite.
         warnings.warn(notice, _ToleranceWarning, stacklevel=2)
     xp, real = module_of(X), np.finfo(dtype).dtype
     histories = [
@@ -153,7 +162,9 @@ def _operand(given: Any, name: str, X: Array) -> Any:
         return given
     dtype = getattr(given, "dtype", None)
     dtype = shape_and_dtype(given(X.copy()))[1] if dtype is None else np.dtype(dtype)
-    on_host = isinstance(given, scipy.sparse.linalg.LinearOperator) or not on_gpu(X)
+    on_host = not on_gpu(X)
+    if is_operator(given):  # It takes its own library's arrays, wherever X is.
+        on_host = getattr(as_operator(given).backend, "name", "cpu") == "cpu"
     return BlockFunction(rows, given, dtype, on_host=on_host)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import sys
 from typing import Any
 
@@ -13,8 +14,10 @@ from ..backend import Array
 from ..core.matrix import Matrix
 from ..core.operands import as_array, on_gpu
 from ..core.sources import dtype_of, is_sparse
-from ..solvers.core.arguments import whole_number
+from ..solvers.core.arguments import tolerance, whole_number
 from ..solvers.core.conversion import as_matrix, is_operator
+
+_NO_LIMIT = 2**31 - 1
 
 
 def array_of(given: Any, name: str) -> Array:
@@ -65,13 +68,22 @@ def unwrapped(A: Any, name: str = "A") -> Any:
     return A
 
 
+def number_of(given: Any) -> Any:
+    """The entry of a 0-D array, which is what CuPy's norms are. Anything else is unchanged."""
+    return given.item() if getattr(given, "ndim", None) == 0 else given
+
+
+def tolerance_of(name: str, given: Any) -> float:
+    return tolerance(name, number_of(given))
+
+
 def iteration_limit(name: str, given: Any, default: int) -> int:
-    """Scripts also write such a limit as 1e3."""
-    if given is None:
+    """Scripts also write such a limit as 1e3, or as infinity."""
+    if (given := number_of(given)) is None:
         return default
-    return whole_number(
-        name, int(given) if isinstance(given, float) and given.is_integer() else given, 0
-    )
+    if isinstance(given, float) and (given.is_integer() or given == math.inf):
+        given = int(min(given, _NO_LIMIT))
+    return whole_number(name, given, 0)
 
 
 def result_type(*operands: Any) -> np.dtype:
@@ -92,7 +104,7 @@ def matrix_of(A: Any, dtype: np.dtype, device: str | None = None, *, copy: bool 
     """A `Matrix` of `dtype`, from the result of `unwrapped`. With `copy` it is never A itself."""
     if isinstance(A, Matrix):
         return A.astype(dtype, copy=copy)
-    if on_gpu(A):
+    if not is_sparse(A) and on_gpu(A):  # A CSR tensor raises when asked for its array interface.
         rows, columns = module_of(A).nonzero(A)
         triplets = rows, columns, A[rows, columns]
         return from_triplets("autocuda", A.shape, *triplets, dtype=dtype, device=device)[0]

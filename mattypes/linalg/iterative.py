@@ -13,6 +13,7 @@ import numpy as np
 from ..backend import Array
 from ..solvers import Reason, Result, Solver
 from ..solvers.core.arguments import whole_number
+from .inputs import number_of
 from .lenient_cg import LenientCg
 from .operators import ShiftedOperator
 from .system import System
@@ -237,6 +238,7 @@ def minres(
     >>> linalg.minres(np.array([[3.0, 1], [1, 1]]), [3, 1], shift=1)
     (array([1., 1.]), 0)
     """
+    shift = number_of(shift)
     if not isinstance(shift, numbers.Number) or complex(shift).imag:
         raise ValueError(f"shift must be a real number, not {shift!r}")
     system = System(A, b, x0, M, rtol, 0.0)

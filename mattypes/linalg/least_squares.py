@@ -9,9 +9,16 @@ from typing import Any
 
 from ..backend import Array
 from ..solvers import least_squares
-from ..solvers.core.arguments import tolerance
 from ..solvers.least_squares import BidiagonalState, Limits, Lsmr, Lsqr, Solution, Stop
-from .inputs import in_double, iteration_limit, module_of, result_type, unwrapped, vector_of
+from .inputs import (
+    in_double,
+    iteration_limit,
+    module_of,
+    result_type,
+    tolerance_of,
+    unwrapped,
+    vector_of,
+)
 from .operators import backend_for, operator_of
 
 
@@ -141,9 +148,9 @@ def lsmr(
 def _limits(atol: float | None, btol: float | None, conlim: float | None, limit: int) -> Limits:
     """None stands for the default, as SciPy's manual says."""
     return Limits(
-        tolerance("atol", 1e-6 if atol is None else atol),
-        tolerance("btol", 1e-6 if btol is None else btol),
-        tolerance("conlim", 1e8 if conlim is None else conlim),
+        tolerance_of("atol", 1e-6 if atol is None else atol),
+        tolerance_of("btol", 1e-6 if btol is None else btol),
+        tolerance_of("conlim", 1e8 if conlim is None else conlim),
         limit,
     )
 
@@ -156,7 +163,7 @@ def _solve(
     limits: Limits,
     shown_name: str | None,
 ) -> Solution:
-    (rows, columns), damp = A.shape, tolerance("|damp|", abs(damp or 0.0))
+    (rows, columns), damp = A.shape, tolerance_of("|damp|", abs(damp or 0.0))
     b = vector_of(vectors[0], "b", rows)
     x0 = None if vectors[1] is None else vector_of(vectors[1], "x0", columns)
     backend = backend_for(b, A)

@@ -11,10 +11,10 @@ import numpy as np
 
 from ..backend import Array
 from ..solvers import ConvergenceWarning, Reason, Result, Solver
-from ..solvers.core.arguments import require_square, tolerance
+from ..solvers.core.arguments import require_square
 from ..solvers.core.conversion import device_name
 from ..solvers.krylov.method import KrylovMethod
-from .inputs import iteration_limit, module_of, result_type, unwrapped, vector_of
+from .inputs import iteration_limit, module_of, result_type, tolerance_of, unwrapped, vector_of
 from .operators import backend_for, operator_of
 
 
@@ -22,7 +22,7 @@ class System:
     """A x = b, with its guess, its preconditioner and its tolerances."""
 
     def __init__(self, A: Any, b: Any, x0: Any, M: Any, rtol: float, atol: float) -> None:
-        self._rtol, self._atol = tolerance("rtol", rtol), tolerance("atol", atol)
+        self._rtol, self._atol = tolerance_of("rtol", rtol), tolerance_of("atol", atol)
         A, M = unwrapped(A), None if M is None else unwrapped(M, "M")
         require_square(A.shape)
         if M is not None and tuple(M.shape) != tuple(A.shape):

@@ -3,6 +3,7 @@
 It keeps only the tests that call one of ours, and marks the known differences as expected failures.
 """
 
+import importlib
 import re
 
 import pytest
@@ -12,9 +13,13 @@ from scipy.sparse.linalg import _dsolve, _isolve
 
 import mattypes.linalg
 
+LOBPCG = importlib.import_module("scipy.sparse.linalg._eigen.lobpcg")
 ITERATIVE = "cg", "bicgstab", "gmres", "minres", "lsqr", "lsmr"
-NAMES = *ITERATIVE, "spsolve", "splu", "spilu", "factorized", "spsolve_triangular"
-NOT_OURS = r"\b(bicg|cgs|gcrotmk|lgmres|qmr|tfqmr)\b|TestQMR|TestGstrs|test_gssv|is_sptriangular"
+NAMES = *ITERATIVE, "spsolve", "splu", "spilu", "factorized", "spsolve_triangular", "lobpcg"
+NOT_OURS = (
+    r"\b(bicg|cgs|gcrotmk|lgmres|qmr|tfqmr)\b|TestQMR|TestGstrs|test_gssv|is_sptriangular"
+    "|test_b_orthonormalize"
+)
 DIFFERENCES = {
     "TestGMRES::test_callback$": "M is on the right, so the callback's norm is not preconditioned",
     "TestGMRES::test_defective_precond": "M is on the right, so x does not minimise |M r|",
@@ -22,6 +27,10 @@ DIFFERENCES = {
     "test_call_with_incorrectly_sized_matrix_without": "the error for a 3-D b has other words",
     "test_call_with_cast_to_complex_without|test_bad_inputs": "real factors take a complex b",
     "test_lu_refcount": "the permutations hold no reference to our SuperLU",
+    "test_nonhermitian_warning|iterations_nonsymmetric": "lobpcg needs a Hermitian matrix",
+    "test_fiedler_small_8|test_verbosity": "lobpcg solves a small problem exactly, with no warning",
+    "test_inplace_warning": "lobpcg has no in-place update to warn of",
+    r"lobpcg.py::test_dtypes\[.*longdouble": "a matrix cannot hold long doubles",
 }
 
 
@@ -33,7 +42,7 @@ def pytest_collection():
             ours, scipys = getattr(mattypes.linalg, name), getattr(scipy.sparse.linalg, name)
             if scipys in xp_capabilities_table:
                 xp_capabilities_table[ours] = xp_capabilities_table[scipys]
-            for module in scipy.sparse.linalg, _isolve, _dsolve:
+            for module in scipy.sparse.linalg, _isolve, _dsolve, LOBPCG:
                 if hasattr(module, name):
                     patch.setattr(module, name, ours)
         return (yield)

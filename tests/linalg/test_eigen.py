@@ -111,3 +111,9 @@ def test_a_small_problem_keeps_its_constraints(capsys):
 def test_bad_input_is_named(X, changes, message):
     with pytest.raises(ValueError, match=message):
         lobpcg(**{"A": A, "X": X} | changes)
+
+
+def test_an_indefinite_preconditioner_gives_a_warning(X):
+    well = sp.diags_array(np.where(np.arange(N) == 5, -1e6, DIAGONAL))
+    with pytest.warns(solvers.ConvergenceWarning, match="not positive definite"):
+        lobpcg(well, X, M="jacobi", largest=False, tol=1e-5, maxiter=200)

@@ -23,12 +23,12 @@ ON_THE_HOST = "from mattypes import backend; backend._has_gpu = lambda: False\n"
 PYTEST = "import sys, pytest; sys.exit(pytest.main(sys.argv[1:]))"
 
 
-@pytest.mark.parametrize("name", ["iterative", "minres", "lsqr", "lsmr", "linsolve"])
+@pytest.mark.parametrize("name", ["iterative", "minres", "lsqr", "lsmr", "linsolve", "lobpcg"])
 def test_its_tests(name, device, tmp_path):
     if name == "linsolve":
         require_cudss(device)
     # Where they lie, the tests would import the wheel's SciPy in place of the installed one.
-    for folder in "_isolve", "_dsolve":
+    for folder in "_isolve", "_dsolve", "_eigen/lobpcg":
         tests = SOURCE / "sparse" / "linalg" / folder / "tests"
         shutil.copytree(tests, tmp_path / "suite", dirs_exist_ok=True)
     shutil.copy(SOURCE / "conftest.py", tmp_path)
