@@ -7,6 +7,7 @@ tests tell the three apart by asking what rounding each entry of the matrix coul
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -42,6 +43,21 @@ def is_null_vector_normwise(factorization: Factorization, z: Array) -> bool:
     residual, sizes = factorization.matrix.residual(z, _zero_rhs(factorization))
     bound = _FACTORIZATION_ERROR * factorization.epsilon * xp.linalg.norm(sizes)
     return bool(xp.linalg.norm(residual) <= bound)
+
+
+def null_space_samples(factorization: Factorization, z: Array) -> Iterator[Array]:
+    """The random null vector z, and one far from it if the null space has room.
+
+    By chance, z may be close to the one true null vector among several that are only nearly so.
+    """
+    yield z
+    factors, xp = factorization.factors, factorization.factors.backend.xp
+    dependent = factors.order[xp.flatnonzero(factors.pivot_rows < 0)]
+    if dependent.size > 1:
+        other = xp.zeros_like(z)
+        other[0, dependent] = z[0, dependent] * (1 - xp.arange(dependent.size) % 2 * 2)
+        residual = factorization.matrix.residual(other, _zero_rhs(factorization))[0]
+        yield other + factorization.least_squares(residual)
 
 
 def is_null_vector_componentwise(

@@ -196,7 +196,10 @@ class Factorizer:
         if rows != columns and not factorization.factors.has_row_pivoting:
             return certificates.is_null_vector_normwise(factorization, z)
         uncertainty = certificates.entry_uncertainty(self._backend.xp, values)
-        return certificates.is_null_vector_componentwise(factorization, z, uncertainty)
+        return all(
+            certificates.is_null_vector_componentwise(factorization, each, uncertainty)
+            for each in certificates.null_space_samples(factorization, z)
+        )
 
     def _retry_with_lower_tolerance(
         self, values: Array, estimate: _RankEstimate, max_rank: int | None

@@ -210,8 +210,9 @@ def test_singular_matrices_stay_singular(qr, dtype, rng):
         assert qr(product).rank == n - 1
 
 
-def test_singular_and_ill_conditioned(qr):
-    assert qr((free_line(2000) / 3).astype(np.float32)).rank == 1999
+@pytest.mark.parametrize("n", [2000, 2100, 2500])
+def test_singular_and_ill_conditioned(qr, n):
+    assert qr((free_line(n) / 3).astype(np.float32)).rank == n - 1
 
 
 def test_balanced_rows_take_one_factorisation(qr, monkeypatch):
