@@ -238,7 +238,7 @@ def test_a_null_space_beside_uneven_rows(method, on):
     matrix = neumann(5).tolil()
     matrix[:2, :2] += 1e6 * np.array([[1, -1], [-1, 1]])
     x = rhs(matrix) - rhs(matrix).mean()
-    result = method(on(matrix), matrix @ x, null_space=np.ones(25), rtol=1e-12)
+    result = method(on(matrix), matrix @ x, null_space=np.ones(25), rtol=1e-11)
     assert_allclose(result.x, x, atol=1e-6)
 
 

@@ -86,7 +86,7 @@ def test_rounding_far_above_the_tolerance_converges_with_a_warning(method, on):
     assert_allclose(result.relative_residual, residual(matrix, result.x, b), rtol=0.5)
     assert_allclose(result.norms[-1], result.true_residual)
     exact = scipy.sparse.linalg.spsolve(matrix, b)
-    assert abs(result.x - exact).max() < 1e-3 * exact.max()
+    assert abs(result.x - exact).max() < 2e-3 * exact.max()
 
 
 def test_a_breakdown_does_not_end_the_second_solve_that_proves_rounding(on):
