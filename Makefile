@@ -29,7 +29,7 @@ help:
 	@echo 'make test-gpu   run the few tests that launch every kernel on a GPU'
 	@echo 'make lint       check style and types'
 	@echo 'make kernels    compile every CUDA kernel'
-	@echo 'make bench      time BENCH: product, krylov, multigrid, field, ranks, scaling, qr, direct, incomplete, scripts, reading or startup; ARGS go to it'
+	@echo 'make bench      time BENCH: product, or another that docs/benchmarks.md lists; ARGS go to it'
 	@echo 'make env        only build ./.env; then ". .env/activate" puts it in your shell'
 	@echo 'make clean      remove ./.env and what builds and tests leave'
 
