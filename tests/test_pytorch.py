@@ -1,5 +1,6 @@
 """mattypes.torch: values and gradients, against PyTorch's dense ones and finite differences."""
 
+import functools
 import threading
 
 import numpy as np
@@ -18,6 +19,9 @@ pytestmark = pytest.mark.filterwarnings("ignore:Sparse (CSR|CSC|BSR|BSC|invarian
 
 LAYOUTS = ["triplets", "block triplets", "coo", "csr", "csc", "bsr", "bsc"]
 DENSE = {"solve": torch.linalg.solve, "matmul": torch.matmul}
+# Two equal solves on a GPU need not have the same bits.
+gradcheck = functools.partial(torch.autograd.gradcheck, nondet_tol=1e-12)
+gradgradcheck = functools.partial(torch.autograd.gradgradcheck, nondet_tol=1e-12)
 
 
 @pytest.fixture(autouse=True)
@@ -93,7 +97,7 @@ def test_each_layout_passes_gradcheck(name, layout):
     values, make = pattern(layout, (4, 4) if name == "solve" else (4, 6))
     x = torch.randn(make(values).shape[1], dtype=torch.float64, requires_grad=True)
     torch.testing.assert_close(function(make(values), x), DENSE[name](dense(make(values)), x))
-    assert torch.autograd.gradcheck(lambda v, x: function(make(v), x), (values, x))
+    assert gradcheck(lambda v, x: function(make(v), x), (values, x))
 
 
 @pytest.mark.parametrize("name", DENSE)
@@ -118,9 +122,9 @@ def test_complex_columns_and_second_derivatives(name, layout, value_type, x_type
     def function(values, x):
         return getattr(mattypes.torch, name)(make(values), x)
 
-    assert torch.autograd.gradcheck(function, inputs, fast_mode=True)
+    assert gradcheck(function, inputs, fast_mode=True)
     if layout.endswith("triplets"):
-        assert torch.autograd.gradgradcheck(function, inputs, fast_mode=True)
+        assert gradgradcheck(function, inputs, fast_mode=True)
     else:
         with pytest.raises(NotImplementedError, match="cannot be differentiated again"):
             torch.autograd.grad(function(*inputs).square().sum(), values, create_graph=True)
@@ -135,7 +139,7 @@ def test_a_sparse_leaf_gets_a_gradient_with_its_pattern(name, layout):
     DENSE[name](full, x).square().sum().backward()
     assert A.grad.layout == layout
     torch.testing.assert_close(A.grad.to_dense(), full.grad * (full != 0))
-    assert torch.autograd.gradcheck(getattr(mattypes.torch, name), (A, x), masked=True)
+    assert gradcheck(getattr(mattypes.torch, name), (A, x), masked=True)
 
 
 def test_the_gradient_of_a_large_csr_tensor_is_never_dense():
@@ -205,10 +209,10 @@ def test_edits_that_no_version_counter_shows_are_seen():
     A, b = mattypes.torch.from_triplets((2, 2), rows, columns, values), torch.tensor([4.0, 8.0])
     first = mattypes.torch.solve(A, b.requires_grad_())
     values.data[0] = 1
-    assert mattypes.torch.solve(A, b).tolist() == [4, 2]
+    assert mattypes.torch.solve(A, b).tolist() == pytest.approx([4, 2])
     columns.data[:] = torch.tensor([1, 0])
-    assert mattypes.torch.solve(A, b).tolist() == [2, 4]
-    assert torch.autograd.grad(first.sum(), b)[0].tolist() == [0.5, 0.25]
+    assert mattypes.torch.solve(A, b).tolist() == pytest.approx([2, 4])
+    assert torch.autograd.grad(first.sum(), b)[0].tolist() == pytest.approx([0.5, 0.25])
 
 
 def test_only_the_last_patterns_are_kept(calls):
@@ -234,7 +238,7 @@ def test_training_after_inference_mode():
     b = torch.ones(4).double()
     with torch.inference_mode():
         mattypes.torch.solve(make(values), b)
-    assert torch.autograd.gradgradcheck(lambda v: mattypes.torch.solve(make(v), b), [values])
+    assert gradgradcheck(lambda v: mattypes.torch.solve(make(v), b), [values])
 
 
 @pytest.mark.parametrize("name", DENSE)
@@ -252,7 +256,43 @@ def test_training_after_inference_mode():
 def test_scalar_types_are_promoted(name, value_type, x_type, expected):
     A, x = torch.tensor([[2, 0], [1, 4]]).to(value_type), torch.tensor([8, 4]).to(x_type)
     y = getattr(mattypes.torch, name)(A.to_sparse(), x)
-    assert (y.dtype, y.tolist()) == (expected, {"solve": [4, 0], "matmul": [16, 24]}[name])
+    assert y.dtype == expected
+    assert y.tolist() == pytest.approx({"solve": [4, 0], "matmul": [16, 24]}[name], abs=1e-5)
+
+
+@pytest.mark.parametrize("layout", ["triplets", "coo", "csr"])
+def test_the_default_device_moves_nothing(layout):
+    values, make = pattern(layout)
+    A, b = make(values), torch.ones(4).double()
+    expected = DENSE["solve"](dense(A), b)
+    with torch.device("meta"):
+        x = mattypes.torch.solve(A, b)
+    torch.testing.assert_close(x, expected)
+
+
+@pytest.mark.parametrize("name", DENSE)
+def test_a_zero_gradient_that_has_no_memory(name, monkeypatch):
+    to_array = mattypes.torch.systems._to_array
+
+    def checked(tensor):
+        assert tensor.data_ptr()  # A GPU would not survive the read.
+        return to_array(tensor)
+
+    monkeypatch.setattr(mattypes.torch.systems, "_to_array", checked)
+    (values, make), x = pattern("triplets"), torch.ones(4).double().requires_grad_()
+    getattr(mattypes.torch, name)(make(values), x).sgn().sum().backward()
+    assert not values.grad.any()
+    assert not x.grad.any()
+
+
+def test_an_overflow_in_the_backward_pass_reaches_the_loss_scaler(device):
+    (values, make), b = pattern("triplets", dtype=torch.float32), torch.ones(4, requires_grad=True)
+    before, scaler = values.detach().clone(), torch.amp.GradScaler(device, init_scale=2.0**120)
+    scaler.scale(1e10 * mattypes.torch.solve(make(values), b).sum()).backward()
+    scaler.step(torch.optim.SGD([values, b], lr=1))
+    assert b.grad.isnan().all()
+    assert values.grad.isnan().all()
+    assert torch.equal(values, before)
 
 
 def test_no_entries_and_no_columns():
@@ -320,4 +360,4 @@ def test_mistakes_are_named():
     ]:
         with pytest.raises(error, match=message):
             call()
-    assert of_triplets([0, 1], 2 * b).tolist() == [0.5, 0.5]
+    assert of_triplets([0, 1], 2 * b).tolist() == pytest.approx([0.5, 0.5])

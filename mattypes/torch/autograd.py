@@ -34,7 +34,10 @@ class Apply(torch.autograd.Function):
         (values, snapshot, right), system = ctx.saved_tensors, ctx.system
         needs_values, needs_x = ctx.needs_input_grad[:2]
         of_values, of_x, left = None, None, gradient
-        if needs_x or system.solves:
+        if system.solves and not gradient.isfinite().all():
+            # A solve would raise, and loss scaling expects to find the overflow in the gradients.
+            of_x = left = torch.full_like(gradient, math.nan)
+        elif needs_x or system.solves:
             of_x = Apply.apply(values, gradient, system, snapshot, not ctx.adjoint)
             left = -of_x if system.solves else gradient
         if needs_values:

@@ -30,6 +30,8 @@ class SolveSettings:
     near_null_space: np.ndarray | None
     coordinates: np.ndarray | None
 
+    __hash__ = None  # type: ignore[assignment]
+
     def __eq__(self, other: object) -> bool:
         if not isinstance(other, SolveSettings):
             return False
@@ -45,7 +47,7 @@ class System:
         arrays = map(_to_array, (self.rows, self.columns, self._values))
         device = str(A.values.device) if A.values.is_cuda else "cpu"
         self._matrix, self._plan = from_triplets("autocuda", A.shape, *arrays, device=device)
-        self._inverse = settings and Inverse(self._matrix, **vars(settings))
+        self._inverse = Inverse(self._matrix, **vars(settings)) if settings else None
 
     @property
     def solves(self) -> bool:
@@ -65,6 +67,8 @@ class System:
 
     def apply(self, snapshot: Tensor, x: Tensor, *, adjoint: bool) -> Tensor:
         """The solve or the product with the matrix of these values, or with its adjoint."""
+        # A gradient that autograd knows to be zero has no memory, and would give a null address.
+        x = x.clone() if x._is_zerotensor() else x
         given = _to_array(x.detach().contiguous())
         with self._lock:
             if snapshot is not self._values:

@@ -53,7 +53,8 @@ def from_triplets(shape: tuple[int, int], rows: Any, columns: Any, values: Any) 
     >>> values.grad
     tensor([3., 4., 3.])
     """
-    values = torch.as_tensor(values)
+    # `as_tensor` would move a tensor to the default device.
+    values = values if isinstance(values, Tensor) else torch.as_tensor(values)
     rows, columns = (torch.as_tensor(each, device=values.device) for each in (rows, columns))
     if values.ndim not in (1, 3) or not rows.shape == columns.shape == values.shape[:1]:
         shapes = ", ".join(str(tuple(each.shape)) for each in (rows, columns, values))
@@ -90,7 +91,8 @@ def triplets_of(A: Any) -> Triplets:
 def _coalesced(A: Tensor) -> Tensor:
     if not A.is_coalesced():
         # This checks the indices, which `coalesce` trusts.
-        torch.sparse_coo_tensor(A._indices(), A._values(), A.shape, check_invariants=True)
+        parts = A._indices(), A._values(), A.shape
+        torch.sparse_coo_tensor(*parts, device=A.device, check_invariants=True)
     return A.coalesce()
 
 
