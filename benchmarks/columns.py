@@ -9,7 +9,7 @@ import functools
 import statistics
 import sys
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, NamedTuple
 
 import cupy
 import numpy as np
@@ -21,12 +21,20 @@ from mattypes.cli.bench import timing
 
 from . import problems
 from .field import problems as field
-from .field.runs import TOLERANCE, require_solved
+from .field.runs import TOLERANCE, UnsolvedError, require_solved
 from .tables import print_table
 
 _COUNTS, _SOLVED_COLUMNS = (8, 32), 16
 _SOLVED = "poisson-3d", "reservoir", "tet-p1", "elastic-p1", "plate"
 _median = functools.partial(timing.median, synchronize=cupy.cuda.runtime.deviceSynchronize)
+_generator = functools.cache(lambda: cupy.random.default_rng(0))
+
+
+class _Times(NamedTuple):
+    theirs: float
+    algorithm: str
+    ours: list[float]
+    """With X by rows, and by columns."""
 
 
 def _checked_time(multiply: Callable[[], Any], weights: Any, expected: np.ndarray) -> float:
@@ -34,30 +42,42 @@ def _checked_time(multiply: Callable[[], Any], weights: Any, expected: np.ndarra
     return _median(multiply, batch=3, rounds=3)
 
 
-def _spmm(matrix: problems.Matrix, block_size: int) -> Iterable[tuple[float, float, float]]:
-    """For each count: the time of cuSPARSE's best, and ours on X by rows and by columns."""
+def _random(*shape: int) -> Any:
+    return _generator().random(shape)
+
+
+def _spmm(name: str, matrix: problems.Matrix, block_size: int) -> Iterable[_Times]:
+    """Those of each count. cuSPARSE's best is over its algorithms and both orders of X."""
     A = mattypes.create("autocuda", matrix, block_size=block_size, device="cuda")
     peer = cusparse.Spmm(matrix, block_size)
     for count in _COUNTS:
-        X, weights = cupy.random.rand(matrix.shape[1], count), cupy.random.rand(count)
+        X, weights = _random(matrix.shape[1], count), _random(count)
         expected, theirs, ours = matrix @ (X @ weights).get(), [], []
-        for block in X, cupy.asfortranarray(X):
+        for order, block in ("rows", X), ("columns", cupy.asfortranarray(X)):
             ours.append(_checked_time(functools.partial(A.matvec, block), weights, expected))
-            theirs += [_checked_time(each, weights, expected) for each in peer.products(block)]
-        yield min(theirs), ours[0], ours[1]
+            for algorithm in peer.algorithms:
+                label = f"{algorithm} by {order}"
+                try:
+                    time = _checked_time(peer.product(algorithm, block), weights, expected)
+                    theirs.append((time, label))
+                except (RuntimeError, timing.WrongResultError) as error:
+                    print(f"{name}, {count} columns, cuSPARSE's {label}: {error}", file=sys.stderr)
+        yield _Times(*min(theirs), ours)
 
 
 def spmm(suite: Iterable[tuple[str, problems.Matrix, int]] | None = None) -> None:
     made = ((p.name, p.matrix(cupy), p.block) for p in problems.LARGE_SUITE)
-    times = {name: list(_spmm(matrix, size)) for name, matrix, size in suite or made}
+    times = {name: list(_spmm(name, matrix, size)) for name, matrix, size in suite or made}
     lines: list[Any] = []
     for k, count in enumerate(_COUNTS):
         rows = {name: each[k] for name, each in times.items()}
-        for name, (theirs, *ours) in rows.items():
+        for name, (theirs, algorithm, ours) in rows.items():
             cells = (f"{1e6 * time:.0f} ({theirs / time:.2f})" for time in ours)
-            lines.append([name, count, f"{1e6 * theirs:.0f}", *cells])
-        means = (statistics.geometric_mean(t[0] / t[j] for t in rows.values()) for j in (1, 2))
-        lines.append(["mean", count, "", *(f"{mean:.2f}" for mean in means)])
+            lines.append([name, count, f"{1e6 * theirs:.0f} ({algorithm})", *cells])
+        speedups = ([t.theirs / t.ours[j] for t in rows.values()] for j in (0, 1))
+        lines.append(
+            ["mean", count, "", *(f"{statistics.geometric_mean(s):.2f}" for s in speedups)]
+        )
     header = ["problem", "columns", "cuSPARSE's best", "X by rows", "X by columns"]
     print_table("A X, in microseconds, and the speedup.", header, lines)
 
@@ -67,7 +87,7 @@ def _solves(name: str) -> list[str]:
     A = mattypes.create("autocuda", system.matrix, block_size=system.block_size, device="cuda")
     M = solvers.multigrid(A, coordinates=system.points)
     solver = solvers.Solver("cg", A, preconditioner=M, rtol=TOLERANCE, norm="unpreconditioned")
-    B = cupy.asfortranarray(A @ cupy.random.standard_normal((A.shape[0], _SOLVED_COLUMNS)))
+    B = cupy.asfortranarray(A @ (_random(A.shape[0], _SOLVED_COLUMNS) - 0.5))
     result = solver.solve(B)
     for k in 0, -1:
         require_solved(system.matrix, result.x[:, k].get(), B[:, k].get(), result.reason.name)
@@ -76,9 +96,16 @@ def _solves(name: str) -> list[str]:
     return [name, f"{1e3 * alone:.0f}", f"{1e3 * together:.0f}", f"{alone / together:.2f}"]
 
 
+def _line(name: str) -> list[str]:
+    try:
+        return _solves(name)
+    except UnsolvedError as error:
+        return [name, "", "", str(error)]
+
+
 def solves() -> None:
     title = f"Multigrid CG for {_SOLVED_COLUMNS} columns, after the set-up, in milliseconds."
-    print_table(title, ["problem", "one by one", "together", "speedup"], [*map(_solves, _SOLVED)])
+    print_table(title, ["problem", "one by one", "together", "speedup"], [*map(_line, _SOLVED)])
 
 
 PARTS: dict[str, Callable[[], None]] = {"spmm": spmm, "solves": solves}

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import ctypes
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from ctypes import byref, c_double, c_int64, c_size_t, c_void_p
 from typing import Any
 
@@ -18,8 +18,14 @@ import numpy as np
 _INT32, _PLAIN, _ZERO_BASED = 2, 0, 0
 _INDEXING = _INT32, _INT32, _ZERO_BASED
 _CSR_ALGORITHM_1, _CSR_ALGORITHM_2, _BSR_ALGORITHM, _ROW_MAJOR = 2, 3, 6, 2
-_CSR_SPMM_ALGORITHMS, _BSR_SPMM_ALGORITHM, _COLUMN_MAJOR = (4, 6, 12), 14, 1
-_NOT_SUPPORTED = 10
+_COLUMN_MAJOR = 1
+# The format, the cusparseSpMMAlg_t, and whether preprocessing has an effect.
+_SPMMS = {
+    "CSR 1": ("Csr", 4, True),
+    "CSR 2": ("Csr", 6, False),
+    "CSR 3": ("Csr", 12, True),
+    "BSR": ("Bsr", 14, False),
+}
 _BY_ROWS, _BY_COLUMNS = 0, 1
 _DATA_TYPES = {"float64": 1, "complex128": 5}
 _BLOCK_PRODUCTS = {"float64": "Dbsrmv", "complex128": "Zbsrmv"}
@@ -29,14 +35,9 @@ _ONE, _ZERO = (c_double * 2)(1, 0), (c_double * 2)(0, 0)
 Multiply = Callable[[], None]
 
 
-class UnsupportedError(RuntimeError):
-    pass
-
-
 def _call(name: str, *arguments: Any) -> None:
     if status := getattr(_library, f"cusparse{name}")(*arguments):
-        kind = UnsupportedError if status == _NOT_SUPPORTED else RuntimeError
-        raise kind(f"cusparse{name} failed with status {status}")
+        raise RuntimeError(f"cusparse{name} failed with status {status}")
 
 
 def _create(name: str, *arguments: Any) -> c_void_p:
@@ -115,37 +116,41 @@ def _generic_bsr(blocks: Any, x: Any, y: Any) -> Multiply:
 
 
 class Spmm:
-    """The SpMMs of a SciPy matrix in CSR, and in BSR too if `block_size` is over 1."""
+    """The SpMMs of a SciPy matrix in CSR, and in BSR too if `block_size` is over 1.
+
+    `algorithms` has their names.
+    """
 
     def __init__(self, matrix: Any, block_size: int) -> None:
         self._rows, self._scalar = matrix.shape[0], _DATA_TYPES[matrix.dtype.name]
-        self._arrays = _upload(matrix)
-        described = *map(_address, self._arrays), *_INDEXING, self._scalar
-        csr = _create("Csr", *map(c_int64, (*matrix.shape, matrix.nnz)), *described)
-        self._variants = [(csr, algorithm) for algorithm in _CSR_SPMM_ALGORITHMS]
+        self._forms = {"Csr": ((*matrix.shape, matrix.nnz), _upload(matrix))}
         if block_size > 1:
             blocks = matrix.tobsr((block_size, block_size))
-            self._arrays += (arrays := _upload(blocks))
-            sizes = map(c_int64, (*_block_counts(blocks), *blocks.blocksize))
-            described = *map(_address, arrays), *_INDEXING, self._scalar, _ROW_MAJOR
-            self._variants.append((_create("Bsr", *sizes, *described), _BSR_SPMM_ALGORITHM))
+            self._forms["Bsr"] = (*_block_counts(blocks), *blocks.blocksize), _upload(blocks)
+        self.algorithms = [name for name, (form, *_) in _SPMMS.items() if form in self._forms]
 
-    def products(self, X: Any) -> Iterator[Callable[[], Any]]:
-        """For each algorithm that takes the contiguous X, a function that returns A X."""
-        Y = cupy.empty_like(X, shape=(self._rows, X.shape[1]))
+    def product(self, name: str, X: Any) -> Callable[[], Any]:
+        """A function that returns A X, for a contiguous X. It or this may raise RuntimeError."""
+        form, algorithm, is_preprocessed = _SPMMS[name]
+        sizes, arrays = self._forms[form]
+        described = *map(c_int64, sizes), *map(_address, arrays), *_INDEXING, self._scalar
+        # A descriptor remembers its preprocessed workspace, so no two products share one.
+        A = _create(form, *described, *[_ROW_MAJOR] * (form == "Bsr"))
+        Y = cupy.zeros((self._rows, X.shape[1]), X.dtype, "C" if X.flags.c_contiguous else "F")
         x, y = map(self._dense, (X, Y))
-        for A, algorithm in self._variants:
-            common = _handle, _PLAIN, _PLAIN, _ONE, A, x, _ZERO, y, self._scalar, algorithm
-            size = c_size_t()
-            try:
-                _call("SpMM_bufferSize", *common, byref(size))
-                workspace = cupy.empty(size.value + 8, "uint8")
-                _call("SpMM_preprocess", *common, _address(workspace))
-                multiply = _bound("SpMM", (*common, _address(workspace)), [workspace, X, Y])
-                multiply()
-            except UnsupportedError:
-                continue
-            yield lambda multiply=multiply: multiply() or Y  # type: ignore[misc]
+        common = _handle, _PLAIN, _PLAIN, _ONE, A, x, _ZERO, y, self._scalar, algorithm
+        size = c_size_t()
+        _call("SpMM_bufferSize", *common, byref(size))
+        workspace = cupy.empty(size.value + 8, "uint8")
+        if is_preprocessed:
+            _call("SpMM_preprocess", *common, _address(workspace))
+        multiply = _bound("SpMM", (*common, _address(workspace)), [*arrays, workspace, X])
+
+        def result() -> Any:
+            multiply()
+            return Y
+
+        return result
 
     def _dense(self, X: Any) -> c_void_p:
         order, leading = (
