@@ -63,6 +63,15 @@ def test_a_batch_multiplies_by_blocks(gpu, rng, monkeypatch):
     assert widths == [3] * 3  # M for the first residual; A and M in the graph of an iteration.
 
 
+@pytest.mark.parametrize("name", slow_except(["sellcuda", "bsr"], 0))
+def test_a_batch_on_long_rows_that_need_a_copy_in_csr(name, gpu, rng):
+    """The kernels that make the copy must run at once, and not be recorded with the batch's."""
+    matrix = (definite(20) + sp.eye_array(400)).tolil()
+    matrix[0, 1:] = matrix[1:, 0] = -1e-3
+    A, B = mattypes.create(name, matrix.tocsr(), device="cuda"), rng.standard_normal((400, 4))
+    assert_allclose(matrix @ solvers.cg(A, B, rtol=1e-10).x, B, atol=1e-8)
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("method", ["cg", "bicgstab", "gmres"])
 def test_guesses_and_rows_of_different_sizes(method, on, rng):
