@@ -130,7 +130,9 @@ class Batch:
             fused = system.M if isinstance(system.M, Diagonal) else M
             self.drivers.append(make_driver(dataclasses.replace(system, space=space, A=A, M=fused)))
         self._blocks.is_open = False
-        self._applies: dict[int, Apply] = {}
+        # These are made now, as a recording would hold back the kernels of their set-up.
+        shared = [system.A] if isinstance(system.M, Diagonal) else [system.A, system.M]
+        self._applies: dict[int, Apply] = {id(A): A.for_block(width) for A in shared}
         self._iterate: Callable[[], None] | None = None
 
     @np.errstate(all="ignore")
@@ -196,6 +198,4 @@ class Batch:
             for x, y in zip(xs, ys, strict=True):
                 A.apply(x, y)
             return
-        if id(A) not in self._applies:
-            self._applies[id(A)] = A.for_block(len(xs))
         self._applies[id(A)](X, Y)
