@@ -39,7 +39,13 @@ LAYERS = [
 LEVEL = {part: level for level, parts in enumerate(LAYERS) for part in parts.split()}
 # Those of petsc4py, PyCUDA and PyTorch that have no public equivalent, and of the standard library.
 FOREIGN_PRIVATE_MEMBERS = {"_initialize", "_launch_kernel", "_C", "_indices", "_values"}
-FOREIGN_PRIVATE_MEMBERS |= {"_make_wrapper_subclass", "_exit", "_replace", "_thread"}
+FOREIGN_PRIVATE_MEMBERS |= {
+    "_make_wrapper_subclass",
+    "_is_zerotensor",
+    "_exit",
+    "_replace",
+    "_thread",
+}
 
 
 @functools.cache

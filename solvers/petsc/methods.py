@@ -80,6 +80,8 @@ def extras_of(ksp: PETSc.KSP, *, allows_guess: bool) -> list[str]:
     extras = {f"-{name}": database.hasName(name) for name in _OPTIONS_OF_KSPSOLVE} | {
         "a monitor": capi.ksp.has_monitors(handle),
         "a convergence test of the script's": not capi.ksp.convergence_test(handle)[0],
+        "setPreSolve": ksp.getAttr("__presolve__"),
+        "setPostSolve": ksp.getAttr("__postsolve__"),
         "a nonzero initial guess": has_guess,
         "-ksp_diagonal_scale": capi.ksp.scales_diagonally(handle),
         "a preconditioner that has failed": ksp.getPC().getFailedReason(),

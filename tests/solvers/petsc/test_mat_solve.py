@@ -63,18 +63,22 @@ def test_the_transpose(solver, widths, device, rng):
     assert widths == [3] * (device == "cuda")
 
 
-@pytest.mark.parametrize("extra", ["a monitor", "a null space"])
+@pytest.mark.parametrize("extra", ["a monitor", "a null space", "setPreSolve", "setPostSolve"])
 def test_what_a_batch_would_skip_gets_single_solves(extra, solver, widths, rng):
     matrix, starts = neumann(4), []
     A, B = mat(matrix, "sellcuda"), matrix @ rng.standard_normal((matrix.shape[0], 3))
     ksp, X = solver("cgcuda", A, "-ksp_rtol 1e-10"), dense(B)
     if extra == "a monitor":
         ksp.setMonitor(lambda ksp, iteration, norm: starts.append(iteration))
-    else:
+    elif extra == "a null space":
         A.setNullSpace(PETSc.NullSpace().create(constant=True))
+    elif hasattr(ksp, extra):
+        getattr(ksp, extra)(lambda ksp, b, x: starts.append(0))
+    else:
+        pytest.skip(f"this petsc4py has no {extra}")
     ksp.matSolve(dense(B), X)
     assert_allclose(matrix @ X.getDenseArray(), B, atol=1e-7)
-    assert (widths, starts.count(0)) == ([], 3 * (extra == "a monitor"))
+    assert (widths, starts.count(0)) == ([], 3 * (extra != "a null space"))
 
 
 @pytest.mark.filterwarnings("ignore")
