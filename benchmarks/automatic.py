@@ -115,9 +115,9 @@ class Contest:
             yield self._direct(solvers.qr)
 
     def _is_plane(self) -> bool:
-        """Whether the bandwidth is that of a mesh of two dimensions, or of a thin body."""
+        """Whether the bandwidth is that of a mesh of two dimensions."""
         listed = self._system.matrix.tocoo()
-        return bool(abs(listed.row - listed.col).mean() < 3 * math.sqrt(self.rows))
+        return bool(abs(listed.row - listed.col).mean() < math.sqrt(self.rows))
 
     def _direct(self, factor: Callable[[Any], Any]) -> Timing:
         return self._measure(factor.__name__, lambda: (factor(self._A) @ self._b, "direct"))

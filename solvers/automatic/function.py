@@ -54,13 +54,12 @@ def solve(
     SolveError
         If every method has failed. The message has the cause for each.
     ValueError
-        If A or b holds an infinity or a NaN.
+        If A or b holds an infinity or a NaN, or if b underflows A's precision.
 
     Warns
     -----
     ConvergenceWarning
-        If a factorisation finds that x is one of many solutions, or if rounding keeps an
-        iteration's residual far above `rtol`.
+        If x is found to be one of many solutions, or if rounding keeps the residual large.
 
     Examples
     --------

@@ -37,7 +37,7 @@ def plan(survey: Survey) -> list[Choice]:
         goal = "least squares" if rows > columns else "the least norm"
         return [Choice("qr", None, f"the matrix is {rows} x {columns}, which asks for {goal}")]
     qr = Choice("qr", None, "it takes any matrix")
-    if costs.is_quickly_factored(survey, _may_be_definite(survey)):
+    if costs.is_quickly_factored(survey, _may_be_definite(survey) and not survey.is_shifted):
         # LU serves any later values, and at this size symmetric factors save nothing.
         why = "the matrix is small" if rows <= _SMALL_ROWS else "the matrix has a narrow band"
         is_tried = survey.on_gpu or rows > _SMALL_ROWS or _may_be_definite(survey)

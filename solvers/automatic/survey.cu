@@ -3,7 +3,7 @@
 #include "wide.cuh"
 
 enum Flag { NOT_FINITE, NOT_SYMMETRIC, NOT_HERMITIAN, FAR_FROM_HERMITIAN };
-enum Tally { POSITIVE, NEGATIVE, ZERO, DOMINANT, HUB, ROW_SUM, SPAN, TALLIES };
+enum Tally { POSITIVE, NEGATIVE, ZERO, DOMINANT, HUB, ROW_SUM, SPAN, TOTAL, TALLIES };
 
 __device__ inline int row_of(const int* __restrict__ offsets, int rows, int entry) {
     int first = 0, end = rows;
@@ -52,6 +52,7 @@ extern "C" __global__ void tally_rows(int rows, double dominance, double hub_len
     double own[TALLIES] = {};
     for (long long i = own_element(); i < rows; i += blockDim.x * gridDim.x) {
         const Wide a_ii = widen(diagonal[i]);
+        own[TOTAL] += real_part(widen(sums[i]));
         own[POSITIVE] += real_part(a_ii) > 0;
         own[NEGATIVE] += real_part(a_ii) < 0;
         const int first = offsets[i], end = offsets[i + 1];

@@ -13,7 +13,7 @@ from mattypes.sparse.csr import Csr, Pattern
 from mattypes.sparse.dense_blocks import block_pattern
 
 _NOT_FINITE, _NOT_SYMMETRIC, _NOT_HERMITIAN, _FAR_FROM_HERMITIAN = range(4)
-_POSITIVE, _NEGATIVE, _ZERO, _DOMINANT, _HUB, _ROW_SUM, _SPAN = range(7)
+_POSITIVE, _NEGATIVE, _ZERO, _DOMINANT, _HUB, _ROW_SUM, _SPAN, _TOTAL = range(8)
 _TALLYING_THREADS = 1 << 14
 _ROUNDING = 64  # Times epsilon: what an assembly leaves between an entry and its mirror image.
 _ZERO_SUM = 2  # Times epsilon: the most that rounding leaves of a sum of zero, in the mean.
@@ -61,6 +61,8 @@ class Survey(NamedTuple):
     """Whether `row_sum` is only rounding, so that the matrix is singular."""
     bandwidth: float = math.inf
     """Half the mean distance between the first and the last column of a row."""
+    is_shifted: bool = False
+    """Whether the entries' sum and the diagonal differ in sign, as in Helmholtz's equation."""
 
 
 def survey(state: MatrixState, block_size: int | None) -> Survey:
@@ -80,18 +82,30 @@ def _survey(state: MatrixState, block_size: int | None) -> Survey:
     block_size = block_size or _dense_block_size(backend, matrix.pattern)
     rows, indices = state.shape[0], (matrix.pattern.offsets, matrix.pattern.columns)
     del matrix
-    sums, tallies = xp.zeros(rows, state.dtype), xp.zeros(7, np.float64)
+    sums, tallies = xp.zeros(rows, state.dtype), xp.zeros(8, np.float64)
     if offload.entries:
         backend.apply(offload.read_device().product, 1.0, xp.ones_like(sums), 0.0, sums, sums)
     numbers = rows, _DOMINANCE, _HUB_LENGTH * offload.entries / max(rows, 1)
     threads = min(rows, _TALLYING_THREADS)
     tally_rows.run(backend, state.dtype, threads, *numbers, *indices, diagonal, sums, tallies)
-    *counts, row_sums, spans = tallies.tolist()
+    *counts, row_sums, spans, total = tallies.tolist()
     positive, negative, zero, dominant, hubs = map(int, counts)
     row_sum = row_sums / rows if rows else 1.0
     sums_to_zero = row_sum <= _ZERO_SUM * float(np.finfo(state.dtype).eps)
-    kinds, bandwidth = (positive, negative, zero, dominant, hubs), max(spans / 2 / max(rows, 1), 1)
-    return Survey(*sizes, symmetry, *kinds, row_sum, block_size, sums_to_zero, bandwidth)
+    return Survey(
+        *sizes,
+        symmetry,
+        positive,
+        negative,
+        zero,
+        dominant,
+        hubs,
+        row_sum,
+        block_size,
+        sums_to_zero,
+        bandwidth=max(spans / 2 / max(rows, 1), 1),
+        is_shifted=total * (positive - negative) < 0 and not sums_to_zero,
+    )
 
 
 def symmetry_of(state: MatrixState) -> Symmetry:
@@ -173,9 +187,10 @@ def tally_rows(
     sums: Array,
     tallies: Array,
 ) -> None:
-    """Count the rows of each kind, and add up their spans and their `sums` over their diagonal."""
+    """Count the rows of each kind, and add up their spans, their `sums`, and those over a_ii."""
     for i in range(rows):
         a_ii = diagonal[i]
+        tallies[_TOTAL] += sums[i].real
         tallies[_POSITIVE] += a_ii.real > 0
         tallies[_NEGATIVE] += a_ii.real < 0
         first, end = offsets[i], offsets[i + 1]

@@ -27,6 +27,8 @@ def test_random_matrices_with_empty_rows(device, dtype):
         assert found.dominant_rows == ((M.sum(axis=1)[d != 0] / d[d != 0]).real > 0.02).sum()
         ratios = np.divide(M.sum(axis=1), d, out=np.ones_like(d), where=d != 0)
         assert found.row_sum == pytest.approx(abs(ratios).mean())
+        signed = M.sum().real * (signs[0] - signs[1])
+        assert found.is_shifted == (signed < 0)
         spans = [np.ptp(np.flatnonzero(row)) if row.any() else 0 for row in M]
         assert found.bandwidth == pytest.approx(max(np.mean(spans) / 2, 1))
 

@@ -6,7 +6,7 @@ import scipy.sparse as sp
 from numpy.testing import assert_allclose
 
 from mattypes import solvers
-from mattypes.solvers.automatic import SolveError, costs, plan
+from mattypes.solvers.automatic import Inverse, SolveError, costs, plan
 from mattypes.solvers.automatic.error_check import has_slowed
 from systems import anisotropic, definite, free_grid, rhs, saddle_point, second_difference
 
@@ -65,6 +65,8 @@ def test_a_factorisation_warns_where_rounding_is_near_b(device):
         solvers.solve(beam, 1 + abs(rhs(beam)), device=device)
     heavy = np.array([[1e30, -1e30 / 3], [0, 1]])
     assert_allclose(solvers.solve(heavy, [1.0, 1.1], device=device).x, [1.1 / 3, 1.1])
+    adjoint = Inverse(heavy.T, device=device).solve([1.0, 1.1], adjoint=True)
+    assert_allclose(adjoint.x, [1.1 / 3, 1.1])
 
 
 @pytest.mark.parametrize("shape", [(2, 2), (3, 2), (2, 3)])
