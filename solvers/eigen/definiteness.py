@@ -10,15 +10,18 @@ from mattypes.backend import Array
 from ..core.operator import DeviceOperator
 from .basis import Basis
 from .gram import Grams
-from .stopping import ALLOWANCE, Norms, StopTest
+from .stopping import Norms
+
+# Entries of few digits move a free body's zeros to either side, which is harmless.
+_NEARLY_ZERO = 2e-6
 
 
-def has_indefinite_preconditioner(basis: Basis, test: StopTest, norms: Norms) -> bool:
+def has_indefinite_preconditioner(basis: Basis, norms: Norms) -> bool:
     """It is tried where A is known to be negative, so a definite A costs no application."""
     A, M = basis.pencil.A, basis.pencil.preconditioner
     if M is None or A.factor < 0:
         return False
-    is_negative = norms.values * norms.mass < -ALLOWANCE * test.rounding(norms)
+    is_negative = norms.values * norms.mass < -_NEARLY_ZERO * norms.stiffness
     if is_negative.any() and _is_negative_on(M.operator, basis.vectors(int(is_negative.sum()))):
         return True
     column = A.operator.cached(_negative_part_of_diagonal)

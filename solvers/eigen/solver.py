@@ -136,7 +136,7 @@ def find_eigenpairs(operators: Operators, request: Request) -> tuple[Eigenpairs,
             atol = request.atol / basis.pencil.residual_unit
             test = StopTest(request.k, request.rtol, atol, float(np.finfo(space.dtype).eps))
             outcome = iterate(basis, test, request.max_steps)
-            is_indefinite = has_indefinite_preconditioner(basis, test, outcome.history[-1])
+            is_indefinite = has_indefinite_preconditioner(basis, outcome.history[-1])
         counting.take_flops()
         vectors = _vectors_of(basis, request.k, stays_on_gpu)
     with np.errstate(all="ignore"):

@@ -29,20 +29,25 @@ class StopTest(NamedTuple):
     eps: float
 
     def requested(self, norms: Norms) -> np.ndarray:
-        """The residual norms that the tolerances ask for.
+        """The residual norms that the tolerances ask for."""
+        relative = self.rtol * abs(norms.values) * norms.mass
+        bounds = np.maximum(relative, self._below_gap(norms, relative))
+        # Rounding alone orders exact zeros, so a better vector keeps giving way to a worse one.
+        is_zero = abs(norms.values) * norms.mass <= self.rounding(norms)
+        return np.maximum(bounds, np.maximum(is_zero * self.rtol**2 * norms.stiffness, self.atol))
 
-        A value within `rtol` times the highest wanted one may be a zero. It is measured against
-        the gap to the next value, until its error, the residual's square over that gap, is within
-        `rtol` of it or at rounding. A value below it bounds no error, and so sets no scale. Nor do
-        the guard vectors, which need not converge.
+    def _below_gap(self, norms: Norms, relative: np.ndarray) -> np.ndarray:
+        """A value within `rtol` times the highest wanted one is measured against the next value.
+
+        Its error, the residual's square over that gap, must still be within `rtol` of it or at
+        rounding. A value below it sets no scale. Nor do the guard vectors, which need not converge.
         """
-        sizes, wanted = abs(norms.values) * norms.mass, norms.values[: self.wanted]
-        bounds = self.rtol * sizes
-        if wanted[-1] > 0:
-            gap = wanted[wanted >= min(self.rtol, 1) * wanted[-1]][0] * norms.mass
-            error = np.maximum(bounds, self.rounding(norms))
-            bounds = np.maximum(bounds, np.minimum(self.rtol * gap, np.sqrt(error * gap)))
-        return np.maximum(bounds, self.atol)
+        wanted = norms.values[: self.wanted]
+        if not wanted[-1] > 0:
+            return relative
+        gap = wanted[wanted >= min(self.rtol, 1) * wanted[-1]][0] * norms.mass
+        error = np.maximum(relative, self.rounding(norms))
+        return np.minimum(self.rtol * gap, np.sqrt(error * gap))
 
     def rounding(self, norms: Norms) -> np.ndarray:
         """The residual norms that one rounding of each term of A x - λ B x would cause."""

@@ -94,6 +94,20 @@ def test_a_free_body_under_multigrid(device, k):
         check(result, K, mass)
 
 
+@pytest.mark.parametrize(("stored_as", "k"), [("d", 1), ("f", 7)])
+def test_a_free_body_whose_zeros_are_inexact(device, rng, stored_as, k):
+    K, points = free_truss(5)
+    turn = np.linalg.qr(rng.standard_normal((3, 3)))[0]
+    turn_all = sp.kron(sp.eye_array(125), turn)
+    K = turn_all @ K @ turn_all.T
+    K = sp.csr_array(K + K.T).astype(stored_as).astype(float)
+    A = mattypes.create("autocuda", K, block_size=3, device=device)
+    M = solvers.multigrid(A, coordinates=points @ turn.T, coarse_rows=60)
+    result = solvers.lobpcg(A, k, None, M, max_steps=25)
+    assert result
+    np.testing.assert_allclose(result.values, np.linalg.eigvalsh(K.toarray())[:k], atol=1e-10)
+
+
 @pytest.mark.parametrize(
     ("scalar", "a", "b"), [("d", 1e150, 1e-100), ("d", 1e-200, 1e-180), ("f", 1e22, 1e-12)]
 )
