@@ -44,9 +44,11 @@ class Owner:
         cuda("cuMemcpyAsync", address(target), address(source), c_size_t(size), self.stream)
 
     def read(self, array):
-        """As its memory lies, which is by columns in a result of ours."""
+        """The array is contiguous, by rows or by columns."""
         interface = array.__cuda_array_interface__
-        copy = np.empty(interface["shape"], interface["typestr"], order="F")
+        strides = interface.get("strides") or (0,)
+        order = "F" if strides[0] < strides[-1] else "C"
+        copy = np.empty(interface["shape"], interface["typestr"], order=order)
         cuda("cuMemcpyAsync", copy.ctypes.data, address(array), c_size_t(copy.nbytes), self.stream)
         cuda("cuStreamSynchronize", self.stream)
         return copy

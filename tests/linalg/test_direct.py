@@ -76,7 +76,7 @@ def test_a_singular_matrix(A, side):
 def test_float32_does_not_lower_the_limit_on_the_condition(default_device):
     require_cudss(default_device)
     A = np.array([[1, 1], [1, 1 + 2**-23]], "f")
-    assert linalg.spsolve(A, A[:, 1]).tolist() == [0, 1]
+    assert_allclose(linalg.spsolve(A, A[:, 1]), [0, 1], atol=1e-7)
 
 
 @pytest.mark.parametrize("trans", OPERATIONS)

@@ -150,7 +150,7 @@ def test_a_slow_ordering_is_shown_before_it_starts(terminal, monkeypatch, on):
 def test_columns_that_are_solved_together(watch):
     columns = np.column_stack([B, B**2, B**3])
     lines = watch(Batch, "_take_together", lambda: solvers.cg(A, columns, device="cuda"))
-    assert has(f"3 columns left, cg{POSITION}, target .*", lines)
+    assert has(f"from column 1 of 3, 3 columns left, cg{POSITION}, target .*", lines)
 
 
 def test_an_inner_solve_is_not_shown(watch, on):
