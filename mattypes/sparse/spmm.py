@@ -29,7 +29,7 @@ def bind_spmm(backend: Any, A: BlockCsr, dtype: np.dtype) -> FusedProduct:
         jit(_multiply_on_host)(*arrays, update.alpha, X, update.beta, Z, Y)
 
     def launch(X: Array, update: Update) -> None:
-        columns, shares = share_columns(X, update.y, height)
+        columns, shares = share_columns(X, update.y, height, 4, fills_threads=height > 1)
         # Several teams share a row while the GPU has threads to spare, or if they read by columns.
         length = A.pattern.entries // max(count, 1)
         spare = backend.resident_threads // max(count * columns.lanes, 1)

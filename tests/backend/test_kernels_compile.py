@@ -28,7 +28,7 @@ MACROS = {
     ],
     "formats/sliced/spmm.cu": [
         PLAIN | {"MIRRORED": True, "SINGLE": False, "COLUMNS_PER_THREAD": 1},
-        BLOCKS | {"MIRRORED": False, "SINGLE": True, "COLUMNS_PER_THREAD": 4},
+        BLOCKS | {"MIRRORED": False, "SINGLE": True, "COLUMNS_PER_THREAD": 8},
     ],
     "sparse/spmm.cu": [
         {"HEIGHT": 1, "WIDTH": 1, "SINGLE": False, "COLUMNS_PER_THREAD": 2},

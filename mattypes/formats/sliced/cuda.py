@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ...backend import WARP, Array, Backend, FusedProduct, Kernel, Product
-from ...backend.columns import share_columns
+from ...backend.columns import is_by_rows, share_columns
 from ..block_values import BlockValues
 from .indices import SellStructure
 
@@ -63,7 +63,10 @@ def bind_spmm(
     }
 
     def launch(X: Array, update: Any) -> None:
-        columns, shares = share_columns(X, update.y, stored.block[0])
+        # Every lane decodes the indices, so few lanes are best. Eight columns take many registers.
+        is_narrow = dtype.kind == "c" or (is_by_rows(X) and X.shape[1] <= 16)
+        most = 4 if is_narrow else 8
+        columns, shares = share_columns(X, update.y, stored.block[0], most, fills_threads=True)
         threads = A.row_count * columns.lanes
         _SELL_SPMM.run(backend, dtype, threads, *arguments, columns, X, update, **macros, **shares)
 
