@@ -34,7 +34,7 @@ _HOST = _Device(_Cost(30e-6, 0.9e-9, 3e-9), _Cost(3e-3, 500e-9, 0.0))
 _JACOBI_SHARE = 0.6
 _STENCIL_LENGTH = 7
 _STEPS_FOR_A_BAND = 3
-_SMALL_ROWS, _SMALL_DEFINITE_ROWS_ON_HOST = 10_000, 3000
+_SMALL_ROWS, _SMALL_DEFINITE_ROWS = 10_000, 3000
 # Operations of a banded LU, for each entry, at which SuperLU takes as long as multigrid.
 _HERMITIAN_BAND_WORK, _GENERAL_BAND_WORK = 4000, 40_000
 _HUB_SLOWDOWN = 4  # Hubs fill the coarse levels in.
@@ -66,8 +66,7 @@ def is_tiny(survey: Survey) -> bool:
 def is_quickly_factored(survey: Survey, may_be_definite: bool) -> bool:
     """Whether LU takes no longer than multigrid. On a GPU its time is that of the analysis."""
     rows = survey.shape[0]
-    is_stricter = may_be_definite and not survey.on_gpu
-    if rows <= (_SMALL_DEFINITE_ROWS_ON_HOST if is_stricter else _SMALL_ROWS):
+    if rows <= (_SMALL_DEFINITE_ROWS if may_be_definite else _SMALL_ROWS):
         return True
     most = _HERMITIAN_BAND_WORK if may_be_definite else _GENERAL_BAND_WORK
     return not survey.on_gpu and rows * survey.bandwidth**2 <= most * survey.entries
