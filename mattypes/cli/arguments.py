@@ -95,3 +95,13 @@ def _option_file(name: str) -> str:
             + ", ".join(bundled)
         )
     return str(bundled[name.removesuffix(".opts")])
+
+
+def is_among(path: str, *others: str | None) -> bool:
+    """Whether one of `others` names the same file, perhaps through a link."""
+    return any(Path(other).resolve() == Path(path).resolve() for other in others if other)
+
+
+def refuse_overwriting(solution_file: str, *inputs: str | None) -> None:
+    if is_among(solution_file, *inputs):
+        raise ValueError(f"-solution {solution_file} would overwrite an input file")

@@ -3,7 +3,6 @@
 import signal
 import sys
 import time
-from pathlib import Path
 
 import numpy as np
 
@@ -14,9 +13,10 @@ from ..core.matrix import state_of
 from ..io.reading import has_vector
 from ..io.writing import check_writable
 from ..solvers.automatic import Inverse, SolveError
+from ..solvers.automatic.sizes import norm
 from ..solvers.direct.lu import SingularMatrixError
 from . import plots, stopping
-from .arguments import file_and_options, file_keywords
+from .arguments import file_and_options, file_keywords, refuse_overwriting
 from .errors import explain
 from .output import json_document
 from .routing import STAND_ALONE_FLAGS
@@ -44,8 +44,7 @@ def main(arguments: list[str]) -> int:
 def _solve(file: str, options: dict[str, str]) -> AutomaticSummary:
     rhs_file, solution_file, plot_file = map(options.get, ("-rhs", "-solution", "-plot"))
     if solution_file:
-        if Path(solution_file).resolve() in [Path(n).resolve() for n in (file, rhs_file) if n]:
-            raise ValueError(f"-solution {solution_file} would overwrite an input file")
+        refuse_overwriting(solution_file, file, rhs_file)
         check_writable(solution_file)
     if plot_file:
         plots.check_ready(plot_file, file, rhs_file, solution_file)
@@ -84,7 +83,7 @@ def _solve(file: str, options: dict[str, str]) -> AutomaticSummary:
         pc_failure=None,
         steps=result.steps,
         true_residual=result.true_residual,
-        rhs_norm=float(np.hypot.reduce(abs(b), dtype=float, initial=0)),
+        rhs_norm=norm(b),
         matrix_rank=result.rank,
         seconds=seconds,
         norm_type="scaled" if result.preconditioner else "none",

@@ -2,7 +2,6 @@
 
 import time
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,7 +11,7 @@ from .. import gallery
 from ..petsc import files
 from ..petsc.assembly import from_rows, to_mpi
 from . import plots
-from .arguments import FILE_FLAGS, file_keywords
+from .arguments import FILE_FLAGS, file_keywords, refuse_overwriting
 
 # The generator, and the defaults of -n and -dim.
 _PROBLEMS = {
@@ -42,8 +41,7 @@ def load_system(file: str | None) -> System:
         _option(name)
     rhs_file, solution_file = _option("rhs"), _option("solution")
     if solution_file:
-        if any(name and _same_file(name, solution_file) for name in (file, rhs_file)):
-            raise ValueError(f"-solution {solution_file} would overwrite an input file")
+        refuse_overwriting(solution_file, file, rhs_file)
         files.check_writable(solution_file)
     if plot_file := _option("plot"):
         files.on_root(
@@ -118,7 +116,3 @@ def _integer_option(name: str, default: int) -> int:
         return default if value is None else int(value)
     except ValueError:
         raise ValueError(f"-{name} needs an integer, not {value!r}") from None
-
-
-def _same_file(first: str, second: str) -> bool:
-    return Path(first).resolve() == Path(second).resolve()

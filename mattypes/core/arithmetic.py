@@ -12,7 +12,7 @@ from ..backend import Array
 from ..sparse import addition
 from ..sparse.conversion import promote_scalar_type
 from ..sparse.csr import Csr, keep_pattern, scalar_type
-from ..sparse.transpose import transpose
+from ..sparse.transpose import transposed_csr
 from . import locking, sources
 from .offload import Mask
 from .spec import StorageSpec
@@ -97,7 +97,7 @@ def _compute(
 
         def evaluate(xp: Any, stored: list[Csr]) -> Csr:
             pairs = zip(operands, stored, strict=True)
-            return function(xp, *(_transposed(xp, M) if A.transposed else M for A, M in pairs))
+            return function(xp, *(transposed_csr(xp, M) if A.transposed else M for A, M in pairs))
 
         def on_device() -> Csr:
             result = evaluate(backend.xp, [offload.read_device_csr() for offload in offloads])
@@ -107,8 +107,3 @@ def _compute(
             return MatrixState.from_csr(spec, evaluate(np, [each.read_host() for each in offloads]))
         with backend.set_up():
             return sources.from_device_csr(spec, on_device())
-
-
-def _transposed(xp: Any, matrix: Csr) -> Csr:
-    pattern, order = transpose(xp, matrix.pattern)
-    return Csr(pattern, matrix.values[order])

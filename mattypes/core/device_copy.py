@@ -12,7 +12,7 @@ from ..sparse.block_csr import BlockCsr
 from ..sparse.csr import Csr, keep_pattern
 from ..sparse.spmm import bind_spmm
 from ..sparse.symmetry import SymmetryTracker
-from ..sparse.transpose import transpose
+from ..sparse.transpose import transpose, transposed_csr
 from .layout import Source, make_product
 from .spec import StorageSpec
 
@@ -104,11 +104,8 @@ class DeviceCopy:
 
     def to_csr(self, transposed: bool) -> Csr:
         """The matrix, or its transpose, in temporary arrays of the device."""
-        pattern, values = self.layout.pattern(), self.get_values()
-        if not transposed:
-            return Csr(pattern, values)
-        pattern, origin = transpose(self._spec.backend.xp, pattern)
-        return Csr(pattern, values[origin])
+        matrix = Csr(self.layout.pattern(), self.get_values())
+        return transposed_csr(self._spec.backend.xp, matrix) if transposed else matrix
 
     def product_of_columns(self, count: int) -> FusedProduct | None:
         """The SpMM for `count` columns, or None if an SpMV for each is quicker.

@@ -9,6 +9,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from ..backend import Array, Backend, Operand
+from ..backend.columns import is_by_rows
 from ..sparse.triplets import check_castable
 
 Multiply = Callable[[Operand, "Operand | None", Operand], object]
@@ -119,7 +120,7 @@ class OperandAdapter:
     def _result(self, x: Array, dtype: np.dtype) -> Array:
         """It is stored by rows if x is."""
         shape = (self._shape[0], x.shape[1]) if x.ndim == 2 else self._shape[:1]
-        order = "C" if x.ndim == 2 and abs(x.strides[1]) < abs(x.strides[0]) else "F"
+        order = "C" if x.ndim == 2 and is_by_rows(x) else "F"
         empty: Any = np.empty if isinstance(x, np.ndarray) else self._backend.result
         return empty(shape, dtype, order)
 

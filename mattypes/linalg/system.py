@@ -11,6 +11,7 @@ import numpy as np
 
 from ..backend import Array
 from ..solvers import ConvergenceWarning, Reason, Result, Solver
+from ..solvers.automatic.sizes import norm
 from ..solvers.core.arguments import require_square
 from ..solvers.core.conversion import device_name
 from ..solvers.krylov.method import KrylovMethod
@@ -51,9 +52,7 @@ class System:
         return iteration_limit("maxiter", maxiter, per_row * self.size)
 
     def b_norm(self) -> float:
-        sizes = abs(self.b).astype(float, copy=False)
-        largest = float(sizes.max()) if sizes.size else 0.0
-        return largest * math.sqrt(float(((sizes / largest) ** 2).sum())) if largest else 0.0
+        return norm(self.b)
 
     def solver(self, method: str | type[KrylovMethod], max_steps: int, **options: Any) -> Solver:
         """A solver with SciPy's test: the plain 2-norm of b - A x, and no limit on its growth."""

@@ -15,12 +15,12 @@ from ..solvers.core.conversion import as_matrix
 from ..solvers.core.operator import Composition
 from ..solvers.core.space import VectorSpace
 from ..solvers.preconditioners.sweeps import Sweeps
-from ..sparse.csr import Csr, check_index_range, pattern_from_linear_indices
-from ..sparse.segments import segment_ids, sorted_unique
+from ..sparse import addition
+from ..sparse.csr import Csr, Pattern
+from ..sparse.segments import segment_ids
 from ..sparse.triangular.nodes import diagonal_entries, equal_nodes
 from ..sparse.triangular.packing import POINTS, UNIT, Sweep
 from ..sparse.triangular.splitting import Splitting
-from ..sparse.triplets import linear_indices
 
 
 class TriangularSolve(PreconditionerMethod):
@@ -82,13 +82,9 @@ def _substitution(space: VectorSpace, matrix: Csr, sweeps: list[Sweep]) -> Devic
 
 def _with_diagonal(xp: Any, matrix: Csr) -> Csr:
     """The matrix with a zero stored in each empty place of its diagonal."""
-    pattern, size = matrix.pattern, matrix.pattern.shape[0]
-    stored = linear_indices(pattern.shape, segment_ids(xp, pattern.offsets), pattern.columns)
-    keys = sorted_unique(xp, xp.concatenate([stored, xp.arange(size, dtype=np.int64) * (size + 1)]))
-    check_index_range(keys.size, "entries")
-    values = xp.zeros(keys.size, matrix.values.dtype)
-    values[xp.searchsorted(keys, stored)] = matrix.values
-    return Csr(pattern_from_linear_indices(xp, pattern.shape, keys), values)
+    shape = matrix.pattern.shape
+    steps, zeros = xp.arange(shape[0] + 1, dtype=np.int32), xp.zeros(shape[0], matrix.values.dtype)
+    return addition.add(xp, matrix, Csr(Pattern(shape, steps, steps[:-1]), zeros), subtract=False)
 
 
 class PermutedFactors(Preconditioner):

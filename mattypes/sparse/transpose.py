@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from ..backend import Array
-from .csr import Pattern
+from .csr import Csr, Pattern
 from .segments import counting_sort, segment_ids
 
 
@@ -21,3 +21,8 @@ def transpose(xp: Any, pattern: Pattern) -> tuple[Pattern, Array]:
         offsets = xp.searchsorted(pattern.columns[order], xp.arange(columns + 1, dtype=xp.int32))
     row_of_entry = segment_ids(xp, pattern.offsets)
     return Pattern((columns, rows), offsets.astype(xp.int32), row_of_entry[order]), order
+
+
+def transposed_csr(xp: Any, matrix: Csr) -> Csr:
+    pattern, order = transpose(xp, matrix.pattern)
+    return Csr(pattern, matrix.values[order])

@@ -22,10 +22,10 @@ from ..direct.lu import SingularMatrixError, SparseCholesky, SparseLu
 from ..direct.method import SparseQr
 from ..direct.multifrontal import Solution
 from ..direct.operator import SolveOperator
-from ..krylov.result import Result
+from ..krylov.result import Result, relative_to
 from ..krylov.scaling import row_weights
 from .plan import Choice
-from .result import Attempt, AttemptError, relative
+from .result import Attempt, AttemptError
 from .sizes import allowed_error, max_norm, norm
 
 _NEAR_ROUNDING = 10  # A factor.
@@ -64,7 +64,7 @@ class Direct(LinearOperator):
             if not math.isfinite(size):
                 raise AttemptError(f"x overflows {self.dtype}")
             residual = norm(r)
-            fraction = relative(residual, norm(b))
+            fraction = relative_to(residual, norm(b))
             if fraction > self._rtol:
                 self._refuse_underflow(size, b)
             if fraction > allowed_error(self._rtol) and A.shape[0] <= A.shape[1]:
@@ -90,7 +90,7 @@ class Direct(LinearOperator):
         weights = A.on(A.space_on(self.backend)).cached(row_weights)
         if weights is not None:
             r, b = weights * r, weights * b
-        return relative(norm(r), norm(b))
+        return relative_to(norm(r), norm(b))
 
     def _notice(self, rank: int, most_left: float) -> str | None:
         (rows, columns), full = self.shape, min(self.shape)

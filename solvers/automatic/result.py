@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -97,7 +96,3 @@ class AutomaticResult(Result):
 
 def name_of(method: str, preconditioner: str | None) -> str:
     return f"{method} with {preconditioner}" if preconditioner else method
-
-
-def relative(residual: float, b_norm: float) -> float:
-    return residual / b_norm if b_norm else math.inf if residual else 0.0

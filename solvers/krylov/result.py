@@ -85,7 +85,7 @@ def summarize(
     outcome: Outcome, true_norms: tuple[float, float], history: list[float], atol: float
 ) -> Ending:
     reason, (residual, b_norm) = Reason(outcome.reason), true_norms
-    relative = _relative(residual, b_norm)
+    relative = relative_to(residual, b_norm)
     converged, notice, count = reason > 0, outcome.notice, outcome.iterations
     if reason == Reason.CONVERGED_ITS and not (relative < 1 or residual <= atol):
         converged, notice = False, f"after its {count} iterations, |b - A x| is not below |b|"
@@ -97,7 +97,7 @@ def summarize(
     return Ending(result, notice, b_norm)
 
 
-def _relative(residual: float, b_norm: float) -> float:
+def relative_to(residual: float, b_norm: float) -> float:
     return residual / b_norm if b_norm else math.inf if residual else 0.0
 
 
@@ -120,7 +120,7 @@ def of_complex(real: Ending, imaginary: Ending) -> Ending:
         steps=max(part.steps for part in parts),
         norms=np.hypot.reduce(norms) if norms else worst.result.norms,
         true_residual=residual,
-        relative_residual=_relative(residual, b_norm),
+        relative_residual=relative_to(residual, b_norm),
     )
     return Ending(result, worst.notice, b_norm)
 

@@ -48,6 +48,9 @@ class Observer:
     """Whether the progress line must make way for `report` and `test`."""
 
 
+NO_OBSERVER = Observer(lambda iteration, norm: None, may_print=False)
+
+
 @dataclass(frozen=True)
 class Outcome:
     reason: int
@@ -68,4 +71,4 @@ def wants_advice(reason: int, iterations: int) -> bool:
 def fixed_count(max_iterations: int) -> tuple[Stopping, Observer]:
     """A solve that runs all its iterations, and that nothing watches."""
     stop = Stopping(max_iterations, reason_at_max=Reason.CONVERGED_ITS)
-    return stop, Observer(lambda iteration, norm: None, may_print=False)
+    return stop, NO_OBSERVER

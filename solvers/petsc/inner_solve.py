@@ -15,9 +15,7 @@ from ..krylov import loop
 from ..krylov.driver import Driver
 from ..krylov.iterate import Iterate
 from ..krylov.method import KrylovMethod, System
-from ..krylov.stopping import Observer, Outcome, Stopping
-
-_NO_OBSERVER = Observer(lambda iteration, norm: None, may_print=False)
+from ..krylov.stopping import NO_OBSERVER, Outcome, Stopping
 
 
 def has_failed(reason: int) -> bool:
@@ -46,7 +44,7 @@ class InnerSolve(DeviceOperator):
 
     def apply(self, x: Array, y: Array) -> None:
         iterate = Iterate(self._driver, self.space.operand(x), None)
-        outcome = loop.solve(iterate, self._stop, _NO_OBSERVER)
+        outcome = loop.solve(iterate, self._stop, NO_OBSERVER)
         iterate.write_solution(self.space.operand(y))
         self._publish(outcome)
         if has_failed(outcome.reason):

@@ -21,7 +21,7 @@ from ..krylov import loop
 from ..krylov.batch import Batch, batch_width, even_width
 from ..krylov.driver import Driver
 from ..krylov.iterate import Iterate
-from ..krylov.stopping import Observer, Outcome
+from ..krylov.stopping import NO_OBSERVER, Outcome
 from . import methods
 from .device_solve import DeviceSolve, LastSolve, publish
 
@@ -77,7 +77,6 @@ def _solve_in_batches(
     """The outcomes of those columns after the first that have converged with no warning."""
     system, choice, stop = last
     space, solved = system.space, dict[int, Outcome]()
-    observer = Observer(lambda iteration, norm: None, may_print=False)
     has_guess = ksp.getInitialGuessNonzero()
 
     @contextlib.contextmanager
@@ -92,7 +91,7 @@ def _solve_in_batches(
         guess = array(X, k, "Read") if has_guess else contextlib.nullcontext()
         with array(B, k, "Read") as b, guess as x0:
             iterate = Iterate(driver, b, x0)
-        outcome = yield from loop.steps_of(iterate, stop, observer)
+        outcome = yield from loop.steps_of(iterate, stop, NO_OBSERVER)
         if outcome.reason > 0 and not outcome.notice:
             with array(X, k, "Write") as x:
                 iterate.write_solution(x)

@@ -8,6 +8,8 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
+from ..arguments import is_among
+
 _SUFFIXES = (".png", ".pdf", ".svg")
 _DOTS_PER_INCH = 130
 
@@ -18,7 +20,7 @@ def check_ready(path: str, *other_files: str | None) -> None:
 
     if Path(path).suffix.lower() not in _SUFFIXES:
         raise ValueError(f"-plot {path}: end the name with one of {', '.join(_SUFFIXES)}")
-    if any(Path(other).resolve() == Path(path).resolve() for other in other_files if other):
+    if is_among(path, *other_files):
         raise ValueError(f"-plot {path} would overwrite another file of this command: rename it")
     try:
         check_writable(path)
