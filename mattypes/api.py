@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copyreg
-import dataclasses
 import os
 from typing import TYPE_CHECKING, Any
 
@@ -294,7 +293,7 @@ def stats(matrix: Any = None) -> dict[str, Any]:
     (2, 1, 'BOTH')
     """
     if matrix is None:
-        return dataclasses.asdict(PROCESS)
+        return PROCESS.as_dict()
     if isinstance(matrix, Matrix):
         return state_of(matrix).stats()
     if petsc.is_initialised():

@@ -2,23 +2,28 @@
 
 from __future__ import annotations
 
+import ctypes
 import threading
-from dataclasses import dataclass
+from typing import Any
 
 _ADDING = threading.Lock()
+_COUNTS = "mults", "solves", "pattern_uploads", "value_uploads", "bytes_to_device", "bytes_to_host"
 
 
-@dataclass(slots=True)
-class Counters:
-    """What one matrix has done. `PROCESS` holds the sum over all, and the last device used."""
+class Counters(ctypes.Structure):
+    """What one matrix has done. `PROCESS` holds the sum over all, and the last device used.
 
-    device: str | None = None
-    mults: int = 0
-    solves: int = 0
-    pattern_uploads: int = 0
-    value_uploads: int = 0
-    bytes_to_device: int = 0
-    bytes_to_host: int = 0
+    It is a C struct, as compiled code counts products too.
+    """
+
+    _fields_ = tuple((name, ctypes.c_int64) for name in _COUNTS)
+    mults: int
+
+    def __init__(self, device: str | None = None) -> None:
+        self.device = device
+
+    def as_dict(self) -> dict[str, Any]:
+        return {name: getattr(self, name) for name in ("device", *_COUNTS)}
 
     def add(self, name: str, amount: int = 1) -> None:
         with _ADDING:

@@ -25,6 +25,7 @@ from .base import Array, Backend, Operand, Product
 from .context import Context, keep_until_exit
 from .counters import Counters
 from .kernel import LoadedKernel, Stream
+from .launch_table import LaunchTable
 from .launches import Launches
 from .memory import DeviceMemory
 from .messages import Commit, MessageStream
@@ -287,6 +288,15 @@ class CudaBackend(Backend):
     def record(self, work: Callable[[], None]) -> list[Any]:
         """What `capture` would put in its graph: a `graphs.Launch` for each kernel."""
         return self._launches.record(work)
+
+    def launch_table(self, product: Product) -> LaunchTable | None:
+        """The launches of y = A x, or None if `product` may do more than launch kernels."""
+        if not _is_recordable(product):
+            return None
+        with self.active():
+            return LaunchTable(
+                self._context, lambda x, y: self.record(lambda: product(1.0, x, 0.0, y, y))
+            )
 
     def add_to_recording(self, recorded: Sequence[Any]) -> None:
         """Inside `record` or `capture`: add launches, or other items for the caller of `record`."""

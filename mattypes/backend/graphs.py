@@ -48,6 +48,11 @@ class _KernelNode(ctypes.Structure):
     )
 
 
+def extra_options(buffer: int | None, size: c_size_t) -> ctypes.Array[c_void_p]:
+    """The `extra` of a launch whose arguments are packed at `buffer`. The caller keeps `size`."""
+    return (c_void_p * 5)(_BUFFER_POINTER, buffer, _BUFFER_SIZE, addressof(size), None)
+
+
 class _Graph:
     """The executable form of `graph`, which it destroys."""
 
@@ -67,7 +72,7 @@ def _chain(context: Context, launches: Sequence[Launch]) -> int:
     """A new graph that runs `launches` one after another."""
     cu = libcuda.load()
     arguments, size = c_char_p(), c_size_t()
-    extra = (c_void_p * 5)(_BUFFER_POINTER, None, _BUFFER_SIZE, addressof(size), None)
+    extra = extra_options(None, size)
     node = _KernelNode(None, (1, 1, 1), (1, 1, 1), 0, None, addressof(extra))
     graph, last = libcuda.output(cu.cuGraphCreate, 0), c_void_p()
     try:
@@ -86,8 +91,7 @@ def _chain(context: Context, launches: Sequence[Launch]) -> int:
 
 def launch_on(context: Context, launch: Launch, stream: int) -> None:
     arguments, size = c_char_p(launch.arguments), c_size_t(len(launch.arguments))
-    buffer = c_void_p.from_buffer(arguments).value
-    extra = (c_void_p * 5)(_BUFFER_POINTER, buffer, _BUFFER_SIZE, addressof(size), None)
+    extra = extra_options(c_void_p.from_buffer(arguments).value, size)
     shape = int(launch.blocks), 1, 1, int(launch.threads), 1, 1
     libcuda.load().cuLaunchKernel(function_of(context, launch), *shape, 0, stream, None, extra)
 

@@ -85,6 +85,10 @@ def load() -> SimpleNamespace:
     return SimpleNamespace(**functions)
 
 
+def address_of(name: str) -> int | None:
+    return ctypes.cast(getattr(load(), name), c_void_p).value
+
+
 def output(function: Callable[..., None], *arguments: Any) -> int:
     """Call `function`, and return the handle or number that it writes to its first argument."""
     value = c_void_p()

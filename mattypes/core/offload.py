@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import contextlib
-import dataclasses
 import enum
 import functools
 import threading
@@ -266,7 +265,7 @@ class Offload:
 
     def stats(self) -> dict[str, Any]:
         with self.lock:
-            return dataclasses.asdict(self.counters) | {"offload_mask": self._mask.name}
+            return self.counters.as_dict() | {"offload_mask": self._mask.name}
 
     def release(self) -> None:
         with self.lock:

@@ -16,6 +16,7 @@ from ..core.offload import Mask, Offload
 from ..core.spec import StorageSpec
 from ..sparse.csr import Csr
 from . import capi, database, devices, operations, vectors
+from .compiled_mult import CompiledMult
 from .gathered import Gathered
 from .teams import SharedTeam, Team, team_of, uninterrupted
 from .tracked_block import TrackedBlock
@@ -50,8 +51,7 @@ class Context:
         self.uses_cuda_vectors = False
         self.host_if_small = False
         self._last_on_host: bool | None = None
-        self._fast_path: Callable[[int, int], bool] | None = None
-        self._fast_path_state: tuple[int, int] | None = None
+        self.compiled_mult = CompiledMult()
 
     @property
     def type_name(self) -> str:
@@ -69,7 +69,8 @@ class Context:
             is_new, self.host_if_small = map(bool, flags)
         if not is_new and team is self.team:
             return
-        self._spec, self._fast_path, self._fast_path_state = spec, None, None
+        self._spec = spec
+        self.compiled_mult.disable()
         self.team, self.counters.device, self._last_on_host = team, spec.backend.name, None
         self.uses_cuda_vectors = not team.is_shared and devices.can_use_cuda_vectors(spec.backend)
         count = 1 if self.base == operations.SEQUENTIAL else 2
@@ -101,9 +102,6 @@ class Context:
     def multiply(self, name: str, handle: int, *operands: int) -> None:
         """Run the product `name` on the vectors x, y or x, z, y."""
         x, y = operands[0], operands[-1]
-        unchanged = name == "mult" and (handle, capi.objects.state(handle)) == self._fast_path_state
-        if unchanged and self._fast_path and self._fast_path(x, y):
-            return
         if self.gathered:
             uninterrupted(
                 functools.partial(self._multiply_shared, self.gathered, name, handle, operands)
@@ -115,18 +113,15 @@ class Context:
         if self.base == operations.PARALLEL:
             self._multiply_parallel(name, handle, operands, handles, on_host, vectors_on_gpu)
         elif on_host:
+            self.compiled_mult.disable()
             self._native[name](handle, *operands)
         else:
             z = operands[1] if len(operands) == 3 else None
             offload = self._blocks[0].updated_offload(handle)
             vectors.multiply(offload, x, z, y, "transpose" in name, self.uses_cuda_vectors)
-            if (
-                name == "mult"
-                and vectors_on_gpu
-                and not (unchanged or self._blocks[0].watch.has_user_arrays)
-            ):
-                self._fast_path = vectors.fast_path(offload)
-                self._fast_path_state = handle, capi.objects.state(handle)
+            may_compile = name == "mult" and vectors_on_gpu and not vectors.must_synchronize()
+            if may_compile and not self._blocks[0].watch.has_user_arrays:
+                self.compiled_mult.note_product(handle, offload)
         self.counters.add_product("cpu" if on_host else self.spec.backend.name)
 
     def _multiply_shared(
@@ -146,6 +141,7 @@ class Context:
         return self.host_if_small and not gathered.gains_on_device(handle)
 
     def adopt(self, handle: int, on_device: Csr) -> None:
+        self.compiled_mult.disable()
         self._blocks[0].adopt(handle, on_device)
 
     def ghost_columns(self, handle: int) -> np.ndarray | None:
@@ -181,6 +177,8 @@ class Context:
     def _detect_changes(self, handle: int, *, sample: bool = False) -> tuple[int, ...]:
         if self.base == operations.SEQUENTIAL:
             self._blocks[0].detect_changes(handle, sample=sample)
+            if self._blocks[0].offload.mask is Mask.CPU:
+                self.compiled_mult.disable()
             return (handle,)
         handles, state = capi.mat.mpiaij_blocks(handle), capi.objects.state(handle)
         for block, block_handle in zip(self._blocks, handles, strict=True):

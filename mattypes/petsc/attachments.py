@@ -8,6 +8,8 @@ from petsc4py import PETSc
 
 from . import capi
 
+CONTEXT_KEY = b"mattypes_shell"
+"""The key of the context of a matrix of a named type."""
 _ATTACHED: dict[int | None, Any] = {}
 _NOTES = b"mattypes_notes"
 

@@ -14,13 +14,13 @@ from . import capi
 
 
 def _totals(name: str) -> list[Any]:
-    """PETSc's counters for the process and for the thread. A build without CUDA has neither."""
+    """PETSc's counters for the process and for the thread. Those of the GPU need a CUDA build."""
     found = (capi.library.global_variable(f"petsc_{name}{copy}", "double") for copy in ("", "_th"))
     return [total for total in found if total is not None]
 
 
-_GPU_FLOPS = _totals("gflops")
-_FLOPS_PER_OPERATION = 4 if np.dtype(PETSc.ScalarType).kind == "c" else 1
+FLOPS, GPU_FLOPS = _totals("TotalFlops"), _totals("gflops")
+FLOPS_PER_OPERATION = 4 if np.dtype(PETSc.ScalarType).kind == "c" else 1
 _log_flops = PETSc.Log.logFlops
 GPU_TIMING = capi.library.global_variable("PetscLogGpuTimeFlag", "bool")
 """True under -log_view_gpu_time."""
@@ -29,8 +29,8 @@ GPU_TIMING = capi.library.global_variable("PetscLogGpuTimeFlag", "bool")
 def flops(count: int, on_gpu: bool) -> None:
     _log_flops(count)
     if on_gpu:
-        for total in _GPU_FLOPS:
-            total.value += count * _FLOPS_PER_OPERATION
+        for total in GPU_FLOPS:
+            total.value += count * FLOPS_PER_OPERATION
 
 
 def install() -> None:

@@ -14,12 +14,11 @@ from typing import Any
 from petsc4py import PETSc
 
 from ..core.layout import Layout
-from . import aij, capi, database, operations, products
-from .attachments import attach, attached
+from . import aij, capi, compiled_mult, database, operations, products
+from .attachments import CONTEXT_KEY, attach, attached
 from .operations import ANY_PRODUCT, COMPOSED, RETRIEVE_VALUES
 from .teams import OWNERS, TRANSPORT
 
-_KEY = b"mattypes_shell"
 _INFO_FORMATS = (PETSc.Viewer.Format.ASCII_INFO, PETSc.Viewer.Format.ASCII_INFO_DETAIL)
 
 
@@ -40,14 +39,15 @@ def register(layout_type: type[Layout]) -> None:
 
 def context_of(matrix: PETSc.Mat) -> aij.Context | None:
     """The context of `matrix`, if it is of a named type now."""
-    context = attached(matrix.handle, _KEY)
+    context = attached(matrix.handle, CONTEXT_KEY)
     return context if context and context.type_name == matrix.getType() else None
 
 
 def adopt(matrix: PETSc.Mat, context: aij.Context) -> None:
     """Turn an AIJ matrix, empty or assembled, into the named type of `context`."""
     handle = matrix.handle
-    attach(handle, _KEY, context)
+    attach(handle, CONTEXT_KEY, context)
+    context.compiled_mult.disable()
     _hook_view(handle, context)
     _set_operations(
         handle, _overrides() | {RETRIEVE_VALUES: operations.counted_retrieval(context.base)}
@@ -74,7 +74,7 @@ def as_plain_aij(matrix: PETSc.Mat, *, permanently: bool = False) -> Iterator[No
     addresses = operations.native(context.base).addresses | {"view": context.native_view}
     _set_operations(matrix.handle, addresses)
     capi.objects.set_type_name(matrix.handle, context.base)
-    capi.objects.compose_object(matrix.handle, _KEY, None)
+    capi.objects.compose_object(matrix.handle, CONTEXT_KEY, None)
     if context.uses_cuda_vectors:
         matrix.setVecType("standard")
     restore = True
@@ -147,7 +147,7 @@ def _overrides() -> dict[str, int]:
 
 
 def _context(handle: int) -> aij.Context:
-    return attached(handle, _KEY)
+    return attached(handle, CONTEXT_KEY)
 
 
 def _multiply(name: str, handle: int, *operands: int) -> None:
@@ -155,6 +155,9 @@ def _multiply(name: str, handle: int, *operands: int) -> None:
     if context.base == operations.PARALLEL:  # A DMDA's matrix may be filled with no assembly.
         _hook_view(handle, context)
     context.multiply(name, handle, *operands)
+    if context.compiled_mult.is_enabled:
+        compiled = compiled_mult.address(_overrides()["mult"])
+        capi.mat.set_operation(handle, operations.slots()["mult"], compiled)
 
 
 def _assembly_end(handle: int, kind: int) -> None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import Any
 
 from ..backend import Backend, Operand
@@ -11,6 +11,11 @@ from ..core.offload import Offload
 from . import capi, devices, log
 
 _PETSC_STREAM = capi.library.global_variable("PetscDefaultCudaStream", "address")
+
+
+def must_synchronize() -> bool:
+    """Whether PETSc is on another stream than ours, or wants to time the kernels."""
+    return bool(_PETSC_STREAM or log.GPU_TIMING)
 
 
 def is_cuda(vector: int) -> bool:
@@ -37,8 +42,7 @@ def multiply(
         )
         if z != y:
             addend = z and capi.vec.get_array(z, "Read", rows, uses_cuda_vectors, to_restore)
-        if uses_cuda_vectors and (_PETSC_STREAM or log.GPU_TIMING):
-            # PETSc is on another stream than ours, or wants to time the kernel.
+        if uses_cuda_vectors and must_synchronize():
             backend.synchronize()
             capi.device.time_gpu(begin=True)
             offload.multiply(source, addend, result, transposed)
@@ -77,21 +81,3 @@ def host_array(vector: int, mode: str) -> Iterator[Any]:
         yield capi.vec.get_array(vector, mode, capi.vec.local_size(vector), False, to_restore)
     finally:
         capi.vec.restore_arrays(to_restore)
-
-
-def fast_path(offload: Offload) -> Callable[[int, int], bool] | None:
-    """A y = A x with less overhead, valid while the matrix is unchanged.
-
-    A small SpMV takes a few microseconds on the GPU, so Python's overhead dominates. For host
-    vectors the function does nothing and returns False.
-    """
-    if _PETSC_STREAM or log.GPU_TIMING:
-        return None
-    flops, counters = 2 * offload.entries, offload.counters
-
-    def product(x: int, y: int) -> None:
-        offload.multiply(x, None, y, False)
-        log.flops(flops, True)
-        counters.add_product("cuda")
-
-    return capi.vec.on_gpu_arrays(product)

@@ -5,7 +5,6 @@ Every MatMult makes these calls. Declared argument types would triple their cost
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from ctypes import byref, c_int, c_void_p
 from typing import Any
 
@@ -13,7 +12,6 @@ from .library import (
     SCALAR,
     Handle,
     Int,
-    ReportedError,
     check,
     getter,
     libpetsc,
@@ -32,8 +30,6 @@ _ACCESSORS = {
     for mode in ("Read", "Write", "")
     for suffix in ("", "AndMemType")
 }
-_get_input, _restore_input = _ACCESSORS["Read", True]
-_get_output, _restore_output = _ACCESSORS["Write", True]
 
 
 def get_array(
@@ -56,29 +52,3 @@ def get_array(
 def restore_arrays(restores: list[PendingRestore]) -> None:
     for restore, handle, pointer in restores:
         check(restore(handle, pointer))
-
-
-def on_gpu_arrays(action: Callable[[int, int], None]) -> Callable[[int, int], bool]:
-    """Turn `action(x, y)` on device addresses into a function of two vector handles.
-
-    `action` reads x and writes y. The function returns False, and skips `action`, unless both
-    vectors are on the GPU. Unlike `get_array` it allocates nothing, so it is not reentrant.
-    """
-    x, y, x_array, y_array = (c_void_p() for _ in range(4))
-    x_on_gpu, y_on_gpu = c_int(), c_int()
-    x_out, y_out, x_where, y_where = map(byref, (x_array, y_array, x_on_gpu, y_on_gpu))
-
-    def run(x_handle: int, y_handle: int) -> bool:
-        x.value, y.value = x_handle, y_handle
-        if code := _get_input(x, x_out, x_where) or _get_output(y, y_out, y_where):
-            raise ReportedError(code)
-        try:
-            if not (x_on_gpu and y_on_gpu):
-                return False
-            action(x_array.value or 0, y_array.value or 0)
-            return True
-        finally:
-            if code := _restore_input(x, x_out) or _restore_output(y, y_out):
-                raise ReportedError(code)
-
-    return run
