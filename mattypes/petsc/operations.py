@@ -6,9 +6,10 @@ are found by probing a scratch matrix.
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -73,6 +74,7 @@ def slots() -> dict[str, int]:
             "assembly_end": matrix.assemblyEnd,
             "transpose_symbolic": lambda: capi.mat.transpose_symbolic(matrix.handle),
             "create_submatrix": lambda: matrix.createSubMatrix(nothing, nothing.duplicate()),
+            "create_vectors": lambda: capi.mat.create_vectors(matrix.handle, None, None),
             # The slots of a product's symbolic and numeric phases follow this one.
             "choose_product": lambda: capi.mat.product_set_from_options(square.handle),
             "convert": lambda: matrix.convert("constantdiagonal"),
@@ -108,6 +110,17 @@ def slots() -> dict[str, int]:
             for slot, original in enumerate(originals):
                 capi.memory.swap_pointer(table + slot * capi.memory.POINTER_SIZE, original)
         return found
+
+
+@contextlib.contextmanager
+def replaced(handle: int, name: str, address: int | None) -> Iterator[None]:
+    """Inside, the matrix has the function at `address` for its operation `name`."""
+    before = capi.mat.operation(handle, slots()[name])
+    capi.mat.set_operation(handle, slots()[name], address)
+    try:
+        yield
+    finally:
+        capi.mat.set_operation(handle, slots()[name], before)
 
 
 @functools.cache

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,6 +26,7 @@ _MIN_ENTRIES = 500_000  # in the chosen rows. PETSc scans fewer before the devic
 class _Source(NamedTuple):
     blocks: LocalBlocks
     at_any_size: bool
+    on_block: Callable[[PETSc.Mat], None]
     made: list[tuple[PETSc.Mat, Csr]]
     """Each block, and the same on the device."""
 
@@ -34,13 +35,18 @@ _SOURCES: dict[int, _Source] = {}
 
 
 @contextlib.contextmanager
-def cut_on_device(blocks: LocalBlocks, *, at_any_size: bool) -> Iterator[None]:
+def cut_on_device(
+    blocks: LocalBlocks,
+    *,
+    at_any_size: bool,
+    on_block: Callable[[PETSc.Mat], None] = lambda block: None,
+) -> Iterator[None]:
     """Inside, the new submatrices of this SeqAIJ matrix are found on its device.
 
-    They also stay there, so nothing inside may edit them.
+    They also stay there, so nothing inside may edit them. `on_block` is called with each.
     """
-    with _operation(blocks.handle, _hook()):
-        _SOURCES[blocks.handle] = source = _Source(blocks, at_any_size, [])
+    with operations.replaced(blocks.handle, "create_submatrix", _hook()):
+        _SOURCES[blocks.handle] = source = _Source(blocks, at_any_size, on_block, [])
         try:
             yield
         finally:
@@ -49,17 +55,6 @@ def cut_on_device(blocks: LocalBlocks, *, at_any_size: bool) -> Iterator[None]:
         found = local_blocks.of(block, block.getOptionsPrefix())
         if found and found.backend is blocks.backend:
             found.adopt(on_device)
-
-
-@contextlib.contextmanager
-def _operation(handle: int, address: int | None) -> Iterator[None]:
-    slot = operations.slots()["create_submatrix"]
-    before = capi.mat.operation(handle, slot)
-    capi.mat.set_operation(handle, slot, address)
-    try:
-        yield
-    finally:
-        capi.mat.set_operation(handle, slot, before)
 
 
 @functools.cache
@@ -72,7 +67,7 @@ def _hook() -> int:
                     block.incRef()
                     result[0] = block.handle
                     return
-        with _operation(handle, None):
+        with operations.replaced(handle, "create_submatrix", None):
             capi.mat.create_submatrix(handle, rows, columns, reuse, result)
 
     return capi.callbacks.to_c("submatrix", create)
@@ -80,7 +75,7 @@ def _hook() -> int:
 
 def _cut(matrix: PETSc.Mat, index_sets: list[PETSc.IS]) -> PETSc.Mat | None:
     """The block, or None if it is left to PETSc."""
-    blocks, at_any_size, made = _SOURCES[matrix.handle]
+    blocks, at_any_size, on_block, made = _SOURCES[matrix.handle]
     backend, counters, shape = blocks.backend, blocks.counters, matrix.getSize()
     indices = [fieldsplit.local_indices(each, 0) for each in index_sets]
     if not all(map(_is_ascending_within, indices, shape)):
@@ -116,6 +111,7 @@ def _cut(matrix: PETSc.Mat, index_sets: list[PETSc.IS]) -> PETSc.Mat | None:
     if skips_inodes:
         block.setOption(PETSc.Mat.Option.USE_INODES, True)
     made.append((block, kept))
+    on_block(block)
     return block
 
 

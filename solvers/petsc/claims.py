@@ -16,7 +16,7 @@ from collections.abc import Callable, Iterator
 import numpy as np
 from petsc4py import PETSc
 
-from mattypes.petsc import capi, local_blocks, solver_ops, submatrices
+from mattypes.petsc import capi, local_blocks, solver_ops, split_scatters, submatrices
 from mattypes.petsc.attachments import note, noted
 from mattypes.petsc.solver_ops import PC
 from mattypes.petsc.teams import Team
@@ -201,15 +201,19 @@ def _set_up_composite(native: Native, handle: int) -> None:
     _claim_blocks(pc, found)
 
 
-def _cutting_fields_on_device(
-    pc: PETSc.PC, placement: Placement
-) -> contextlib.AbstractContextManager[None]:
+@contextlib.contextmanager
+def _cutting_fields_on_device(pc: PETSc.PC, placement: Placement) -> Iterator[None]:
     """Only those of the operator, which the solve will upload in any case."""
     A, P = pc.getOperators()
     is_cut = pc.getType() == "fieldsplit" and A == P and A.getType().startswith("seqaij")
-    if is_cut and (blocks := local_blocks.of(A, pc.getOptionsPrefix())):
-        return submatrices.cut_on_device(blocks, at_any_size=placement.is_forced)
-    return contextlib.nullcontext()
+    if not (is_cut and (blocks := local_blocks.of(A, pc.getOptionsPrefix()))):
+        yield
+        return
+    with (
+        split_scatters.deferred(pc) as on_block,
+        submatrices.cut_on_device(blocks, at_any_size=placement.is_forced, on_block=on_block),
+    ):
+        yield
 
 
 def _set_up_blocks(native: Native, handle: int) -> None:

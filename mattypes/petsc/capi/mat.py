@@ -19,6 +19,7 @@ operation = getter("MatGetOperation", c_void_p, Handle, c_int)
 set_operation = function("MatSetOperation", Handle, c_int, c_void_p)
 factor_type = getter("MatGetFactorType", c_int, Handle)
 convert = function("MatConvert", Handle, c_char_p, c_int, HandleOut)
+create_vectors = function("MatCreateVecs", *[Handle] * 3)
 create_submatrix = function("MatCreateSubMatrix", *[Handle] * 3, c_int, HandleOut)
 
 _get_blocks = function("MatMPIAIJGetSeqAIJ", Handle, HandleOut, HandleOut, c_void_p)
