@@ -33,8 +33,11 @@ def test_a_demo(name, device, tmp_path):
     script, settings = FOLDER / f"demo_{name}.py", {"cwd": tmp_path, "timeout": 900}
     options = "-mattypes_accelerate", "-mattypes_device", device
     ours = run_python("-m", "mattypes", "run", script, *options, **settings)
-    _, _, first_solver, *_ = ours.stderr[ours.stderr.index("the solves of this run") :].splitlines()
-    assert re.search("the GPU|the host, in mattypes", first_solver)
+    _, _, *table = ours.stderr[ours.stderr.index("the solves of this run") :].splitlines()
+    # Mixed Poisson gives one field to hypre's AMS, which we lack.
+    solvers = [line for line in table if not re.search(r"hypre's ams|_sigma_0_: ", line)]
+    assert solvers
+    assert all(re.search("the GPU|the host, in mattypes", line) for line in solvers), table
     assert "is repeated" not in ours.stderr
     if pattern := ANSWERS[name]:
         outputs = ours.stdout, run_python(script, **settings).stdout

@@ -75,6 +75,9 @@ def assert_alike(solvers, how="apply"):
 @pytest.mark.parametrize("fields", FIELDS)
 @pytest.mark.parametrize("kind", ["ADDITIVE", "MULTIPLICATIVE", "SCHUR"])
 def test_an_application_by_petsc(kind, fields, how, pair, scatters):
+    lacking = ("SCHUR", "one unsorted", how), ("ADDITIVE", "by block size", "matApply")
+    if PETSc.Sys.getVersion() < (3, 25) and (kind, fields, how) in lacking:
+        pytest.skip("this PETSc refuses it")
     ours, theirs = solvers = pair(getattr(KINDS, kind), FIELDS[fields])
     solve(ours, B), solve(theirs, B)
     assert not scatters
