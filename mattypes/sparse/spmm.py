@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
 
-from ..backend import WARP, Array, FusedProduct, Kernel, jit
-from ..backend.columns import share_columns
+from ..backend import THREADS_PER_BLOCK, WARP, Array, FusedProduct, Kernel, jit
+from ..backend.columns import PACK_BYTES, share_columns
 from ..backend.update import Update
 from .block_csr import BlockCsr
 from .row_group import RowGroups, long_rows
@@ -23,23 +24,39 @@ def bind_spmm(backend: Any, A: BlockCsr, dtype: np.dtype) -> FusedProduct:
     (height, width), count = A.block, A.pattern.shape[0]
     arrays, long = (A.pattern.offsets, A.pattern.columns, A.values), long_rows(backend, A.pattern)
     macros = {"HEIGHT": height, "WIDTH": width, "SINGLE": A.values.dtype != dtype}
+    if backend.name == "cuda":
+        block_bytes = height * width * A.values.itemsize
+        aligned = math.gcd(PACK_BYTES, block_bytes, backend.address(A.values))
+        macros["VALUE_PACK"] = aligned // A.values.itemsize
 
     def on_host(X: Array, update: Update) -> None:
         Y, Z = update.y, update.y if update.z is None else update.z
         jit(_multiply_on_host)(*arrays, update.alpha, X, update.beta, Z, Y)
 
     def launch(X: Array, update: Update) -> None:
-        columns, shares = share_columns(X, update.y, height, 4, fills_threads=height > 1)
-        # Several teams share a row while the GPU has threads to spare, or if they read by columns.
-        length = A.pattern.entries // max(count, 1)
-        spare = backend.resident_threads // max(count * columns.lanes, 1)
-        teams = max(min(spare, length), length // 4 if columns.lanes == 1 else 1, 1)
-        size = min(columns.lanes << teams.bit_length() - 1, WARP)
+        columns, shares = share_columns(X, update, max(height, width))
+        size, shape = _shape(backend, A, shares)
         groups = RowGroups(count, size, 1, long)
         arguments = groups, *arrays, columns, X, update
-        csr_spmm.run(backend, dtype, groups.threads, *arguments, **macros, **shares)
+        csr_spmm.run(backend, dtype, groups.threads, *arguments, **macros, **shape)
 
     return launch if backend.name == "cuda" else on_host
+
+
+def _shape(backend: Any, A: BlockCsr, shares: dict[str, int]) -> tuple[int, dict[str, int]]:
+    """The threads for each row, and the macros."""
+    count, is_scalar = max(A.pattern.shape[0], 1), A.block == (1, 1)
+    is_shuffled = is_scalar and shares["LANES"] >= 4
+    # Several teams share a row while the GPU has threads to spare, or if they read by columns.
+    turns = A.pattern.entries // count // (shares["LANES"] if is_shuffled else 1)
+    spare = backend.resident_threads // (count * shares["LANES"])
+    teams = max(min(spare, turns), turns // 4 if shares["LANES"] == 1 else 1, 1)
+    size = shares["LANES"] * teams
+    size = THREADS_PER_BLOCK if size >= THREADS_PER_BLOCK > 0 < spare else min(size, WARP)
+    shape = {"SHUFFLED": is_shuffled, "IN_FLIGHT": 1, "RESIDENT_BLOCKS": 4 if is_shuffled else 2}
+    if is_scalar:
+        shape |= {"IN_FLIGHT": 4 if shares["PACKS"] <= 2 else 2}
+    return 1 << size.bit_length() - 1, shares | shape | {"PREFETCH": 0, "STREAM": 0}
 
 
 def _multiply_on_host(

@@ -9,7 +9,7 @@ from __future__ import annotations
 import functools
 import inspect
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -109,6 +109,7 @@ class _GpuWorkspace(Workspace):
     def __init__(self, space: VectorSpace, state_type: type, max_sums: int) -> None:
         super().__init__(space, state_type)
         backend, wide = space.backend, wide_type(space.dtype)
+        self._is_fetched = False
         self._max_blocks = backend.resident_threads // _THREADS
         self._record = np.zeros(1, translation.record_type(state_type, space.dtype))
         self._device_state = backend.zeros(self._record.nbytes, np.dtype(np.uint8))
@@ -154,14 +155,53 @@ class _GpuWorkspace(Workspace):
             self._launch(kernel, 1, self.space.size, _FINISH, *arguments)
 
     def read(self) -> Any:
-        self.space.comm.wait_for_device()
-        self.space.copy_out(self._device_state, self._record)
+        if not self._is_fetched:
+            self.space.comm.wait_for_device()
+            self.space.copy_out(self._device_state, self._record)
+        self._is_fetched = False
         self.state = self._state_type(*self._record.copy().item())  # Its history is a view.
         return self.state
 
     def write(self, state: State) -> None:
         self.state, self._record[0] = state, tuple(vars(state).values())
+        self._is_fetched = False
         self.space.copy_in(self._record, self._device_state)
+
+
+class ColumnsWorkspace(Workspace):
+    """Takes over the states of one GPU's `columns`, before any of their launches is recorded.
+
+    One copy then reads them all. Its own kernels work on blocks that are stored by rows.
+    """
+
+    def __init__(self, columns: Sequence[Any]) -> None:
+        first, self._columns, count = columns[0], columns, len(columns)
+        super().__init__(first.space.resized(first.space.size * count), first._state_type)
+        backend, size = self.space.backend, first._record.nbytes
+        self._records = np.zeros(count, first._record.dtype)
+        self._device_states = backend.zeros(count * size, np.dtype(np.uint8))
+        self._block_sums = backend.zeros(count * first._block_sums.size, first._block_sums.dtype)
+        threads = _THREADS // count * count
+        self._grid = min(math.ceil(self.space.size / threads), first._max_blocks), threads
+        for k, column in enumerate(columns):
+            column._record = self._records[k : k + 1]
+            column._device_state = self._device_states[k * size : (k + 1) * size]
+
+    def run(self, kernel: Kernel, *arguments: Any) -> None:
+        space, count = self.space, len(self._columns)
+        workspace = self._device_states, self._block_sums, None, space.size, _WHOLE
+        arguments = workspace, *arguments
+        kernel.launch(space.backend, space.dtype, self._grid, *arguments, COLUMN_COUNT=count)
+
+    def fetch(self) -> np.ndarray:
+        """The states as records, which are good until the next call."""
+        self.space.copy_out(self._device_states, self._records)
+        return self._records
+
+    def hand_out(self, numbers: Iterable[int]) -> None:
+        """The next `read` of these columns gives what was last fetched."""
+        for k in numbers:
+            self._columns[k]._is_fetched = True
 
 
 def make_workspace(space: VectorSpace, state_type: type, max_sums: int) -> Workspace:

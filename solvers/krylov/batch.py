@@ -10,7 +10,7 @@ import dataclasses
 import functools
 import itertools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
@@ -22,6 +22,8 @@ from ..core.columns import Apply
 from ..core.diagonal import Diagonal
 from ..core.operator import MOST_COLUMNS, DeviceOperator
 from ..core.space import VectorSpace
+from ..core.workspace import ColumnsWorkspace
+from .by_rows import by_rows
 from .driver import Driver
 from .loop import Step, Steps, next_step, take_all
 from .method import KrylovMethod, System
@@ -130,10 +132,16 @@ class Batch:
             fused = system.M if isinstance(system.M, Diagonal) else M
             self.drivers.append(make_driver(dataclasses.replace(system, space=space, A=A, M=fused)))
         self._blocks.is_open = False
+        self._workspace = ColumnsWorkspace([driver.method.workspace for driver in self.drivers])
         # These are made now, as a recording would hold back the kernels of their set-up.
+        is_plain = self.drivers[-1].system.M is fused
+        self._by_rows = is_plain and by_rows(system, self.drivers, self._workspace, self._blocks.of)
         shared = [system.A] if isinstance(system.M, Diagonal) else [system.A, system.M]
-        self._applies: dict[int, Apply] = {id(A): A.for_block(width) for A in shared}
+        for_block = self._by_rows.for_block if self._by_rows else lambda A: A.for_block(width)
+        self._applies: dict[int, Apply] = {id(A): for_block(A) for A in shared}
         self._iterate: Callable[[], None] | None = None
+        self._starts: dict[bool, Sequence[Callable[[], None]]] = {}
+        self._few = max(int(_FEW_LEFT * width), 1)
 
     @np.errstate(all="ignore")
     def take_all(self, solves: Sequence[Steps[T]]) -> list[T]:
@@ -142,11 +150,13 @@ class Batch:
         with progress.task(f"{len(solves)} columns") as task:
             while True:
                 waiting = {k: step for k, step in enumerate(latest) if isinstance(step, Step)}
-                if len(waiting) <= max(_FEW_LEFT * len(self.drivers), 1):
+                if len(waiting) <= self._few:
                     break
                 task.name = f"{len(waiting)} columns left, {self.drivers[0].method.name}"
                 task.position = next(iter(waiting.values())).position
-                for k in self._take_together(waiting):
+                taken = self._take_together(waiting)
+                self._workspace.hand_out(taken)
+                for k in taken:
                     latest[k] = next_step(solves[k])
             for done, (k, step) in enumerate(waiting.items()):
                 task.name, task.position = f"{len(waiting) - done} columns left", None
@@ -155,24 +165,36 @@ class Batch:
         return latest  # type: ignore[return-value]
 
     def _take_together(self, waiting: dict[int, Step]) -> list[int]:
-        """Take some of the steps, and return their columns."""
-        starts = {k: step for k, step in waiting.items() if not step.iterations}
-        kinds = {step.from_zero for step in starts.values()}
-        if len(starts) == len(self.drivers) and len(kinds) == 1:
-            (from_zero,) = kinds
-            counting.prepack(self._backend, lambda: self._merge(lambda m: m.start(from_zero)))()
-        elif starts:
-            for step in starts.values():
-                step.take()
+        """Take some of the steps, fetch the states, and return the columns of those steps."""
+        if starts := {k: step for k, step in waiting.items() if not step.iterations}:
+            self._start(starts.values())
+            self._workspace.fetch()
+            return [*starts]
+        if self._by_rows:
+            self._by_rows.advance([*waiting], self._few)
         else:  # The kernels of a column that has stopped return at once.
             self._iterate = self._iterate or counting.capture(
                 self._backend, lambda: self._merge(lambda method: method.iterate())
             )
             for _ in range(min(step.iterations for step in waiting.values())):
                 self._iterate()
-            for step in waiting.values():
-                step.iterate.advance(0)
-        return [*(starts or waiting)]
+            self._workspace.fetch()
+        for step in waiting.values():
+            step.iterate.advance(0)
+        return [*waiting]
+
+    def _start(self, steps: Collection[Step]) -> None:
+        kinds = {step.from_zero for step in steps}
+        if len(steps) < len(self.drivers) or len(kinds) > 1:
+            for step in steps:
+                step.take()
+            return
+        (from_zero,) = kinds
+        if not (self._by_rows and from_zero in self._starts):
+            work = functools.partial(self._merge, lambda method: method.start(from_zero))
+            self._starts[from_zero] = counting.deferred(lambda: self._backend.prepack(work))
+        for launch_or_count in self._starts[from_zero]:
+            launch_or_count()
 
     def _merge(self, work: Callable[[KrylovMethod], None]) -> None:
         """Inside a recording: the `work` of every column."""

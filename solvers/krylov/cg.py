@@ -10,6 +10,7 @@ The update of x waits for the next iteration's first kernel, which reads p anywa
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
@@ -97,9 +98,12 @@ class ConjugateGradients(KrylovMethod):
         self._multiply = fused[0] if fused else self.A.apply
         self._dot_terms = fused[1] if fused else None
 
+    def carried_vectors(self) -> tuple[Sequence[Array], Sequence[Array]]:
+        return (self.x, self._p), (self._r,) if self._z is None else (self._r, self._z)
+
     def start(self, from_zero: bool) -> None:
         self.plain_residual(from_zero, self._r)
-        self._p.fill(0)
+        self.workspace.run_always(clear_direction, self._p)
         self._precondition(None)
 
     def iterate(self) -> None:
@@ -128,6 +132,11 @@ class ConjugateGradients(KrylovMethod):
 
     def update_x(self) -> None:
         self.workspace.run_always(update_solution, self.x, self.x, self._p)
+
+
+@fused_kernel(CgState)
+def clear_direction(workspace: Workspace, p: Array) -> None:
+    p.fill(0)
 
 
 @fused_kernel(CgState)

@@ -26,6 +26,7 @@ class Driver:
 
     def __init__(self, make_method: Callable[[System], KrylovMethod], system: System) -> None:
         self.space = space = system.space
+        self.make_method = make_method
         self._order: Array | None = None
         original = system.A
         if isinstance(system.M, Diagonal) and (reordered := system.A.reordered()):

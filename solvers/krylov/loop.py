@@ -18,6 +18,8 @@ from .true_residual import Norms
 from .verdict import UNCHECKED_REASONS, Restart, Verdict
 
 T = TypeVar("T")
+MOST_AT_ONCE = HISTORY_LENGTH - 1
+"""The most iterations between two steps of a solve."""
 _TEST_FIELDS = (
     *("threshold", "atol", "divergence_threshold"),
     *("min_iterations", "max_iterations", "reason_at_max"),
@@ -41,7 +43,10 @@ class Step(NamedTuple):
 
 
 Steps = Generator[Step, None, T]
-"""A solve that leaves its steps to the caller, who may take fewer iterations than it asks for."""
+"""A solve that leaves its steps to the caller, who may take fewer iterations than it asks for.
+
+Where the method has no cycles, the caller may also take more, up to `MOST_AT_ONCE`.
+"""
 
 
 def solve(iterate: Iterate, stop: Stopping, observer: Observer) -> Outcome:
@@ -74,6 +79,19 @@ def next_step(steps: Steps[T]) -> Step | T:
         if not isinstance(stop := error.__cause__, StopIteration):
             raise
     raise stop
+
+
+def batch_size(most: float, done: int, first_norm: float, norm: float, threshold: float) -> int:
+    """How many iterations to launch before the next look at the state, after `done` of them.
+
+    Iterations after the stop change nothing, but their SpMVs take time. So a batch goes half
+    the way that the rate so far predicts, and is no longer than all the batches before it.
+    """
+    if threshold >= 0:
+        most = min(most, done)
+        if 0 < threshold < norm < first_norm and (gain := math.log(first_norm / norm)):
+            most = min(most, done * (math.log(norm / threshold) / gain) / 2)
+    return max(int(most), 1)
 
 
 class _Loop:
@@ -175,21 +193,11 @@ class _Loop:
         return state
 
     def _batch_size(self, state: State, first_norm: float, first_iteration: int) -> int:
-        """How many iterations to launch before the next look at the state.
-
-        Iterations after the stop change nothing, but their SpMVs take time. So a batch goes half
-        the way that the rate so far predicts, and is no longer than all the batches before it.
-        """
-        count: float = min(HISTORY_LENGTH - 1, state.max_iterations - state.iteration)
+        count = min(MOST_AT_ONCE, state.max_iterations - state.iteration)
         if self._method.cycle_length:
             count = min(count, self._method.cycle_length - state.column)
-        if state.threshold >= 0:
-            done = state.iteration - first_iteration
-            count = min(count, done)
-            if 0 < state.threshold < state.norm < first_norm:
-                ratio = np.log(state.norm / state.threshold) / np.log(first_norm / state.norm)
-                count = min(count, done * ratio / 2)
-        return max(int(count), 1)
+        done = state.iteration - first_iteration
+        return batch_size(count, done, first_norm, state.norm, state.threshold)
 
     def _next_cycle(self, state: State) -> State:
         """Test the estimate at the end of a cycle, and report the residual that replaces it."""

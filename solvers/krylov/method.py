@@ -147,6 +147,14 @@ class KrylovMethod(ABC):
     def update_x(self) -> None:  # noqa: B027
         """Put the current iterate in `x`. Only `start` may follow."""
 
+    def carried_vectors(self) -> tuple[Sequence[Array], Sequence[Array]]:
+        """The vectors that `update_x` needs, and the others that an iteration leaves to the next.
+
+        A class that defines this itself promises that `start` only launches kernels, and that those
+        of `iterate` also work on a block of columns, as workspace.cuh describes.
+        """
+        raise NotImplementedError
+
     def plain_residual(self, from_zero: bool, r: Array) -> None:
         """r = b - A x"""
         if from_zero:

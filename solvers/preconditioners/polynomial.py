@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from mattypes.backend import Array, jit, numpy_kernel
 from mattypes.backend.update import Update
 
@@ -12,6 +14,8 @@ from ..core.diagonal import Diagonal
 from ..core.operator import DeviceOperator
 from ..core.space import VectorSpace
 from ..core.widened import widen
+
+_ELEMENTS_PER_THREAD = 4  # As in polynomial.cu.
 
 Coefficients = Sequence[tuple[float, float]]
 """For each sweep, (beta, alpha) in p = beta p + alpha M (b - A x); x = x + p."""
@@ -40,20 +44,24 @@ class Polynomial(DeviceOperator):
     """The result of the sweeps of `coefficients` from x = 0.
 
     A smoother has a `damping`: its sweeps damp every eigenvalue of M A up to 1 / `damping`.
+    Where A is widened, a diagonal M is not: it scales the rows of a block.
     """
 
     def __init__(
         self, A: DeviceOperator, M: DeviceOperator, coefficients: Coefficients, damping: float = 0.0
     ) -> None:
-        self.space, self._A, self._M, self._coefficients = M.space, A, M, coefficients
+        self.space = space = (
+            M.space if M.space.size == A.space.size else M.space.resized(A.space.size)
+        )
+        self._A, self._M, self._coefficients = A, M, coefficients
         self._damping = damping
         self._z = None if isinstance(M, Diagonal) else M.space.vector()
         self._fused = A.with_update() if isinstance(M, Diagonal) else None
-        self._other_x = M.space.empty((M.space.size,))
+        self._other_x = space.empty((space.size,))
         self.scratch = self._other_x
         """A vector that the caller may use between two smoothings. It is not the guess's place."""
         if not self._fused or len(coefficients) % 2:
-            self.scratch = M.space.empty((M.space.size,))
+            self.scratch = space.empty((space.size,))
         self._diagonal = M.entries if isinstance(M, Diagonal) else None
         self.capturable = A.capturable and M.capturable
         sweeps = len(coefficients)
@@ -70,7 +78,8 @@ class Polynomial(DeviceOperator):
     def widened(self, width: int) -> Polynomial | None:
         if not (A := self._A.widened(width)):
             return None
-        return Polynomial(A, widen(self._M, width), self._coefficients, self._damping)
+        M = self._M if isinstance(self._M, Diagonal) else widen(self._M, width)
+        return Polynomial(A, M, self._coefficients, self._damping)
 
     def drop_adjoint(self) -> None:
         super().drop_adjoint()
@@ -119,7 +128,19 @@ class Polynomial(DeviceOperator):
 
 def apply_update(space: VectorSpace, update: Update) -> None:
     """An update with no product."""
-    relax.run(space.backend, space.dtype, update.y.size, update.y.size, update)
+    size = update.y.size
+    if update.d is None or update.d.size == size:
+        relax.run(space.backend, space.dtype, size, size, update)
+    else:
+        threads = -(-size // _ELEMENTS_PER_THREAD)
+        relax_rows.run(space.backend, space.dtype, threads, size, size // update.d.size, update)
+
+
+@numpy_kernel
+def relax_rows(size: int, width: int, update: Update) -> None:
+    """For a block of `width` columns, where d has one element for each row."""
+    assert update.d is not None
+    relax.host(size, update._replace(d=np.repeat(update.d, width)))
 
 
 @numpy_kernel

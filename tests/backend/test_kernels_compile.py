@@ -16,7 +16,23 @@ STRIPS = [
     {"A_ROWS": 1, "A_COLUMNS": 1, "B_COLUMNS": 1},
     {"A_ROWS": 6, "A_COLUMNS": 3, "B_COLUMNS": 6},
 ]
+SPMM = {"PACKS": 2, "Y_PACK": 1, "IN_FLIGHT": 2, "RESIDENT_BLOCKS": 1, "PREFETCH": 0, "STREAM": 0}
+BY_ROWS = SPMM | {
+    "LANES": 8,
+    "PACK": 1,
+    "WHOLE_PASSES": True,
+    "HAS_TERMS": True,
+    "SHORT_STRIDES": False,
+}
+BY_COLUMNS = SPMM | {
+    "LANES": 1,
+    "PACK": 1,
+    "WHOLE_PASSES": False,
+    "HAS_TERMS": False,
+    "SHORT_STRIDES": True,
+}
 MACROS = {
+    "solvers/krylov/cg.cu": [{}, {"COLUMN_COUNT": 5}],
     "formats/sliced/kernels.cu": [
         PLAIN | {"SLICE_THREADS": 32, "MIRRORED": False, "DOT": False},
         BLOCKS | {"SLICE_THREADS": 64, "MIRRORED": True, "DOT": True},
@@ -27,12 +43,12 @@ MACROS = {
         BLOCKS | {"SLICE_THREADS": 64, "MIRRORED": False, "SINGLE": True},
     ],
     "formats/sliced/spmm.cu": [
-        PLAIN | {"MIRRORED": True, "SINGLE": False, "COLUMNS_PER_THREAD": 1},
-        BLOCKS | {"MIRRORED": False, "SINGLE": True, "COLUMNS_PER_THREAD": 8},
+        PLAIN | BY_ROWS | {"MIRRORED": True, "SINGLE": False, "CREW": 256, "ROWS": 2, "CHUNK": 8},
+        BLOCKS | BY_COLUMNS | {"MIRRORED": False, "SINGLE": True, "CREW": 0, "ROWS": 1},
     ],
     "sparse/spmm.cu": [
-        {"HEIGHT": 1, "WIDTH": 1, "SINGLE": False, "COLUMNS_PER_THREAD": 2},
-        {"HEIGHT": 3, "WIDTH": 6, "SINGLE": True, "COLUMNS_PER_THREAD": 2},
+        BY_ROWS | {"HEIGHT": 1, "WIDTH": 1, "SINGLE": False, "VALUE_PACK": 1, "SHUFFLED": True},
+        BY_COLUMNS | {"HEIGHT": 3, "WIDTH": 6, "SINGLE": True, "VALUE_PACK": 1, "SHUFFLED": False},
     ],
     "formats/csrcuda/kernels.cu": [{"ITEMS_PER_THREAD": 8}],
     "sparse/spgemm/hashing.cu": STRIPS,

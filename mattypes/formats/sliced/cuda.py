@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ...backend import WARP, Array, Backend, FusedProduct, Kernel, Product
-from ...backend.columns import is_by_rows, share_columns
+from ...backend.columns import share_columns
 from ..block_values import BlockValues
 from .indices import SellStructure
 
@@ -63,14 +63,23 @@ def bind_spmm(
     }
 
     def launch(X: Array, update: Any) -> None:
-        # Every lane decodes the indices, so few lanes are best. Eight columns take many registers.
-        is_narrow = dtype.kind == "c" or (is_by_rows(X) and X.shape[1] <= 16)
-        most = 4 if is_narrow else 8
-        columns, shares = share_columns(X, update.y, stored.block[0], most, fills_threads=True)
-        threads = A.row_count * columns.lanes
-        _SELL_SPMM.run(backend, dtype, threads, *arguments, columns, X, update, **macros, **shares)
+        columns, shares = share_columns(X, update, max(stored.block))
+        shape = _spmm_shape(shares, math.prod(stored.block), dtype.itemsize)
+        threads = -(-A.row_count // shape["ROWS"]) * shape["LANES"]
+        _SELL_SPMM.run(backend, dtype, threads, *arguments, columns, X, update, **macros, **shape)
 
     return launch
+
+
+def _spmm_shape(shares: dict[str, int], block_size: int, item_bytes: int) -> dict[str, int]:
+    """The macros that spmm.cu describes."""
+    shape = {"CREW": 0, "ROWS": 1, "CHUNK": 8, "IN_FLIGHT": 2 if block_size == 1 else 1}
+    shape |= {"RESIDENT_BLOCKS": 1, "PREFETCH": 0, "STREAM": 0}
+    if shares["LANES"] >= 4 and block_size == 1:
+        shape |= {"CREW": 256, "ROWS": 2, "IN_FLIGHT": 4 // shares["PACKS"], "RESIDENT_BLOCKS": 3}
+    elif shares["LANES"] >= 4 and block_size * item_bytes <= 128:
+        shape |= {"CREW": 256, "CHUNK": shares["LANES"], "RESIDENT_BLOCKS": 2}
+    return shares | shape
 
 
 def _operands(A: SellStructure, stored: BlockValues) -> tuple[tuple[Any, ...], dict[str, Any]]:

@@ -1,12 +1,16 @@
 // Sliced ELLPACK SpMM with an update. With SINGLE, the values are float32.
 //
+// A crew of threads takes a tile of rows, ROWS for each thread. It decodes CHUNK entries of each row
+// into shared memory, with coalesced loads, and then the lanes of a row all read them from there.
+// With a CREW of 0, each thread decodes its own entries.
+//
 // Element e of a slice belongs to its row e % HEIGHT, however many threads share that row in an SpMV.
 #include "blocks.cuh"
 #include "columns.cuh"
 #include "indices.cuh"
 
-constexpr int THREADS = 256;
-constexpr int IN_FLIGHT = BLOCK_SIZE > 1 ? 1 : COLUMNS_PER_THREAD > 2 || sizeof(Scalar) > 8 ? 2 : 4;
+constexpr int THREADS = 256, ROWS_AT_ONCE = WARP / LANES;
+using Value = Storage<SINGLE>::Value;
 
 // The indices of one slice. Padding gives -1.
 struct IndexReader {
@@ -17,64 +21,165 @@ struct IndexReader {
 
     __device__ IndexReader(const SliceIndices& all, const Slice& slice, int origin)
         : codes(all.codes + slice.index_start), plain(all.columns + slice.index_start),
-          table(slice.table_start < 0 ? nullptr : all.tables + slice.table_start), origin(origin) {}
+          table(!MIRRORED && slice.table_start < 0 ? nullptr : all.tables + slice.table_start), origin(origin) {}
 
-    __device__ int operator[](int element) const {
-        if (!table) return __ldg(plain + element);
-        const int code = __ldg(codes + element);
+    __device__ int load(int element, bool exists) const {
+        if (!MIRRORED && !table) return exists ? __ldg(plain + element) : -1;
+        return exists ? __ldg(codes + element) : PADDING;
+    }
+
+    __device__ int decode(int code) const {
+        if (!MIRRORED && !table) return code;
         const int index = origin + __ldg(table + (code >> OFFSET_BITS)) + (code & OFFSET_MASK);
         return code == PADDING ? -1 : index;
     }
 };
 
-extern "C" __global__ void __launch_bounds__(THREADS)
-    sell_spmm(int row_count, SliceIndices indices, SliceIndices mirrored, const int* __restrict__ rows,
-              const void* __restrict__ stored, const bool* __restrict__ is_entry, Columns columns,
-              const Scalar* __restrict__ x, Update update) {
-    const auto values = static_cast<const Storage<SINGLE>::Value*>(stored);
-    const long long thread = 1ll * blockIdx.x * THREADS + threadIdx.x;
-    if (thread >= 1ll * row_count * columns.lanes) return;
-    const int slot = thread >> (__ffs(columns.lanes) - 1), row = rows ? rows[slot] : slot;
-    const Slice slice = indices.slices[slot / HEIGHT];
-    const Slice position_slice = MIRRORED ? mirrored.slices[slot / HEIGHT] : slice;
-    const IndexReader column_of(indices, slice, slot - slot % HEIGHT);
-    const IndexReader position_of(mirrored, position_slice, position_slice.start);
+struct alignas(16) Entry {
+    Block block;
+    int column, position;
+};
 
-    for (int first = threadIdx.x & (columns.lanes - 1); first < columns.count; first += columns.per_pass()) {
-        Sums sums[COLUMNS_PER_THREAD]{};
-#pragma unroll 1
-        for (int element = slot % HEIGHT; element < slice.size; element += IN_FLIGHT * HEIGHT) {
-            int column[IN_FLIGHT];
-            Place place[IN_FLIGHT];
-            Block block[IN_FLIGHT];
+struct Matrix {
+    int row_count;
+    SliceIndices indices, mirrored;
+    const int* __restrict__ rows;
+    const Value* __restrict__ values;
+
+    // -1 past the end.
+    __device__ int row_in(int slot) const { return slot >= row_count ? -1 : rows ? __ldg(rows + slot) : slot; }
+
+    // Calls `take(k, entry)` for COUNT entries of a slot, `stride` apart. Returns the length of its slice.
+    template <int COUNT, typename Take>
+    __device__ int read(int slot, int first, int stride, Take take) const {
+        const int row = row_in(slot), number = slot < row_count ? unsigned(slot) / HEIGHT : 0;
+        const Slice slice = indices.slices[number], position_slice = MIRRORED ? mirrored.slices[number] : slice;
+        const IndexReader columns(indices, slice, number * HEIGHT);
+        const IndexReader positions(mirrored, position_slice, position_slice.start);
+        const int length = slot < row_count ? unsigned(slice.size) / HEIGHT : 0;
+        Entry entries[COUNT];
 #pragma unroll
-            for (int e = 0; e < IN_FLIGHT; ++e) {
-                // Past the end a thread reads its first element again, so no load waits for a branch.
-                const bool exists = element + e * HEIGHT < slice.size;
-                const int own = exists ? element + e * HEIGHT : element, found = column_of[own];
-                const int position = MIRRORED ? max(position_of[own], 0) : slice.start + own;
-                column[e] = exists ? found : -1;
-                place[e] = place_of(position, MIRRORED && found < row);
-                block[e] = load_block<true>(values, place[e]);
-            }
-#pragma unroll
-            for (int e = 0; e < IN_FLIGHT; ++e) {
-                if (column[e] < 0) block[e] = Block{};
-                const Scalar* x_rows = x + max(column[e], 0) * BLOCK_COLUMNS * columns.x_row;
-#pragma unroll
-                for (int k = 0; k < COLUMNS_PER_THREAD; ++k) {
-                    Factors factors;
-#pragma unroll
-                    for (int c = 0; c < BLOCK_COLUMNS; ++c)
-                        factors.at[c] = column[e] < 0 ? Scalar{} : x_rows[c * columns.x_row + columns.in_x(first, k)];
-                    add_block(sums[k], block[e], factors, place[e], is_entry);
-                }
-            }
+        for (int k = 0; k < COUNT; ++k) {
+            const int element = (first + k * stride) * HEIGHT + (slot & (HEIGHT - 1));
+            const bool exists = first + k * stride < length;
+            entries[k].column = columns.load(element, exists);
+            entries[k].position = MIRRORED ? positions.load(element, exists) : exists ? slice.start + element : -1;
         }
 #pragma unroll
-        for (int r = 0; r < BLOCK_ROWS; ++r)
+        for (int k = 0; k < COUNT; ++k) {
+            Entry& entry = entries[k];
+            entry.column = columns.decode(entry.column);
+            if (MIRRORED) entry.position = positions.decode(entry.position);
+            const Place place = place_of(entry.position, MIRRORED && entry.column < row);
+            entry.block = entry.position < 0 ? Block{} : load_block<MIRRORED || CREW != THREADS>(values, place);
+        }
 #pragma unroll
-            for (int k = 0; k < COLUMNS_PER_THREAD; ++k)
-                columns.store(update, row * BLOCK_ROWS + r, first, k, sums[k].at[r]);
+        for (int k = 0; k < COUNT; ++k) take(k, entries[k]);
+        return length;
+    }
+};
+
+// One thread's sums.
+struct Rows {
+    int row[ROWS];
+    Sums sums[ROWS][COLUMNS_PER_THREAD];
+
+    // Adds `entry_at(e, r)` to row r, for IN_FLIGHT values of e.
+    template <typename EntryAt>
+    __device__ void add(const Pass& pass, const bool* __restrict__ is_entry, EntryAt entry_at) {
+        Part parts[IN_FLIGHT][ROWS][BLOCK_COLUMNS];
+#pragma unroll
+        for (int e = 0; e < IN_FLIGHT; ++e)
+#pragma unroll
+            for (int r = 0; r < ROWS; ++r)
+#pragma unroll
+                for (int c = 0; c < BLOCK_COLUMNS; ++c)
+                    parts[e][r][c] = pass.of_x(entry_at(e, r).column * BLOCK_COLUMNS + c);
+#pragma unroll
+        for (int e = 0; e < IN_FLIGHT; ++e)
+#pragma unroll
+            for (int r = 0; r < ROWS; ++r) {
+                const Entry entry = entry_at(e, r);
+                const Place place = place_of(entry.position, MIRRORED && entry.column < row[r]);
+#pragma unroll
+                for (int j = 0; j < COLUMNS_PER_THREAD; ++j) {
+                    Factors factors;
+#pragma unroll
+                    for (int c = 0; c < BLOCK_COLUMNS; ++c) factors.at[c] = parts[e][r][c].at[j];
+                    add_block(sums[r][j], entry.block, factors, place, is_entry);
+                }
+            }
+    }
+
+    __device__ void store(const Pass& pass, const Update& update) const {
+#pragma unroll
+        for (int i = 0; i < BLOCK_ROWS; ++i) {
+            Part parts[ROWS];
+#pragma unroll
+            for (int r = 0; r < ROWS; ++r) {
+#pragma unroll
+                for (int j = 0; j < COLUMNS_PER_THREAD; ++j) parts[r].at[j] = sums[r][j].at[i];
+                pass.finish(update, row[r] * BLOCK_ROWS + i, parts[r]);
+            }
+#pragma unroll
+            for (int r = 0; r < ROWS; ++r) pass.store(update, row[r] * BLOCK_ROWS + i, parts[r]);
+        }
+    }
+};
+
+__device__ inline bool any_in_crew(bool vote) {
+    if (CREW == THREADS) return __syncthreads_or(vote);
+    __syncwarp();
+    return __ballot_sync(ALL_LANES, vote);
+}
+
+extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
+    sell_spmm(int row_count, SliceIndices indices, SliceIndices mirrored, const int* __restrict__ rows,
+              const void* __restrict__ values, const bool* __restrict__ is_entry, Columns columns,
+              const Scalar* __restrict__ x, Update update) {
+    const Matrix A{row_count, indices, mirrored, rows, static_cast<const Value*>(values)};
+    const int top = blockIdx.x * (THREADS / LANES * ROWS);
+    const int own = threadIdx.x / WARP * ROWS_AT_ONCE * ROWS + own_lane() / LANES;
+#pragma unroll 1
+    for (int done = 0; done < columns.count; done += COLUMNS_PER_PASS) {
+        const Pass pass(columns, x, done);
+        Rows sums{};
+#pragma unroll
+        for (int r = 0; r < ROWS; ++r) {
+            sums.row[r] = A.row_in(top + own + r * ROWS_AT_ONCE);
+#pragma unroll
+            for (int i = 0; i < BLOCK_ROWS; ++i) pass.expect(update, sums.row[r] * BLOCK_ROWS + i);
+        }
+#if CREW
+        constexpr int TILE = CREW / LANES * ROWS, STRIDE = LANES / ROWS;
+        __shared__ Entry staged[CHUNK][THREADS / LANES * ROWS];
+        const int decoded = threadIdx.x / CREW * TILE + threadIdx.x % TILE, offset = threadIdx.x % CREW / TILE;
+#pragma unroll 1
+        for (int start = 0;; start += CHUNK) {
+            const auto stage = [&](int k, const Entry& entry) { staged[offset + k * STRIDE][decoded] = entry; };
+            const int length = A.read<CHUNK / STRIDE>(top + decoded, start + offset, STRIDE, stage);
+            const bool has_more = any_in_crew(start + CHUNK < length);
+#pragma unroll 1
+            for (int next = 0; next < CHUNK; next += IN_FLIGHT) {
+                const auto entry_at = [&](int e, int r) -> const Entry& { return staged[next + e][own + r * ROWS_AT_ONCE]; };
+                int all_columns = -1;
+#pragma unroll
+                for (int r = 0; r < ROWS; ++r) all_columns &= entry_at(0, r).column;
+                if (all_columns < 0) break;
+                sums.add(pass, is_entry, entry_at);
+            }
+            if (!has_more && done + COLUMNS_PER_PASS >= columns.count) break;
+            CREW == THREADS ? __syncthreads() : __syncwarp();
+            if (!has_more) break;
+        }
+#else
+#pragma unroll 1
+        for (int start = 0, length = 1; start < length; start += IN_FLIGHT) {
+            Entry entries[IN_FLIGHT];
+            length = A.read<IN_FLIGHT>(top + own, start, 1, [&](int k, const Entry& entry) { entries[k] = entry; });
+            sums.add(pass, is_entry, [&](int e, int) -> const Entry& { return entries[e]; });
+        }
+#endif
+        sums.store(pass, update);
     }
 }

@@ -8,6 +8,8 @@ from tiers import slow_except
 
 import mattypes
 from mattypes import solvers
+from mattypes.linalg.lenient_cg import LenientCg
+from mattypes.solvers.core.state import HISTORY_LENGTH
 from mattypes.solvers.krylov import batch
 from systems import definite, neumann, nonsymmetric
 
@@ -53,14 +55,35 @@ def test_each_column_stops_as_it_would_alone(method, preconditioner, on, device,
 
 
 @pytest.mark.quick_gpu
-def test_a_batch_multiplies_by_blocks(gpu, rng, monkeypatch):
+@pytest.mark.parametrize(
+    ("method", "uses"),
+    [
+        (LenientCg, 3),  # M for the first residual; A and M in the graph of an iteration.
+        ("cg", 1),  # Its iterations keep the blocks by rows.
+    ],
+)
+def test_a_batch_multiplies_by_blocks(method, uses, gpu, rng, monkeypatch):
     widths, apply = [], batch.Batch._apply
     monkeypatch.setattr(batch.Batch, "_apply", lambda *a: widths.append(len(a[2])) or apply(*a))
     matrix = definite(16)
     A, B = mattypes.create("sellcuda", matrix, device="cuda"), rng.standard_normal((256, 3))
-    result = solvers.cg(A, gpu.xp.asarray(B), preconditioner="multigrid", rtol=1e-9)
-    assert_allclose(matrix @ result.x.get(), B, atol=1e-7)
-    assert widths == [3] * 3  # M for the first residual; A and M in the graph of an iteration.
+    solver = solvers.Solver(method, A, preconditioner="multigrid", rtol=1e-9)
+    assert_allclose(matrix @ solver.solve(gpu.xp.asarray(B)).x.get(), B, atol=1e-7)
+    assert widths == [3] * uses
+    assert bool(solver._idle_batches[0][1]._by_rows) == (method == "cg")
+
+
+@pytest.mark.parametrize("count", slow_except([6, 16, 31], 0))
+def test_more_iterations_by_rows_than_a_history_holds(count, gpu, dtype, rng):
+    matrix = sp.diags_array([-1.0, 2.0, -1.0], offsets=[-1, 0, 1], shape=(150, 150), format="csr")
+    A = mattypes.create("sellcuda", matrix.astype(dtype), device="cuda")
+    solver = solvers.Solver("cg", A, preconditioner="jacobi", rtol=1e-3)
+    B = rng.standard_normal((150, count)).astype(dtype)
+    result, single = solver.solve(B), solver.solve(B[:, -1])
+    assert result
+    assert result.steps > HISTORY_LENGTH
+    assert all(len(column.norms) == column.steps + 1 for column in result.columns)
+    assert_allclose(result.columns[-1].norms[:140], single.norms[:140], rtol=1e-2)
 
 
 @pytest.mark.parametrize("name", slow_except(["sellcuda", "bsr"], 0))
