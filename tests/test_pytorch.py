@@ -355,7 +355,7 @@ def test_mistakes_are_named():
         (
             lambda: solve(torch.sparse_csr_tensor([0, 3, 2], [0, 1], b, (2, 2)), b),
             ValueError,
-            "3 offsets that rise from 0 to 2",
+            "row offsets decrease at row 1",
         ),
     ]:
         with pytest.raises(error, match=message):

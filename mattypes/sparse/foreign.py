@@ -113,20 +113,28 @@ def _triplets(xp: Any, source: SparseArrays, shape: tuple[int, int]) -> tuple[Ar
     return first, second, values
 
 
-def _expand(xp: Any, offsets: Array, count: int, entries: int, axis: str) -> Array:
-    """The row, or column, of each entry."""
-    if offsets.shape != (count + 1,) or offsets.dtype.kind not in "iu":
+def check_offsets(offsets: Any, count: int, entries: int, axis: str) -> None:
+    """For `count` rows or columns. `offsets` may be NumPy's, CuPy's or PyTorch's."""
+    if offsets.shape != (count + 1,):
         raise ValueError(
             f"the source needs {count + 1} integer {axis} offsets, "
-            f"and has {offsets.size} of {offsets.dtype}"
+            f"and has the shape {tuple(offsets.shape)}"
         )
     if (ends := (int(offsets[0]), int(offsets[-1]))) != (0, entries):
         raise ValueError(
             f"the source's {axis} offsets must run from 0 to {entries}, "
             f"and they run from {ends[0]} to {ends[1]}"
         )
-    if (falling := xp.flatnonzero(offsets[1:] < offsets[:-1])).size:
-        raise ValueError(f"the source's {axis} offsets decrease at {axis} {int(falling[0])}")
+    if (is_falling := offsets[1:] < offsets[:-1]).any():
+        first = is_falling.tolist().index(True)
+        raise ValueError(f"the source's {axis} offsets decrease at {axis} {first}")
+
+
+def _expand(xp: Any, offsets: Array, count: int, entries: int, axis: str) -> Array:
+    """The row, or column, of each entry."""
+    if offsets.dtype.kind not in "iu":
+        raise ValueError(f"the source needs integer {axis} offsets, and has {offsets.dtype}")
+    check_offsets(offsets, count, entries, axis)
     return segment_ids(xp, offsets.astype(xp.int32))
 
 

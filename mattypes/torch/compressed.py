@@ -8,6 +8,8 @@ import torch
 from torch import Tensor
 from torch.utils._pytree import tree_map_only
 
+from ..sparse.foreign import check_offsets
+
 _BY_ROWS = torch.sparse_csr, torch.sparse_bsr
 _CONSTRUCTOR = "SparseCompressedTensorBackward0"
 
@@ -15,11 +17,9 @@ _CONSTRUCTOR = "SparseCompressedTensorBackward0"
 def coordinates(A: Tensor) -> tuple[Tensor, Tensor]:
     """The row and the column of each entry, or of each block."""
     (offsets, others), axis = _indices(A), int(A.layout not in _BY_ROWS)
-    count, lengths = A.shape[axis] // (A.values().shape[1:] or (1, 1))[axis], offsets.diff()
-    ends = offsets[:1].tolist() + offsets[-1:].tolist()
-    if len(lengths) != count or ends != [0, len(others)] or (lengths < 0).any():
-        raise ValueError(f"A needs {count + 1} offsets that rise from 0 to {len(others)}")
-    expanded = torch.repeat_interleave(lengths, output_size=len(others))
+    count = A.shape[axis] // (A.values().shape[1:] or (1, 1))[axis]
+    check_offsets(offsets, count, len(others), "column" if axis else "row")
+    expanded = torch.repeat_interleave(offsets.diff(), output_size=len(others))
     return (others, expanded) if axis else (expanded, others)
 
 
