@@ -10,6 +10,7 @@ from ..api import select_backend
 from ..backend import Array
 from ..core.matrix import Matrix, state_of
 from ..core.operands import on_gpu
+from ..solvers.core.complex_parts import needs_parts
 from ..solvers.core.conversion import as_operator, device_name, is_operator
 from ..solvers.core.linear_operator import LinearOperator
 from ..solvers.core.operator import DeviceOperator
@@ -79,7 +80,7 @@ class _Converting(DeviceOperator):
         return self.space.resized(self._A.domain.size)
 
     def apply(self, x: Array, y: Array) -> None:
-        is_split = self.space.is_complex and not self._A.space.is_complex
+        is_split = needs_parts(self._A.space.dtype, self.space.dtype)
         for source, target in [(x.real, y.real), (x.imag, y.imag)] if is_split else [(x, y)]:
             self._x[...] = source
             self._A.apply(self._x, self._y)

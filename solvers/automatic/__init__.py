@@ -4,8 +4,8 @@ From the top down:
 
 - `function` is `solve`, and `inverse` the operator that keeps a choice and its set-up.
 - `survey` looks at the matrix, and `plan` lists the methods to try for it, by the model of `costs`.
-- `iterative` and `direct` each make one attempt, and check its x. `error_check` measures and
-  corrects the error of an iteration.
+- `iterative` and `direct` each make one attempt, and check its x. `probe` estimates the error of
+  an iteration.
 """
 
 from .function import solve

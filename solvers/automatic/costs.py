@@ -32,6 +32,8 @@ class _Device(NamedTuple):
 _GPU = _Device(_Cost(12e-6, 3.5e-12, 25e-12), _Cost(25e-3, 0.9e-9, 0.0))
 _HOST = _Device(_Cost(30e-6, 0.9e-9, 3e-9), _Cost(3e-3, 500e-9, 0.0))
 _JACOBI_SHARE = 0.6
+BICGSTAB_BEFORE_LU = 200
+"""On a GPU, so many iterations and their set-up take half as long as a small LU."""
 _STENCIL_LENGTH = 7
 _STEPS_FOR_A_BAND = 3
 _SMALL_ROWS, _SMALL_DEFINITE_ROWS = 10_000, 3000

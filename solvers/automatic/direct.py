@@ -25,7 +25,9 @@ from ..direct.operator import SolveOperator
 from ..krylov.result import Result, relative_to
 from ..krylov.scaling import row_weights
 from .plan import Choice
+from .probe import UNDERESTIMATE, random_vector
 from .result import Attempt, AttemptError
+from .rounding import most_rounding, rounding_of_product, with_signs_of
 from .sizes import allowed_error, max_norm, norm
 
 _NEAR_ROUNDING = 10  # A factor.
@@ -40,6 +42,8 @@ class Direct(LinearOperator):
         self.shape, self.dtype = A.shape[::-1], A.dtype
         self.backend, self.matrices = self._state.backend, (self._state,)
         self._method, self._version = _method_of(choice, A.dtype), -1
+        self._most_scatter: dict[bool, float] = {}
+        """For A and for its adjoint: how far rounding may change any x, as a fraction of it."""
 
     def on(self, space: VectorSpace) -> DeviceOperator:
         solver = self._factors()
@@ -51,7 +55,7 @@ class Direct(LinearOperator):
             rows, offload = self._A.space_on(self.backend), state.offload("a solve")
             with self.backend.set_up():
                 self._solver = self._method.factorize(Problem(rows, [offload], state.transposed))
-            self._version = state.version
+            self._version, self._most_scatter = state.version, {}
         return self._solver
 
     def attempt(self, B: Array, adjoint: bool) -> Attempt:
@@ -73,7 +77,36 @@ class Direct(LinearOperator):
                 Result(x, Reason.CONVERGED_ITS, 0, np.zeros(0), True, residual, fraction)
             )
         rank, factors = int(self._factors().rank), next(iter(self._method.describe()), None)
-        return Attempt(columns, self._notice(rank, most_left), rank, factors)
+        notice = self._notice(rank, most_left) or self._notice_of_scatter(X, adjoint)
+        return Attempt(columns, notice, rank, factors)
+
+    def _notice_of_scatter(self, X: Array, adjoint: bool) -> str | None:
+        """Refinement is in double precision, so only there can its rounding matter."""
+        if self.shape[0] != self.shape[1] or self.dtype == np.float32 or not X.size:
+            return None
+        A = (self._A.H if adjoint else self._A).on(self._A.space_on(self.backend))
+        wanted = allowed_error(self._rtol) / UNDERESTIMATE
+
+        def effect(noise: Array) -> float:
+            with self.backend.set_up():
+                return max_norm(self._solver.solve(noise[None], adjoint=adjoint).x)
+
+        def scatter(x: Array) -> float:
+            deviations = rounding_of_product(A, x)
+            return effect(deviations * random_vector(A.space, 1.0) + with_signs_of(x, deviations))
+
+        if adjoint not in self._most_scatter:
+            noise = most_rounding(A, 1.0) * random_vector(A.space, math.sqrt(len(X)))
+            self._most_scatter[adjoint] = effect(noise)
+        if self._most_scatter[adjoint] <= wanted:
+            return None
+        worst = max((scatter(x / size) for x in X.T if (size := max_norm(x))), default=0.0)
+        if worst <= wanted:
+            return None
+        return (
+            "the matrix is so ill-conditioned that the rounding of its entries, or of b, "
+            f"may change x by {worst:.0e} of its size"
+        )
 
     def _refuse_underflow(self, x_size: float, b: Array) -> None:
         """A least-squares solution may rightly be zero, so the sizes of A and b must agree."""

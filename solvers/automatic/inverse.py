@@ -15,11 +15,9 @@ from mattypes.backend.cudss import NoCudssError
 from mattypes.core.matrix import state_of
 from mattypes.core.operands import as_array, on_gpu, stream_scope
 
-from ..core.conversion import as_matrix, device_name
-from ..core.linear_operator import LinearOperator
-from ..core.operator import DeviceOperator
+from ..core.complex_parts import needs_parts, side_by_side
+from ..core.conversion import as_matrix, as_operator, device_name
 from ..core.preconditioner import Preconditioner
-from ..core.space import VectorSpace
 from ..direct.lu import SingularMatrixError
 from ..krylov.result import ConvergenceWarning, Ending, Result, of_columns, of_complex
 from .direct import Direct
@@ -34,12 +32,12 @@ from .survey import NO_SYMMETRY, survey, symmetry_of
 _FAILURES = AttemptError, ValueError, MemoryError, NoCudssError
 
 
-class Inverse(LinearOperator):
+class Inverse:
     """The solve with A, to be kept for new right-hand sides, adjoint solves and new values.
 
     The first solve chooses a method and sets it up. It follows the changes of a `Matrix`: new
     values keep the method and its analysis, unless they lack a symmetry that it relies on, or it
-    fails. Threads may share it. `inverse @ b` and `inverse.H @ b` give only x.
+    fails. Threads may share it.
 
     The parameters are those of `solve`.
 
@@ -75,15 +73,15 @@ class Inverse(LinearOperator):
     ) -> None:
         self.matrix = as_matrix(A, device)
         self._state = state = state_of(self.matrix)
-        self.shape, self.dtype, self.backend = state.shape[::-1], state.dtype, state.backend
-        self.matrices = (state,)
+        self._A, self._dtype = as_operator(self.matrix), state.dtype
+        self._backend: Any = state.backend
         kind, number = parse_request(device or "auto")
-        if kind not in ("auto", self.backend.name) or (
-            number is not None and number != self.backend.number
+        if kind not in ("auto", self._backend.name) or (
+            number is not None and number != self._backend.number
         ):
-            raise ValueError(f"device is {device!r}, but A is on {device_name(self.backend)}")
+            raise ValueError(f"device is {device!r}, but A is on {device_name(self._backend)}")
         if rtol is None:
-            rtol = 1e-5 if self.dtype == np.float32 else 1e-8
+            rtol = 1e-5 if self._dtype == np.float32 else 1e-8
         if not (isinstance(rtol, numbers.Real) and 0 < float(rtol) < 1):
             raise ValueError(f"rtol must be between 0 and 1, not {rtol!r}")
         self.rtol: float = float(rtol)
@@ -108,17 +106,17 @@ class Inverse(LinearOperator):
 
     def solve_quietly(self, b: Any, *, adjoint: bool = False) -> tuple[AutomaticResult, str | None]:
         """`solve`, which returns the text of its warning in place of giving it."""
-        x_rows, b_rows = self.shape[::-1] if adjoint else self.shape
-        backend = self.backend
+        b_rows, x_rows = self._A.shape[::-1] if adjoint else self._A.shape
+        backend = self._backend
         scope = stream_scope(backend, b) if on_gpu(b) else backend.active()
-        with self.in_use(), scope, np.errstate(all="ignore"):
-            counters = self.space_on(backend).counters  # It raises if A is not assembled.
+        with self._A.in_use(), scope, np.errstate(all="ignore"):
+            counters = self._A.space_on(backend).counters  # It raises if A is not assembled.
             given = as_array(backend, b)
             B = _checked_columns(given, b_rows)
             parts = self._parts_of(B, counters)
             attempt = self._try_in_turn(parts, adjoint)
-            is_split = B.dtype.kind == "c" != self.dtype.kind
-            dtype = np.result_type(self.dtype, np.complex64) if is_split else self.dtype
+            is_split = needs_parts(self._dtype, B.dtype)
+            dtype = np.result_type(self._dtype, np.complex64) if is_split else self._dtype
             empty = backend.result if on_gpu(b) else backend.xp.empty
             X = empty((x_rows, B.shape[1]), dtype, "F")
             endings = _gather(attempt.columns, parts, X)
@@ -128,10 +126,9 @@ class Inverse(LinearOperator):
 
     def _parts_of(self, B: Array, counters: Counters) -> Array:
         """B on the device in A's type, by columns. For a real A, imaginary parts come last."""
-        backend, dtype = self.backend, self.dtype
+        backend, dtype = self._backend, self._dtype
         xp = backend.xp if on_gpu(B) else np
-        is_split = B.dtype.kind == "c" != dtype.kind
-        given = xp.concatenate([B.real, B.imag], axis=1) if is_split else B
+        given = side_by_side(backend, B) if needs_parts(dtype, B.dtype) else B
         if given.dtype.kind in "fc" and not np.can_cast(given.dtype, dtype):
             least = float(np.finfo(dtype).tiny)
             if any(0 < max_norm(column) < least for column in B.T):
@@ -142,9 +139,6 @@ class Inverse(LinearOperator):
             raise ValueError(f"b holds an infinity or a NaN, as {dtype}")
         return parts
 
-    def on(self, space: VectorSpace) -> DeviceOperator:
-        return _Solve(self, space, is_adjoint=False)
-
     def _try_in_turn(self, B: Array, adjoint: bool) -> Attempt:
         self._follow_matrix()
         while self._choices:
@@ -152,8 +146,8 @@ class Inverse(LinearOperator):
                 self._method = self._method or self._set_up(self._choices[0])
                 if isinstance(self._method, Direct):
                     return self._method.attempt(B, adjoint)
-                is_singular = self._singular_version == self._state.version
-                return self._method.attempt(B, adjoint, is_singular=is_singular)
+                sums_to_zero = self._singular_version == self._state.version
+                return self._method.attempt(B, adjoint, sums_to_zero=sums_to_zero)
             except SingularMatrixError:  # b is out of range, and the factors serve other ones.
                 raise
             except _FAILURES as error:
@@ -234,28 +228,3 @@ def _gather(results: list[Result], parts: Array, X: Array) -> list[Ending]:
             pair = (Ending(results[j], None, norm(parts[:, j])) for j in (k, count + k))
             endings.append(of_complex(*pair))
     return endings
-
-
-class _Solve(DeviceOperator):
-    """`inverse` as the Krylov methods apply it. `space` gives the device and the scalar type."""
-
-    description = "an inner solve by a method of its own choice"
-    is_exact = False
-
-    def __init__(self, inverse: Inverse, space: VectorSpace, *, is_adjoint: bool) -> None:
-        self._inverse, self._is_adjoint = inverse, is_adjoint
-        rows, columns = inverse.shape[::-1] if is_adjoint else inverse.shape
-        self.space, self._domain = space.resized(rows), space.resized(columns)
-
-    @property
-    def domain(self) -> VectorSpace:
-        return self._domain
-
-    def apply(self, x: Array, y: Array) -> None:
-        y[...] = self._inverse.solve(x, adjoint=self._is_adjoint).x
-
-    def apply_block(self, X: Array, Y: Array) -> None:
-        self.apply(X, Y)
-
-    def adjoint(self) -> DeviceOperator:
-        return _Solve(self._inverse, self.space, is_adjoint=not self._is_adjoint)

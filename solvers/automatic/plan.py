@@ -22,8 +22,11 @@ class Choice(NamedTuple):
     max_steps: int = 0
     relies_on: Symmetry = NO_SYMMETRY
     """New values that lack this symmetry need another choice."""
-    is_fallback: bool = False
-    """Whether a strong method fails before it, which is a sign of an ill-conditioned matrix."""
+
+    @property
+    def is_weak(self) -> bool:
+        """Whether its failure says little about the matrix."""
+        return self.preconditioner in ("jacobi", "ilu")
 
     @property
     def name(self) -> str:
@@ -43,20 +46,22 @@ def plan(survey: Survey) -> list[Choice]:
         is_tried = survey.on_gpu or rows > _SMALL_ROWS or _may_be_definite(survey)
         may_iterate = is_tried and not survey.zero_rows and not costs.is_tiny(survey)
         cheap = _cheap(survey) if may_iterate else []
+        if survey.on_gpu and not _may_be_definite(survey):
+            cheap = [each._replace(max_steps=costs.BICGSTAB_BEFORE_LU) for each in cheap]
         return [*cheap, Choice("lu", None, why), qr]
     direct, steps = _factorization(survey), costs.krylov_budget(survey)
     is_hermitian = survey.symmetry.is_nearly_hermitian
     if survey.zero_rows or (is_hermitian and not _may_be_definite(survey)):
         return [*_saddle_point(survey, steps), direct, qr]
     blocks = f", with blocks of {survey.block_size}" * (survey.block_size > 1)
-    ilu = Choice("gmres", "ilu", "the diagonal has no zero", steps, is_fallback=True)
+    ilu = Choice("gmres", "ilu", "the diagonal has no zero", steps)
     if not is_hermitian:
         why = f"the matrix is not Hermitian, and its diagonal has no zero{blocks}"
         return [*_cheap(survey), Choice("gmres", "multigrid", why, steps), ilu, direct, qr]
     why = f"the matrix is Hermitian, and its diagonal has one sign{blocks}"
     cg = Choice("cg", "multigrid", why, steps, _NEARLY_HERMITIAN)
     why = "it copes with a mildly indefinite matrix"
-    gmres = Choice("gmres", "multigrid", why, steps, is_fallback=True)
+    gmres = Choice("gmres", "multigrid", why, steps)
     # ILU seldom helps where multigrid has failed, but it needs less memory than the factors.
     return [*_cheap(survey), cg, gmres, direct, ilu, qr]
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import NamedTuple
 
 import numpy as np
 
@@ -22,10 +23,19 @@ def max_norm(vector: Array) -> float:
 
 
 def norm(vector: Array) -> float:
+    return Sizes.of(vector).norm
+
+
+class Sizes(NamedTuple):
+    norm: float
     """The 2-norm, with no overflow in the squares."""
-    sizes = abs(vector).astype(np.float64, copy=False)
-    largest = float(sizes.max()) if sizes.size else 0.0
-    if not 0 < largest < math.inf:
-        return largest
-    sizes /= largest
-    return largest * math.sqrt(float((sizes * sizes).sum()))
+    largest: float
+
+    @classmethod
+    def of(cls, vector: Array) -> Sizes:
+        sizes = abs(vector).astype(np.float64, copy=False)
+        largest = float(sizes.max()) if sizes.size else 0.0
+        if not 0 < largest < math.inf:
+            return cls(largest, largest)
+        sizes /= largest
+        return cls(largest * math.sqrt(float((sizes * sizes).sum())), largest)

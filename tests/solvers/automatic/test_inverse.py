@@ -63,8 +63,8 @@ def test_new_values_and_adjoints_keep_the_method(device, only, make, name, dtype
         scales = rng.uniform(0.8, 1.25, len(b))
         matrix.data = matrix.data * (scales[matrix.row] * scales[matrix.col])
         assembly.update(matrix.data)
-        assert residual(matrix, inverse @ b, b) < 1e-9
-        assert residual(matrix.conj().T, inverse.H @ b, b) < 1e-9
+        assert residual(matrix, inverse.solve(b).x, b) < 1e-9
+        assert residual(matrix.conj().T, inverse.solve(b, adjoint=True).x, b) < 1e-9
     assert (inverse.plans, inverse._method) == (1, method)
     assert inverse.solve(b).failures == first.failures
     dropped = weakref.ref(method)
@@ -101,7 +101,7 @@ def test_a_failure_with_new_values_and_a_new_pattern_get_new_plans(device, only)
     assert residual(matrix, result.x, b) < 1e-8
     A.set_values(0, 15, 3.0)
     A.assemble()
-    assert residual(A.to_scipy(), inverse @ b, b) < 1e-8
+    assert residual(A.to_scipy(), inverse.solve(b).x, b) < 1e-8
     assert inverse.plans == 3
 
 
@@ -117,13 +117,5 @@ def test_a_b_out_of_range_leaves_the_factors_for_the_next(device):
 def test_a_rectangular_view_and_its_adjoint(device):
     matrix = np.random.default_rng(0).standard_normal((3, 5))
     inverse = Inverse(mattypes.create("csrcuda", matrix, device=device).T)
-    assert inverse.shape == (3, 5)
-    assert_allclose(inverse @ np.eye(5), np.linalg.pinv(matrix.T))
-    assert_allclose(inverse.H @ np.eye(3), np.linalg.pinv(matrix))
-
-
-def test_it_preconditions_a_krylov_method(device):
-    matrix = nonsymmetric(4)
-    assert (
-        solvers.gmres(matrix, rhs(matrix), preconditioner=Inverse(matrix, device=device)).steps == 1
-    )
+    assert_allclose(inverse.solve(np.eye(5)).x, np.linalg.pinv(matrix.T))
+    assert_allclose(inverse.solve(np.eye(3), adjoint=True).x, np.linalg.pinv(matrix))
