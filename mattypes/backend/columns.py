@@ -1,16 +1,24 @@
-"""How the threads of an SpMM share its dense columns. columns.cuh is the CUDA side."""
+"""The dense columns of an SpMM: their order, and how threads share them, as in columns.cuh."""
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from .base import Array
+from .kernel import THREADS_PER_BLOCK, Kernel
 from .update import Update
 
 PACK_BYTES = 16
 """The widest load."""
 _MOST_LANES = 8
 _SUM_BYTES = 192  # In one thread's registers.
+_TILE, _TILE_COLUMNS = 2048, 32  # As in columns.cu.
+
+copy_tiles = Kernel(__file__, "copy_tiles")
+
+
+class ScaledUpdate(Update):
+    """An update whose product is A (d x) in place of A x. Only an SpMM takes it."""
 
 
 class Columns(NamedTuple):
@@ -33,8 +41,34 @@ def share_columns(X: Array, update: Update, block_side: int) -> tuple[Columns, d
     packs = min(needed // lanes, 2 if lanes > 1 else 8, 1 << fitting.bit_length() - 1)
     macros = {"LANES": lanes, "PACKS": packs, "PACK": pack, "Y_PACK": y_pack}
     macros |= {"WHOLE_PASSES": count % (lanes * packs * pack) == 0, "HAS_TERMS": bool(terms)}
+    macros["SCALES_X"] = isinstance(update, ScaledUpdate)
     macros["SHORT_STRIDES"] = all(0 <= each.strides[0] < 2**32 for each in (X, update.y))
     return Columns(count, X.strides, update.y.strides), macros
+
+
+def copy_block(backend: Any, X: Array, Y: Array) -> None:
+    """Y = X, in a form that a graph can replay."""
+    if backend.name != "cuda":
+        Y[...] = X
+        return
+    x, y = (tuple(stride // X.itemsize for stride in array.strides) for array in (X, Y))
+    for first in range(0, X.shape[1], _TILE_COLUMNS):
+        source, target = (array[:, first : first + _TILE_COLUMNS] for array in (X, Y))
+        shift = (source.shape[1] - 1).bit_length()
+        threads = -(-len(X) // (_TILE >> shift)) * THREADS_PER_BLOCK
+        copy_tiles.run(backend, X.dtype, threads, *source.shape, shift, source, x, target, y)
+
+
+def temporary_by_rows(backend: Any, X: Array) -> Array:
+    """A copy of X by rows; or X itself if the memory is short, or if a graph is being recorded."""
+    if backend._recording.calls is not None:
+        return X
+    try:
+        copy = backend.xp.empty(X.shape, X.dtype)
+    except MemoryError:
+        return X
+    copy_block(backend, X, copy)
+    return copy
 
 
 def is_by_rows(X: Array) -> bool:

@@ -50,7 +50,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
 #pragma unroll 1
         while (__ballot_sync(ALL_LANES, next_column >= 0)) {
             const int column = next_column, leader = own_lane() & -LANES;
-            const Scalar value = next_value;
+            const Scalar value = SCALES_X && column >= 0 ? next_value * update.d[column] : next_value;
             entry += group.size;
             next_column = entry < end ? indices[entry] : -1;
             next_value = entry < end ? values[entry] : Value{};
@@ -77,7 +77,12 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
 #pragma unroll
             for (int e = 0; e < IN_FLIGHT; ++e)
 #pragma unroll
-                for (int c = 0; c < WIDTH; ++c) factors[e][c] = pass.of_x(column[e] * WIDTH + c);
+                for (int c = 0; c < WIDTH; ++c) {
+                    factors[e][c] = pass.of_x(column[e] * WIDTH + c);
+                    const Scalar scale = SCALES_X && column[e] >= 0 ? update.d[column[e] * WIDTH + c] : Scalar{};
+#pragma unroll
+                    for (Scalar& factor : factors[e][c].at) factor = SCALES_X ? scale * factor : factor;
+                }
             load_columns(entry + IN_FLIGHT * teams);
 #pragma unroll
             for (int e = 0; e < IN_FLIGHT; ++e) {

@@ -4,24 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
-from mattypes.backend import THREADS_PER_BLOCK, Array, Kernel
+from mattypes.backend import Array
+from mattypes.backend.columns import copy_block
 
 from .space import VectorSpace
 
 Apply = Callable[[Array, Array], None]
-
-copy_tiles = Kernel(__file__, "copy_tiles")
-_TILE_ROWS = 64  # As in columns.cu.
-
-
-def copy_columns(space: VectorSpace, X: Array, Y: Array) -> None:
-    """Y = X, in a form that a graph can replay."""
-    if not space.on_gpu:
-        Y[...] = X
-        return
-    x, y = (tuple(stride // X.itemsize for stride in array.strides) for array in (X, Y))
-    threads = -(-len(X) // _TILE_ROWS) * THREADS_PER_BLOCK
-    copy_tiles.run(space.backend, space.dtype, threads, *X.shape, X, x, Y, y)
 
 
 def staged(apply: Apply, space: VectorSpace, *, by_rows: bool) -> Apply:
@@ -41,10 +29,10 @@ def staged(apply: Apply, space: VectorSpace, *, by_rows: bool) -> Apply:
     def apply_to_copies(X: Array, Y: Array) -> None:
         source, target = fitting(0, X), fitting(1, Y)
         if source is not X:
-            copy_columns(space, X, source)
+            copy_block(space.backend, X, source)
         apply(source, target)
         if target is not Y:
-            copy_columns(space, target, Y)
+            copy_block(space.backend, target, Y)
 
     return apply_to_copies
 

@@ -10,10 +10,11 @@ import dataclasses
 from collections.abc import Callable, Sequence
 
 from mattypes.backend import Array
+from mattypes.backend.columns import copy_block
 from mattypes.sparse.csr import INDEX_LIMIT, INDEX_MARGIN
 
 from ..core import counting
-from ..core.columns import Apply, copy_columns
+from ..core.columns import Apply
 from ..core.diagonal import Diagonal
 from ..core.operator import DeviceOperator
 from ..core.workspace import ColumnsWorkspace
@@ -47,13 +48,13 @@ class ByRows:
 
     def for_block(self, operator: DeviceOperator) -> Apply:
         """The system's A or M for blocks of any strides, between two runs of iterations."""
-        method, space, shape = self._method, self._system.space, self._shape
+        method, backend, shape = self._method, self._system.space.backend, self._shape
         wide, (x, y, _) = method.A if operator is self._system.A else method.M, method.scratch
 
         def apply(X: Array, Y: Array) -> None:
-            copy_columns(space, X, x.reshape(shape))
+            copy_block(backend, X, x.reshape(shape))
             wide.apply(x, y)
-            copy_columns(space, y.reshape(shape), Y)
+            copy_block(backend, y.reshape(shape), Y)
 
         return apply
 
@@ -62,9 +63,9 @@ class ByRows:
 
         All other columns must have stopped. The workspace has then fetched the last states.
         """
-        space, done = self._system.space, 0
+        backend, done = self._system.space.backend, 0
         for columns, rows in *self._of_solution, *self._others:
-            copy_columns(space, columns, rows)
+            copy_block(backend, columns, rows)
         states = self._workspace.fetch()
         first_norms, running = states["norm"].tolist(), numbers
         while len(running) > few and done < MOST_AT_ONCE:
@@ -80,7 +81,7 @@ class ByRows:
             reasons = states["reason"].tolist()
             running = [k for k in running if not reasons[k]]
         for columns, rows in *self._of_solution, *(self._others if running else ()):
-            copy_columns(space, rows, columns)
+            copy_block(backend, rows, columns)
 
 
 def by_rows(

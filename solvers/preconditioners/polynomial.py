@@ -7,6 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from mattypes.backend import Array, jit, numpy_kernel
+from mattypes.backend.columns import ScaledUpdate
 from mattypes.backend.update import Update
 
 from ..core import counting
@@ -103,11 +104,20 @@ class Polynomial(DeviceOperator):
 
     def smooth(self, b: Array, x: Array, *, from_zero: bool) -> None:
         """Set x nearer to the solution of A x = b than the guess, in `place_of_guess(x)`."""
+        counting.add_flops(5 * len(self._coefficients) * x.size)
+        d = self._diagonal
+        is_block = d is not None and d.size < b.size
+        if from_zero and is_block and self._fused and len(self._coefficients) == 2:
+            # The first iterate is a multiple of d b, so it need not pass through memory.
+            (_, first), (beta, second) = self._coefficients
+            omega = (1 + beta) * first + second
+            self._fused(b, ScaledUpdate(x, omega=omega, sigma=first * second / omega, d=d, b=b))
+            return
         source = self.place_of_guess(x)
         target, previous = self._other_x if source is x else x, None
         for beta, alpha in self._coefficients:
             current, v = None if from_zero else source, previous if beta else None
-            update = Update(target, 0.0, alpha, 1.0, 1 + beta, -beta, self._diagonal, b, current, v)
+            update = Update(target, 0.0, alpha, 1.0, 1 + beta, -beta, d, b, current, v)
             if self._fused and not from_zero:
                 self._fused(source, update)
             else:
@@ -116,7 +126,6 @@ class Polynomial(DeviceOperator):
                 r = self._solve(b if from_zero else self.scratch)
                 apply_update(self.space, update._replace(b=r))
             source, target, previous, from_zero = target, source, current, False
-        counting.add_flops(5 * len(self._coefficients) * x.size)
 
     def _solve(self, r: Array) -> Array:
         """M r; or r if M is diagonal, since the update then applies it."""

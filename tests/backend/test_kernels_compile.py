@@ -22,6 +22,7 @@ BY_ROWS = SPMM | {
     "PACK": 1,
     "WHOLE_PASSES": True,
     "HAS_TERMS": True,
+    "SCALES_X": True,
     "SHORT_STRIDES": False,
 }
 BY_COLUMNS = SPMM | {
@@ -29,6 +30,7 @@ BY_COLUMNS = SPMM | {
     "PACK": 1,
     "WHOLE_PASSES": False,
     "HAS_TERMS": False,
+    "SCALES_X": False,
     "SHORT_STRIDES": True,
 }
 MACROS = {

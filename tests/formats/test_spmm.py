@@ -8,6 +8,7 @@ from tiers import slow_except
 
 import mattypes
 from mattypes import gallery, solvers
+from mattypes.formats.sliced import cuda as sliced
 from reference import laplacian, random_values, rows_of_lengths, with_values, without_some
 
 LAYOUTS = {
@@ -63,6 +64,18 @@ def test_the_variants_of_the_sliced_layout(block, options, device, rng):
     name = "bsr" if block > 1 else "sellcuda"
     A = mattypes.create(name, matrix, device=device, block_size=block, **options)
     assert_products(A, matrix, [2, 8, 19], rng)
+
+
+@pytest.mark.quick_gpu
+def test_columns_are_gathered_from_a_copy_by_rows(gpu, rng, monkeypatch):
+    copies, copy = [], sliced.temporary_by_rows
+    monkeypatch.setattr(sliced, "temporary_by_rows", lambda *a: copies.append(1) or copy(*a))
+    monkeypatch.setattr(sliced, "_LEAST_GATHERS", 0)
+    matrix = sp.random_array((150, 140), density=0.15, format="csr", rng=rng)
+    A = mattypes.create("sellcuda", matrix, device="cuda")
+    assert_products(A, matrix, [34], rng, ["by columns"])
+    assert copies
+    assert (A @ gpu.xp.ones((140, 8), order="F")).flags.f_contiguous
 
 
 def test_an_infinity_reaches_only_its_own_entries(create, rng):

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from ...backend import WARP, Array, Backend, FusedProduct, Kernel, Product
-from ...backend.columns import share_columns
+from ...backend.columns import is_by_rows, share_columns, temporary_by_rows
 from ..block_values import BlockValues
 from .indices import SellStructure
 
@@ -17,6 +17,7 @@ _SELL_SPMV = Kernel(Path(__file__).with_name("kernels.cu"), "sell_spmv")
 _SELL_UPDATE = Kernel(Path(__file__).with_name("fused.cu"), "sell_update")
 _SELL_SPMM = Kernel(Path(__file__).with_name("spmm.cu"), "sell_spmm")
 _MIN_THREADS = 256  # Per block, as in rows.cuh.
+_GATHERS_FOR_A_COPY, _LEAST_GATHERS = 8, 1 << 24  # For each element of X, and in all.
 
 
 def _grid(A: SellStructure, height: int) -> tuple[int, int]:
@@ -61,8 +62,15 @@ def bind_spmm(
         "MIRRORED": A.mirrored_positions is not None,
         "SINGLE": stored.values.dtype != dtype,
     }
+    entries = stored.values.size // math.prod(stored.block)
+    is_scattered = A.mirrored_positions is None and not A.indices.mostly_shared(entries)
 
     def launch(X: Array, update: Any) -> None:
+        # Off a grid, each gather from a column fetches a sector for one number.
+        gathers = entries * stored.block[1] * X.shape[1]
+        is_worth_a_copy = gathers >= max(_GATHERS_FOR_A_COPY * X.size, _LEAST_GATHERS)
+        if is_scattered and is_worth_a_copy and X.shape[1] >= 8 and not is_by_rows(X):
+            X = temporary_by_rows(backend, X)
         columns, shares = share_columns(X, update, max(stored.block))
         shape = _spmm_shape(shares, math.prod(stored.block), dtype.itemsize)
         threads = -(-A.row_count // shape["ROWS"]) * shape["LANES"]

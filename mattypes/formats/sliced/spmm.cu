@@ -45,6 +45,7 @@ struct Matrix {
     SliceIndices indices, mirrored;
     const int* __restrict__ rows;
     const Value* __restrict__ values;
+    const Scalar* __restrict__ column_scales;
 
     // -1 past the end.
     __device__ int row_in(int slot) const { return slot >= row_count ? -1 : rows ? __ldg(rows + slot) : slot; }
@@ -72,6 +73,12 @@ struct Matrix {
             if (MIRRORED) entry.position = positions.decode(entry.position);
             const Place place = place_of(entry.position, MIRRORED && entry.column < row);
             entry.block = entry.position < 0 ? Block{} : load_block<MIRRORED || CREW != THREADS>(values, place);
+#pragma unroll
+            for (int c = 0; SCALES_X && c < BLOCK_COLUMNS; ++c) {
+                const Scalar scale = entry.column < 0 ? Scalar{} : column_scales[entry.column * BLOCK_COLUMNS + c];
+#pragma unroll
+                for (int r = 0; r < BLOCK_ROWS; ++r) entry.block.at[r][c] = entry.block.at[r][c] * scale;
+            }
         }
 #pragma unroll
         for (int k = 0; k < COUNT; ++k) take(k, entries[k]);
@@ -137,7 +144,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
     sell_spmm(int row_count, SliceIndices indices, SliceIndices mirrored, const int* __restrict__ rows,
               const void* __restrict__ values, const bool* __restrict__ is_entry, Columns columns,
               const Scalar* __restrict__ x, Update update) {
-    const Matrix A{row_count, indices, mirrored, rows, static_cast<const Value*>(values)};
+    const Matrix A{row_count, indices, mirrored, rows, static_cast<const Value*>(values), update.d};
     const int top = blockIdx.x * (THREADS / LANES * ROWS);
     const int own = threadIdx.x / WARP * ROWS_AT_ONCE * ROWS + own_lane() / LANES;
 #pragma unroll 1
