@@ -105,7 +105,7 @@ def gpu():
     if os.environ.get("MATTYPES_UNPOOLED") == "1":
         # In a pool, compute-sanitizer would take a read past one array for a read of the next.
         cuda, memory = opened.xp.cuda, opened.memory
-        memory.sharing_blocks = lambda size: contextlib.nullcontext()
+        memory.sharing_blocks = lambda *sizes: contextlib.nullcontext()
         memory.scratch = memory.transit = memory.small = types.SimpleNamespace(
             malloc=lambda size: cuda.MemoryPointer(cuda.Memory(size), 0), free_bytes=int
         )

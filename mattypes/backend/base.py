@@ -85,8 +85,11 @@ class Backend(ABC):
     def reserve_scratch(self, size: int) -> None:  # noqa: B027
         """At the start of a set-up: reserve about `size` bytes for its scratch arrays."""
 
-    def sharing_blocks(self, size: int) -> AbstractContextManager[None]:
-        """The scope of kept arrays that die together. Allocations of `size` bytes hold several."""
+    def sharing_blocks(self, size: int, most_held: int) -> AbstractContextManager[None]:
+        """The scope of kept arrays that die together. Allocations of `size` bytes hold several.
+
+        Before they and the scratch memory grow beyond `most_held` bytes, the unused is freed.
+        """
         return nullcontext()
 
     def keeping_nothing(self) -> AbstractContextManager[None]:

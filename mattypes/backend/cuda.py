@@ -142,8 +142,8 @@ class CudaBackend(Backend):
     def reserve_scratch(self, size: int) -> None:
         self.memory.reserve_scratch(size)
 
-    def sharing_blocks(self, size: int) -> contextlib.AbstractContextManager[None]:
-        return self.memory.sharing_blocks(size)
+    def sharing_blocks(self, size: int, most_held: int) -> contextlib.AbstractContextManager[None]:
+        return self.memory.sharing_blocks(size, most_held)
 
     def keeping_nothing(self) -> contextlib.AbstractContextManager[None]:
         return self.memory.keeping_nothing()

@@ -21,7 +21,7 @@ SMALL_BYTES = 1 << 18
 CACHED_BYTES = 1 << 23
 """A pool with at most this much free is not emptied."""
 _MOST_RESERVED_BYTES, _MOST_IDLE_BYTES = 1 << 27, 1 << 29
-_LARGEST_SLAB = 1 << 25
+_LARGEST_SLAB, _LARGEST_IN_A_SLAB = 1 << 25, 1 << 23
 ALIGNMENT, PAGE_BYTES = 512, 1 << 21
 _DEVICE_MAP = 2  # CU_MEMHOSTALLOC_DEVICEMAP
 
@@ -54,18 +54,31 @@ class _Reservation:
 
 
 class _Slabs:
-    """Cuts blocks from allocations of one `size`. Each lasts as long as any of its blocks."""
+    """Cuts blocks from allocations of whole pages. Each lasts as long as any of its blocks."""
 
-    def __init__(self, allocate: Callable[[int], Any], size: int) -> None:
-        self._allocate, self._size, self._used = allocate, size, size
-        self.largest_block = size // 4
+    def __init__(self, allocate: Callable[[int], Any], size: int, most_held: int) -> None:
+        self._allocate, self._size = allocate, max(size // PAGE_BYTES, 1) * PAGE_BYTES
+        self._rests: list[tuple[int, Any]] = []
+        """The size and the start of what is left of each allocation."""
+        self.room = most_held
+        """What the scope's kept arrays leave of `most_held`."""
 
     def malloc(self, size: int) -> Any:
-        if self._used + size > self._size:
-            self._slab, self._used = self._allocate(self._size), 0
-        block = self._slab + self._used
-        self._used += -(-size // ALIGNMENT) * ALIGNMENT
+        size = rounded_up(size, ALIGNMENT)
+        self._rests.sort(key=lambda rest: rest[0])
+        index = next((k for k, rest in enumerate(self._rests) if rest[0] >= size), None)
+        if index is None:
+            left = max(self._size, rounded_up(size, PAGE_BYTES))
+            block = self._allocate(left)
+        else:
+            left, block = self._rests.pop(index)
+        if left - size > SMALL_BYTES:
+            self._rests.append((left - size, block + size))
         return block
+
+
+def rounded_up(size: int, unit: int) -> int:
+    return -(-size // unit) * unit
 
 
 def _empty_if_large(pool: Any, limit: int = CACHED_BYTES) -> None:
@@ -94,7 +107,8 @@ class DeviceMemory:
     def __init__(self, context: Context, xp: Any) -> None:
         self._context, self._xp, self._thread = context, xp, _Thread()
         with context:
-            self.scratch, self.transit, self.small = (xp.cuda.MemoryPool() for _ in range(3))
+            self.scratch = xp.cuda.MemoryPool(self._grow_scratch)
+            self.transit, self.small = xp.cuda.MemoryPool(), xp.cuda.MemoryPool()
         self.kept: weakref.WeakValueDictionary[int, Array] = weakref.WeakValueDictionary()
 
     @contextlib.contextmanager
@@ -123,9 +137,9 @@ class DeviceMemory:
             self._thread.reserved = None
 
     @contextlib.contextmanager
-    def sharing_blocks(self, size: int) -> Iterator[None]:
+    def sharing_blocks(self, size: int, most_held: int) -> Iterator[None]:
         outer = self._thread.slabs
-        self._thread.slabs = _Slabs(self._allocate_alone, min(size, _LARGEST_SLAB))
+        self._thread.slabs = _Slabs(self._allocate_alone, min(size, _LARGEST_SLAB), most_held)
         try:
             yield
         finally:
@@ -166,11 +180,23 @@ class DeviceMemory:
         if size <= SMALL_BYTES:
             return self.small.malloc(size)
         slabs = self._thread.slabs
-        if slabs and size <= slabs.largest_block:
+        if slabs and size <= _LARGEST_IN_A_SLAB:
             return slabs.malloc(size)
         return self._allocate_alone(size)
 
+    def _grow_scratch(self, size: int) -> Any:
+        """The pool calls this when it has no block for `size`, which its total already counts."""
+        self._make_room(0)
+        return self._xp.cuda.MemoryPointer(self._xp.cuda.Memory(size), 0)
+
+    def _make_room(self, kept: int) -> None:
+        if slabs := self._thread.slabs:
+            slabs.room -= kept
+            if self.scratch.total_bytes() > slabs.room:
+                self.scratch.free_all_blocks()
+
     def _allocate_alone(self, size: int) -> Any:
+        self._make_room(size)
         # CuPy frees its own memory in whatever context is current, and makes one if none is.
         cuda, holder, number = self._xp.cuda, _Allocation(), self._context.number
         address = cuda.runtime.malloc(size)

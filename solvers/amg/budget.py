@@ -12,7 +12,8 @@ _LEVEL_SHARE = 0.6  # Of what the finer levels have left.
 _WORKSPACE_BYTES_PER_ENTRY, _LEAST_WORKSPACE = 8, 1 << 24
 # Freeing and allocating are slow on a GPU, and unused blocks would add a third to the peak.
 _IDLE_OVER_VALUES, _LEAST_IDLE_BYTES = 0.5, 1 << 25
-_SCRATCH_OVER_VALUES = 3  # About the least that a set-up needs.
+_SCRATCH_OVER_VALUES = 2  # About the least that a set-up needs, besides the matrix.
+_HELD_OVER_CSR, _INDEX_BYTES = 4.5, 4  # The matrix itself comes on top.
 
 
 class TooDenseError(Exception):
@@ -40,6 +41,8 @@ class Budget:
         """The unused scratch memory that a set-up may hold between its phases."""
         self.reserved_bytes = min(_SCRATCH_OVER_VALUES * size, _LEAST_IDLE_BYTES)
         """The scratch block from which it cuts its small arrays."""
+        self.held_bytes = int(_HELD_OVER_CSR * (size + A.blocks.values.size * _INDEX_BYTES))
+        """A set-up that would hold more than this first frees its unused scratch memory."""
 
     @property
     def for_product(self) -> Limit:

@@ -5,10 +5,9 @@ constexpr double TIE = 1.001;
 
 extern "C" __global__ void weigh_dependencies(RowGroups groups, int block_size, int first_node,
                                               const int* __restrict__ offsets, const int* __restrict__ columns,
-                                              const Scalar* __restrict__ values,
-                                              const Scalar* __restrict__ diagonal,
-                                              const bool* __restrict__ is_connected,
-                                              Scalar* __restrict__ scalars, float* __restrict__ weights) {
+                                              const Scalar* values, const Scalar* __restrict__ diagonal,
+                                              const bool* __restrict__ is_connected, Scalar* scalars,
+                                              float* __restrict__ weights) {
     const RowGroup group(groups, offsets);
     const int node = first_node + group.row, first = offsets[group.row] + group.lane;
     const int end = group.exists ? offsets[group.row + 1] : 0;
@@ -32,9 +31,8 @@ extern "C" __global__ void weigh_dependencies(RowGroups groups, int block_size, 
             scalar = Wide{1};
         else if (is_connected[node] && is_connected[other])
             scalar = ratio(entry, r);
-        scalars[entry] = Scalar(scalar);
-        const float weight = weights[entry] = fmax(-real_part(scalar), 0.0);
-        row_max = max(row_max, weight);
+        if (scalars) scalars[entry] = Scalar(scalar);
+        if (weights) row_max = max(row_max, weights[entry] = fmax(-real_part(scalar), 0.0));
     }
     row_max = group.largest(row_max);
     if (row_max > 0)

@@ -67,6 +67,12 @@ class Coarsener:
         """Of the levels from this one on whose coarsening is kept."""
         return range(level.depth, len(self._kept))
 
+    def plan_for_new_values(self, level: Level) -> None:
+        """Make the plans that the first set-up has not kept, from this level on. On one rank."""
+        pattern = level.matrix.blocks.pattern
+        for kept in self._kept[level.depth :]:
+            pattern = kept.galerkin.plan_again(level.space, pattern)
+
     def is_capturable(self, depth: int) -> bool:
         """Whether `repeat` only launches kernels for this coarse level, if it is on one rank."""
         return self._kept[depth].galerkin.capturable
@@ -101,9 +107,10 @@ class Coarsener:
             return None
         earlier[id(scheme.coarsening)] = aggregates
         limit = level.budget.for_level(used_entries + level.total_entries)
-        galerkin = Galerkin(scheme, level, strength, aggregates, limit)
         is_scaled = bool(scheme.restriction) and not level.depth
         snapshot = Snapshot(level, strength, scheme.keeps_weights, is_scaled)
+        strength.release_weights()
+        galerkin = Galerkin(scheme, level, strength, aggregates, limit)
         del strength
         result = galerkin.coarsen(level, self._arena)
         self._kept.append(_Kept(index, galerkin, snapshot))

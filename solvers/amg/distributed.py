@@ -49,9 +49,12 @@ class DistributedMatrix:
     def selected(self, stays: Array) -> DistributedMatrix:
         """`stays` has a boolean for each block."""
         part, entries, _ = select(self.space.backend, self.blocks.pattern, stays, entries=True)
-        pattern, columns = self.columns_of(part)
-        blocks = BlockCsr(pattern, self.blocks.values[entries])
-        return DistributedMatrix(self.space, blocks, self.rows, columns)
+        return self.with_part(BlockCsr(part, self.blocks.values[entries]))
+
+    def with_part(self, part: BlockCsr) -> DistributedMatrix:
+        """As `with_blocks`, but with only the ghosts that `part` needs."""
+        pattern, columns = self.columns_of(part.pattern)
+        return DistributedMatrix(self.space, BlockCsr(pattern, part.values), self.rows, columns)
 
 
 def compress_columns(

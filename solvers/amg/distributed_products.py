@@ -5,6 +5,8 @@ Each is a product of one rank, before or after which the rows of the ghosts are 
 
 from __future__ import annotations
 
+from contextlib import AbstractContextManager, nullcontext
+
 from mattypes.sparse.block_csr import BlockCsr, TransposePlan
 from mattypes.sparse.csr import Pattern
 from mattypes.sparse.spgemm import SpgemmPlan
@@ -14,6 +16,11 @@ from .budget import Limit, TooDenseError
 from .distributed import Allocate, DistributedMatrix
 from .overlap import Overlap
 from .row_exchange import GhostRows, SumAtOwners
+
+
+def temporary_plans(space: VectorSpace) -> AbstractContextManager[None]:
+    """The scope of products that are not repeated. On several ranks their columns must last."""
+    return nullcontext() if space.comm.is_parallel else space.backend.keeping_nothing()
 
 
 class LocalProduct:
@@ -26,6 +33,12 @@ class LocalProduct:
     @property
     def capturable(self) -> bool:
         return self._plan is not None and self._plan.capturable
+
+    @property
+    def pattern(self) -> Pattern:
+        """Of the product, once it is planned."""
+        assert self._plan is not None
+        return self._plan.pattern
 
     def plan(self, space: VectorSpace, A: Pattern, B: Pattern, side: int) -> SpgemmPlan:
         """A block of the product has `side` entries."""

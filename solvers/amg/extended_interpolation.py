@@ -14,20 +14,20 @@ The interpolation is De Sterck, Falgout, Nolting and Yang's, and this form Li, S
 from __future__ import annotations
 
 from collections.abc import Sequence
-from contextlib import AbstractContextManager, nullcontext
+from typing import NamedTuple
 
 import numpy as np
 
 from mattypes.backend import Array, numba_kernel
 from mattypes.sparse.block_csr import BlockCsr
-from mattypes.sparse.csr import keep_pattern
+from mattypes.sparse.csr import Pattern, keep_pattern
 from mattypes.sparse.row_group import RowGroups, row_groups
-from mattypes.sparse.selection import select
+from mattypes.sparse.scan import scan
 
 from .aggregates import Aggregates
-from .classical_strength import ClassicalStrength
+from .classical_strength import scaled_matrix
 from .distributed import Allocate, DistributedMatrix, compress_columns
-from .distributed_products import DistributedProduct
+from .distributed_products import DistributedProduct, temporary_plans
 from .level import Level
 from .row_exchange import GhostRows
 from .strength import Strength
@@ -47,11 +47,15 @@ class ExtendedInterpolation:
     def __init__(
         self, max_weights: Sequence[int], level: Level, strength: Strength, aggregates: Aggregates
     ) -> None:
-        assert isinstance(strength, ClassicalStrength)
         backend, (offsets, members, overlap) = level.space.backend, aggregates.members
-        vectors = overlap.extend(level.near_null_space)[members[offsets[:-1]]]
-        self.coarse_near_null_space = backend.keep(vectors)
-        P = in_blocks(extended_weights(level, strength, aggregates, max_weights), vectors.shape[1])
+        vectors, count = level.near_null_space, offsets.size - 1
+        if level.space.comm.is_parallel:
+            vectors = backend.keep(overlap.extend(vectors)[members[offsets[:-1]]])
+        self.coarse_near_null_space = vectors[:count]  # They are constants.
+        scaled = scaled_matrix(level.matrix, level.summary)
+        factors = list(factors_of(scaled, strength.is_strong, aggregates))
+        del scaled
+        P = in_blocks(extended_weights(level, factors, max_weights), vectors.shape[1])
         pattern, values = keep_pattern(backend, P.blocks.pattern), backend.keep(P.blocks.values)
         self._P = P.with_blocks(BlockCsr(pattern, values))
 
@@ -59,23 +63,57 @@ class ExtendedInterpolation:
         return self._P
 
 
+class Rows(NamedTuple):
+    """A scalar matrix in CSR, as one kernel argument."""
+
+    offsets: Array
+    columns: Array
+    values: Array
+
+
+def factors_of(
+    A: DistributedMatrix, is_strong: Array, coarse: Aggregates
+) -> tuple[DistributedMatrix, DistributedMatrix]:
+    """L and B, for the `scaled_matrix` A. Collective."""
+    space, count, pattern = A.space, A.rows.count, A.blocks.pattern
+    backend, xp = space.backend, space.backend.xp
+    groups = row_groups(backend, pattern)
+    numbers, indices = (groups, A.columns.local.start), A.columns.extend(coarse.of_node)
+    inputs = *numbers, _rows_of(A.blocks), is_strong, indices
+
+    sums, lengths = xp.empty(count, space.dtype), [xp.empty(count, np.int32) for _ in range(2)]
+    measure_factors.run(backend, space.dtype, groups.threads, *inputs, sums, *lengths)
+    L, B = (_empty_rows(A, each, xp.empty) for each in lengths)
+    del lengths
+
+    extended, first = A.blocks, A.columns.local.start
+    if space.comm.is_parallel:
+        ghost_rows = GhostRows(A, A.columns)
+        extended, first = ghost_rows(A.blocks.values), ghost_rows.columns.local.start
+    neighbours = first, _rows_of(extended), A.columns.extend(sums)
+    arguments = *inputs, *neighbours, _SMALLEST_DIVISOR, _rows_of(L), _rows_of(B)
+    write_factors.run(backend, space.dtype, groups.threads, *arguments)
+    found = B.pattern
+    found, columns = compress_columns(space, found.offsets, found.columns, coarse.coarse_nodes)
+    return A.with_part(L), DistributedMatrix(space, BlockCsr(found, B.values), A.rows, columns)
+
+
 def extended_weights(
-    level: Level, strength: ClassicalStrength, coarse: Aggregates, max_weights: Sequence[int]
+    level: Level, factors: list[DistributedMatrix], max_weights: Sequence[int]
 ) -> DistributedMatrix:
-    """The truncated w_ij, for the matrix of `strength`. `max_weights` is by level. Collective."""
-    with temporary_plans(level):
-        P = _all_weights(level, strength, coarse)
-    space, count = P.space, P.rows.count
+    """The truncated L B. `max_weights` is by level. It empties `factors`, to free them. Collective.
+
+    On one rank the result is in kept arrays.
+    """
+    with temporary_plans(level.space):
+        whole = DistributedProduct(level.budget.for_product)(factors.pop(0), factors.pop())
+    space, count, rows = whole.space, whole.rows.count, _rows_of(whole.blocks)
     most = max_weights[min(level.depth, len(max_weights) - 1)]
-    arguments = count, most, _SMALLEST_WEIGHT, P.blocks.pattern.offsets, P.blocks.values
-    truncate_rows.run(space.backend, space.dtype, count, *arguments)
-    return _without_zeros(P)
-
-
-def temporary_plans(level: Level) -> AbstractContextManager[None]:
-    """The scope of products that are not repeated. On several ranks their columns must last."""
-    space = level.space
-    return nullcontext() if space.comm.is_parallel else space.backend.keeping_nothing()
+    backend, lengths = space.backend, space.backend.xp.empty(count, np.int32)
+    truncate_rows.run(backend, space.dtype, count, count, most, _SMALLEST_WEIGHT, rows, lengths)
+    P = _empty_rows(whole, lengths, backend.empty)
+    copy_nonzeros.run(backend, space.dtype, count, count, rows, _rows_of(P))
+    return whole.with_part(P)
 
 
 def in_blocks(P: DistributedMatrix, side: int) -> DistributedMatrix:
@@ -86,114 +124,98 @@ def in_blocks(P: DistributedMatrix, side: int) -> DistributedMatrix:
     return P.with_blocks(BlockCsr(P.blocks.pattern, P.blocks.values * identity))
 
 
-def _all_weights(
-    level: Level, strength: ClassicalStrength, coarse: Aggregates
-) -> DistributedMatrix:
-    A, backend = strength.matrix, level.space.backend
-    space, xp, count, pattern = A.space, backend.xp, A.rows.count, A.blocks.pattern
-    groups = row_groups(backend, pattern)
-    numbers, indices = (groups, A.columns.local.start), A.columns.extend(coarse.of_node)
-    rows = pattern.offsets, pattern.columns, A.blocks.values, strength.is_strong, indices
-
-    sums, is_in_b = xp.empty(count, space.dtype), xp.empty(pattern.entries, bool)
-    sum_coarse_entries.run(backend, space.dtype, groups.threads, *numbers, *rows, sums, is_in_b)
-    found, entries, _ = select(backend, pattern, is_in_b, entries=True)
-    found, columns = compress_columns(
-        space, found.offsets, indices[found.columns], coarse.coarse_nodes
-    )
-    B = DistributedMatrix(space, BlockCsr(found, A.blocks.values[entries]), A.rows, columns)
-
-    extended, first = A.blocks, A.columns.local.start
-    if space.comm.is_parallel:
-        ghost_rows = GhostRows(A, A.columns)
-        extended, first = ghost_rows(A.blocks.values), ghost_rows.columns.local.start
-    neighbours = first, extended.pattern.offsets, extended.pattern.columns, extended.values
-    factors = xp.empty_like(A.blocks.values)
-    arguments = *numbers, *rows, *neighbours, A.columns.extend(sums), _SMALLEST_DIVISOR, factors
-    weigh_fine_neighbours.run(backend, space.dtype, groups.threads, *arguments)
-    L = _without_zeros(A.with_blocks(BlockCsr(pattern, factors)))
-    del factors, entries, is_in_b, arguments
-    return DistributedProduct(level.budget.for_product)(L, B)
+def _rows_of(A: BlockCsr) -> Rows:
+    return Rows(A.pattern.offsets, A.pattern.columns, A.values)
 
 
-def _without_zeros(A: DistributedMatrix) -> DistributedMatrix:
-    return A.selected(A.blocks.values.ravel() != 0)
+def _empty_rows(like: DistributedMatrix, lengths: Array, allocate: Allocate) -> BlockCsr:
+    """Only the offsets are written."""
+    space = like.space
+    offsets, total, longest = scan(space.backend, lengths, allocate((lengths.size + 1,), np.int32))
+    pattern = Pattern(like.blocks.pattern.shape, offsets, allocate((total,), np.int32), longest)
+    return BlockCsr(pattern, allocate((total, 1, 1), space.dtype))
 
 
 @numba_kernel
-def sum_coarse_entries(
+def measure_factors(
     groups: RowGroups,
     first_node: int,
-    offsets: Array,
-    columns: Array,
-    values: Array,
+    A: Rows,
     is_strong: Array,
     coarse_indices: Array,
     sums: Array,
-    is_in_b: Array,
+    l_lengths: Array,
+    b_lengths: Array,
 ) -> None:
-    """s, and the entries of B. A coarse node has its diagonal entry there, and its s is 0."""
+    """s, and the lengths of the rows. A coarse node has one entry in each, and its s is 0."""
     for row in range(groups.rows):
-        node, sums[row] = first_node + row, 0
-        for entry in range(offsets[row], offsets[row + 1]):
-            if coarse_indices[node] >= 0:
-                is_in_b[entry] = columns[entry] == node
-            else:
-                is_in_b[entry] = is_strong[entry] and coarse_indices[columns[entry]] >= 0
-                sums[row] += values[entry, 0, 0] if is_in_b[entry] else 0
+        node, sums[row], l_lengths[row], b_lengths[row] = first_node + row, 0, 0, 0
+        is_coarse = coarse_indices[node] >= 0
+        for entry in range(A.offsets[row], A.offsets[row + 1]):
+            k = A.columns[entry]
+            if k == node:
+                l_lengths[row] += 1
+                b_lengths[row] += is_coarse
+            elif is_strong[entry] and not is_coarse and coarse_indices[k] >= 0:
+                b_lengths[row] += 1
+                sums[row] += A.values[entry, 0, 0]
+            elif is_strong[entry] and not is_coarse:
+                l_lengths[row] += 1
 
 
 @numba_kernel
-def weigh_fine_neighbours(
+def write_factors(
     groups: RowGroups,
     first_node: int,
-    offsets: Array,
-    columns: Array,
-    values: Array,
+    A: Rows,
     is_strong: Array,
     coarse_indices: Array,
     neighbours_first_node: int,
-    neighbours_offsets: Array,
-    neighbours_columns: Array,
-    neighbours_values: Array,
+    neighbours: Rows,
     sums: Array,
     smallest_divisor: float,
-    factors: Array,
+    L: Rows,
+    B: Rows,
 ) -> None:
-    """L, in the pattern of A. The `neighbours` matrix has a row for each column of A."""
+    """`neighbours` has a row for each column of A. B gets the coarse nodes' global indices."""
     for row in range(groups.rows):
         node, divisor = first_node + row, 0 * (1.0 * sums[0])
-        for entry in range(offsets[row], offsets[row + 1]):
-            k, a_ik = columns[entry], values[entry, 0, 0]
-            factors[entry, 0, 0] = k == node
-            if coarse_indices[node] >= 0 or (is_strong[entry] and coarse_indices[k] >= 0):
-                continue
-            if not is_strong[entry] or sums[k] == 0:
+        is_coarse, in_l, in_b = coarse_indices[node] >= 0, L.offsets[row], B.offsets[row]
+        for entry in range(A.offsets[row], A.offsets[row + 1]):
+            k, a_ik = A.columns[entry], A.values[entry, 0, 0]
+            depends = is_strong[entry] and not is_coarse
+            if coarse_indices[k] >= 0 and (depends or k == node):
+                B.columns[in_b], B.values[in_b, 0, 0] = coarse_indices[k], a_ik
+                in_b += 1
+                if depends:
+                    continue
+            if depends or k == node:
+                L.columns[in_l], L.values[in_l, 0, 0] = k, k == node
+                in_l += 1
+            if not depends or sums[k] == 0:
                 divisor += a_ik
                 continue
-            first, end = neighbours_offsets[k], neighbours_offsets[k + 1]
+            first, end = neighbours.offsets[k], neighbours.offsets[k + 1]
             own, a_ki = neighbours_first_node + row, 0 * a_ik
-            at = first + np.searchsorted(neighbours_columns[first:end], own)
-            if at < end and neighbours_columns[at] == own:
-                a_ki = neighbours_values[at, 0, 0]
+            at = first + np.searchsorted(neighbours.columns[first:end], own)
+            if at < end and neighbours.columns[at] == own:
+                a_ki = neighbours.values[at, 0, 0]
             a_ki = a_ki if np.real(a_ki) < 0 else 0 * a_ki
-            factors[entry, 0, 0] = a_ik / (sums[k] + a_ki)
-            divisor += factors[entry, 0, 0] * a_ki
-        if coarse_indices[node] < 0:
-            for entry in range(offsets[row], offsets[row + 1]):
-                factors[entry, 0, 0] /= -divisor if np.real(divisor) > smallest_divisor else -1
+            L.values[in_l - 1, 0, 0] = a_ik / (sums[k] + a_ki)
+            divisor += L.values[in_l - 1, 0, 0] * a_ki
+        for entry in range(L.offsets[row], L.offsets[row] if is_coarse else in_l):
+            L.values[entry, 0, 0] /= -divisor if np.real(divisor) > smallest_divisor else -1
 
 
 @numba_kernel
-def truncate_rows(
-    count: int, max_weights: int, smallest: float, offsets: Array, values: Array
-) -> None:
-    """Keep a row's largest entries and its sum, and set the others to zero.
+def truncate_rows(count: int, max_weights: int, smallest: float, P: Rows, lengths: Array) -> None:
+    """Keep a row's largest entries and its sum, set the others to zero, and count the nonzeros.
 
     Sizes are compared in float32, so that rounding seldom decides. Of equals, the first stay.
     """
+    offsets, _, values = P
     for row in range(count):
-        first, end = offsets[row], offsets[row + 1]
+        first, end, lengths[row] = offsets[row], offsets[row + 1], 0
         last_size, last, floor = np.float32(np.inf), -1, np.float32(0)
         kept = 0 * (1.0 * values[:0].sum())
         for _ in range(max_weights):
@@ -213,3 +235,15 @@ def truncate_rows(
             size = np.float32(abs(values[entry, 0, 0]))
             stays = size > last_size or (size == last_size and entry <= last)
             values[entry, 0, 0] *= factor if stays else 0
+            lengths[row] += values[entry, 0, 0] != 0
+
+
+@numba_kernel
+def copy_nonzeros(count: int, source: Rows, target: Rows) -> None:
+    for row in range(count):
+        at = target.offsets[row]
+        for entry in range(source.offsets[row], source.offsets[row + 1]):
+            if source.values[entry, 0, 0] != 0:
+                target.columns[at] = source.columns[entry]
+                target.values[at, 0, 0] = source.values[entry, 0, 0]
+                at += 1

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from mattypes.backend import Array
-from mattypes.sparse.block_csr import CsrToBsrPlan, TransposePlan
+from mattypes.sparse.block_csr import BlockCsr, CsrToBsrPlan, TransposePlan
 from mattypes.sparse.blocks import MAX_BLOCK_SIDE
 from mattypes.sparse.csr import Csr, Pattern, check_index_range
 from mattypes.sparse.scan import scan
@@ -35,15 +35,23 @@ class FinestMatrix:
     _to_blocks: CsrToBsrPlan | None = None
     _transpose: TransposePlan | None = None
     _merge: MergePlan | None = None
+    _is_first = True
 
     def read(self, problem: Problem) -> DistributedMatrix:
         space, size = problem.space, block_size_of(problem)
-        backend = space.backend
+        backend, is_first, self._is_first = space.backend, self._is_first, False
         if self._to_blocks:
             parts = [each.read_device_values(keep_positions=True) for each in problem.offloads]
         else:
-            parts = self._read_pattern(problem, size)
-        assert self._to_blocks is not None
+            pattern, parts = self._read_pattern(problem, size, not is_first)
+            # A scalar pattern is a third of the matrix, and is kept only once new values come.
+            is_plain = size == 1 and not (self._merge or problem.transposed)
+            if is_first and is_plain and not space.comm.is_parallel:
+                blocks = BlockCsr(pattern, parts[0].reshape(-1, 1, 1))
+                backend.trim_scratch()
+                return DistributedMatrix(space, blocks, self._columns.nodes, self._columns)
+            self._to_blocks = CsrToBsrPlan(backend, pattern, (size, size))
+            del pattern
         values = self._merge.add(*parts) if self._merge else parts[0]
         del parts
         backend.trim_scratch()
@@ -53,19 +61,20 @@ class FinestMatrix:
             blocks = self._transpose.apply(blocks.values)
         return DistributedMatrix(space, blocks, self._columns.nodes, self._columns)
 
-    def _read_pattern(self, problem: Problem, size: int) -> list[Array]:
-        """Make the plans, and return the values of the problem's blocks."""
+    def _read_pattern(
+        self, problem: Problem, size: int, is_again: bool
+    ) -> tuple[Pattern, list[Array]]:
+        """The scalar pattern of the local rows, and the values of the problem's blocks."""
         space, ghosts = problem.space, problem.ghost_columns
         nodes = Partition.of(space.size // size, space.comm)
         self._columns = Overlap(space, nodes, None if ghosts is None else np.unique(ghosts // size))
-        parts = [each.read_device_csr() for each in problem.offloads]
+        parts = [each.read_device_csr(keep_positions=is_again) for each in problem.offloads]
         pattern = parts[0].pattern
         if ghosts is not None:
             self._merge = _merge_plan(problem, parts, self._columns, size)
             pattern = self._merge.pattern
         pattern = replace(pattern, longest_row=scan(space.backend, pattern.lengths()).largest)
-        self._to_blocks = CsrToBsrPlan(space.backend, pattern, (size, size))
-        return [part.values for part in parts]
+        return pattern, [part.values for part in parts]
 
 
 def _merge_plan(problem: Problem, parts: list[Csr], columns: Overlap, size: int) -> MergePlan:

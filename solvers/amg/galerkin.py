@@ -2,11 +2,14 @@
 
 from __future__ import annotations
 
+from contextlib import nullcontext
 from typing import NamedTuple
 
 from mattypes.sparse.block_csr import BlockCsr, TransposePlan
+from mattypes.sparse.csr import Pattern, keep_pattern
 
 from ..core.operator import SparseOperator
+from ..core.space import VectorSpace
 from .aggregates import Aggregates
 from .arena import Arena
 from .budget import Limit
@@ -61,6 +64,9 @@ class Galerkin:
             self._restriction = _kept_adjoint(scheme.restriction(level, strength, aggregates))
             self._restriction_splitter = Splitter()
         self._inner_product = DistributedProduct(level.budget.for_product)
+        self._drops_plan = scheme.is_dense and not level.space.comm.is_parallel
+        self._unplanned: Pattern | None = None
+        """The pattern of P, while A P has no plan."""
         self._outer_product = ProductByColumns(limit, level.space.comm.size)
         self._coarse_splitter = Splitter()
 
@@ -70,10 +76,17 @@ class Galerkin:
         parts = self._interpolation, self._inner_product, self._outer_product
         return all(part.capturable for part in parts)
 
+    def plan_again(self, space: VectorSpace, A: Pattern) -> Pattern:
+        """Make sure of the plan of A P, and return the next level's pattern. On one rank."""
+        if self._unplanned:
+            self._inner_product.local.plan(space, A, self._unplanned, 1)
+            self._unplanned = None
+        return self._outer_product.local.pattern
+
     def coarsen(self, level: Level, arena: Arena) -> tuple[Transfers, Level]:
-        A, backend = level.matrix, level.space.backend
+        space, backend = level.matrix.space, level.space.backend
         # Values that the cycle uses as they are need no temporary array.
-        is_final = not (level.precision.is_single or A.space.comm.is_parallel)
+        is_final = not (level.precision.is_single or space.comm.is_parallel)
         allocate = arena if is_final else backend.xp.empty
         P = self._interpolation.prolongator(level, allocate)
         backend.trim_scratch(level.budget.idle_bytes)
@@ -84,11 +97,21 @@ class Galerkin:
             arena.mark_constant(R.blocks.values)
         else:
             self._transpose = self._transpose or TransposePlan(backend, P.blocks.pattern)
-            R = _adjoint(P, self._transpose, allocate)
         backend.trim_scratch(level.budget.idle_bytes)
-        if not A.space.comm.is_parallel:
-            self._plan_products(A, P.blocks, R.blocks)
-        product = self._inner_product(A, P)
+        if not space.comm.is_parallel:
+            self._plan_products(level.matrix, P.blocks)
+        product = self._inner_product(level.matrix, P)
+        self._unplanned = P.blocks.pattern if self._drops_plan else None
+        if self._drops_plan:
+            self._inner_product, self._drops_plan = (
+                DistributedProduct(level.budget.for_product),
+                False,
+            )
+        if not space.comm.is_parallel:  # No product can be too dense any more.
+            level.release_entries()
+        if not R:
+            assert self._transpose is not None
+            R = _adjoint(P, self._transpose, allocate)
         # The next set-up needs constant transfers in full precision, and copies would add to them.
         stored = Precision() if self._interpolation.is_constant else level.precision.unscaled()
         prolongator = self._splitter.operator(P, stored)
@@ -97,20 +120,24 @@ class Galerkin:
         coarse = self._outer_product(R.blocks, R.rows, product, allocate)
         del product
         transfers = Transfers(
-            self._restriction_splitter.operator_by_columns(A.space, R.blocks, R.rows, stored),
+            self._restriction_splitter.operator_by_columns(space, R.blocks, R.rows, stored),
             prolongator,
             self._restriction_splitter is self._splitter,
         )
         del R
         backend.trim_scratch(level.budget.idle_bytes)
-        summary = summarize_rows(coarse, self._members.max(A.space, level.summary.scale))
+        summary = summarize_rows(coarse, self._members.max(space, level.summary.scale))
         vectors = self._interpolation.coarse_near_null_space
         return transfers, level.coarser(coarse, summary, vectors, self._coarse_splitter)
 
-    def _plan_products(self, A: DistributedMatrix, P: BlockCsr, R: BlockCsr) -> None:
+    def _plan_products(self, A: DistributedMatrix, P: BlockCsr) -> None:
         """A level that would be too dense is then given up before A P takes its memory."""
         space, (height, width) = A.space, P.block
-        inner = self._inner_product.local.plan(space, A.blocks.pattern, P.pattern, height * width)
+        R = self._restriction.blocks if self._restriction else self._transpose
+        assert R is not None
+        with space.backend.keeping_nothing() if self._drops_plan else nullcontext():
+            inner = self._inner_product.local
+            inner.plan(space, A.blocks.pattern, P.pattern, height * width)
         self._outer_product.local.plan(space, R.pattern, inner.pattern, width * width)
 
 
@@ -122,4 +149,7 @@ def _adjoint(P: DistributedMatrix, plan: TransposePlan, allocate: Allocate) -> _
 
 def _kept_adjoint(P: DistributedMatrix) -> _Restriction:
     backend = P.space.backend
-    return _adjoint(P, TransposePlan(backend, P.blocks.pattern), backend.empty)
+    with backend.keeping_nothing():
+        plan = TransposePlan(backend, P.blocks.pattern)
+    R = _adjoint(P, plan, backend.empty)
+    return R._replace(blocks=BlockCsr(keep_pattern(backend, plan.pattern), R.blocks.values))

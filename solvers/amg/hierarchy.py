@@ -71,7 +71,7 @@ class Hierarchy:
         backend, size = finest.space.backend, finest.matrix.blocks.values.nbytes
         # On a GPU an allocation takes as long as several kernels, whatever its size.
         backend.reserve_scratch(self._budget.reserved_bytes)
-        with self._arena.reusing(), backend.sharing_blocks(size // 2):
+        with self._arena.reusing(), backend.sharing_blocks(size // 4, self._budget.held_bytes):
             cycle = self._cycle_from(finest)
         cycle.description = f"multigrid of {len(self.report)} levels, on the solver's device"
         return cycle
@@ -89,6 +89,7 @@ class Hierarchy:
         if level.depth == 1 and (replayed := self._replayed(level)):
             return self._cycle_over(*replayed, finer_entries)
 
+        level.keeps_entries = not self._smoothers[level.depth].capturable
         with progress.task(f"coarsening {level.total_rows} rows"):
             transfers, coarse, is_new, note = self._coarsener.coarsen(level, self.report.entries)
         if is_new:

@@ -17,11 +17,11 @@ from mattypes.sparse.row_group import RowGroups, row_groups
 from mattypes.sparse.row_indices import row_indices
 
 from .aggregates import Aggregates
-from .classical_strength import ClassicalStrength, classical_strength
+from .classical_strength import classical_strength, scaled_matrix
 from .diagonal import max_per_node, summarize_rows
 from .distributed import DistributedMatrix
-from .distributed_products import distributed_adjoint
-from .extended_interpolation import extended_weights, in_blocks, temporary_plans
+from .distributed_products import distributed_adjoint, temporary_plans
+from .extended_interpolation import extended_weights, factors_of, in_blocks
 from .level import Level
 from .strength import Strength
 
@@ -34,26 +34,34 @@ def ideal_restriction(
     max_weights: Sequence[int], level: Level, strength: Strength, aggregates: Aggregates
 ) -> DistributedMatrix:
     """The restriction's adjoint, in scratch arrays. Collective."""
-    assert isinstance(strength, ClassicalStrength)
-    xp, side, diagonal = level.space.backend.xp, level.matrix.block_size, level.summary.diagonal
-    with temporary_plans(level):
-        adjoint = distributed_adjoint(strength.matrix)
-    scales = max_per_node(abs(diagonal).astype(float, copy=False), side)
-    if level.depth < _BALANCED_LEVELS:
-        row_sums = _sweep(strength.matrix, xp.ones(scales.size), xp.empty(0))
-        for _ in range(_SWEEPS):
-            scales = _sweep(adjoint, scales, row_sums)
-    values = adjoint.blocks.values.ravel()
-    values *= adjoint.columns.extend(scales).astype(values.dtype)[adjoint.blocks.pattern.columns]
-    adjoint_strength = classical_strength(
-        adjoint, summarize_rows(adjoint, scales), strength.threshold
-    )
-    del adjoint, values
-    Q = in_blocks(extended_weights(level, adjoint_strength, aggregates, max_weights), side)
+    side, diagonal = level.matrix.block_size, level.summary.diagonal
+    with temporary_plans(level.space):
+        adjoint, scales = _balanced_adjoint(level)
+        weighed = summarize_rows(adjoint, scales), strength.threshold
+        is_strong = classical_strength(adjoint, *weighed, scales_in_place=True).is_strong
+        del weighed
+        parts = list(factors_of(adjoint, is_strong, aggregates))
+        del adjoint, is_strong
+        Q = in_blocks(extended_weights(level, parts, max_weights), side)
     factors = (scales[:, None] / diagonal.reshape(-1, side).conj()).astype(diagonal.dtype)
     pattern = Q.blocks.pattern
     values = Q.blocks.values * factors[row_indices(level.space.backend, pattern)][:, :, None]
     return Q.with_blocks(BlockCsr(pattern, values))
+
+
+def _balanced_adjoint(level: Level) -> tuple[DistributedMatrix, Array]:
+    """(S D^-1 A)^H, with a scalar for each block; and the diagonal of S."""
+    xp, A = level.space.backend.xp, scaled_matrix(level.matrix, level.summary)
+    adjoint, sweeps = distributed_adjoint(A), _SWEEPS if level.depth < _BALANCED_LEVELS else 0
+    row_sums = _sweep(A, xp.ones(A.rows.count), xp.empty(0)) if sweeps else None
+    del A
+    magnitudes = abs(level.summary.diagonal).astype(float, copy=False)
+    scales = max_per_node(magnitudes, level.matrix.block_size)
+    for _ in range(sweeps):
+        scales = _sweep(adjoint, scales, row_sums)
+    values, columns = adjoint.blocks.values.ravel(), adjoint.blocks.pattern.columns
+    values *= adjoint.columns.extend(scales).astype(values.dtype, copy=False)[columns]
+    return adjoint, scales
 
 
 def _sweep(A: DistributedMatrix, x: Array, row_sums: Array) -> Array:

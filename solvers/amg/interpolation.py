@@ -50,7 +50,13 @@ class SmoothedInterpolation(PlainInterpolation):
 
     def prolongator(self, level: Level, allocate: Allocate) -> DistributedMatrix:
         diagonal, estimate = level.summary.diagonal, level.jacobi_spectrum
-        smoother = self._smoother.matrix(level.matrix, diagonal, self._damping, estimate)
+        A, T = level.matrix, self._tentative.blocks
+        if not A.space.comm.is_parallel:
+            # P outlasts the smoother, so it comes first. The pool is then left with no hole.
+            plan = self._product.local.plan(A.space, self._smoother.pattern_for(A), T.pattern, 1)
+            values = allocate(plan.value_shape(*T.block), A.space.dtype)
+            allocate = lambda shape, dtype: values  # noqa: E731
+        smoother = self._smoother.matrix(A, diagonal, self._damping, estimate)
         return self._product(smoother, self._tentative, allocate)
 
 

@@ -5,8 +5,11 @@ from __future__ import annotations
 import dataclasses
 from functools import cached_property
 
+import numpy as np
+
 from mattypes.backend import Array
 from mattypes.sparse.block_csr import BlockCsr
+from mattypes.sparse.csr import empty_pattern
 
 from ..core.diagonal import Diagonal
 from ..core.operator import DeviceOperator
@@ -38,6 +41,8 @@ class Level:
     """It lasts as long as the pattern of `matrix`."""
     problem: Problem | None = None
     """The user's problem, if the cycle multiplies by the user's matrix itself on this level."""
+    keeps_entries: bool = True
+    """Whether the entries of `matrix` have a use after the product A P."""
 
     @property
     def total_rows(self) -> int:
@@ -66,7 +71,9 @@ class Level:
         bound = extremes_on_device(space, summary.node_bounds, summary.scale)
         entries = space.backend.xp.empty(space.size, space.dtype)
         space.run(invert, summary.diagonal, None, None, entries)
-        return spectrum.largest_eigenvalue(self.operator, Diagonal(space, entries), bound)
+        # The finest `operator` may hold a copy, which would add to the products' peak.
+        A = self.problem.operator if self.problem else self.operator
+        return spectrum.largest_eigenvalue(A, Diagonal(space, entries), bound)
 
     def inverse_diagonal(self, *, is_l1: bool = False, divisor: Array | None = None) -> Diagonal:
         """With `is_l1`, each diagonal entry grows by the size of its row's other entries.
@@ -77,6 +84,14 @@ class Level:
         sums = summary.off_diagonal_sums if is_l1 else None
         space.run(invert, summary.diagonal, sums, divisor, entries)
         return Diagonal(space, entries)
+
+    def release_entries(self) -> None:
+        """Unless it `keeps_entries`, leave `matrix` with none. `operator` has its own."""
+        if self.keeps_entries:
+            return
+        self.total_entries, self.problem or self.operator  # noqa: B018
+        none = np.empty((0, *self.matrix.blocks.block))
+        self.matrix = self.matrix.with_blocks(BlockCsr(empty_pattern((0, 0)), none))
 
     def release(self) -> None:
         """Drop the arrays that only this level's set-up needs, before the next level takes more."""

@@ -49,7 +49,9 @@ class Smoother(Protocol):
     """Builds the smoother of one level. It may keep what depends only on the level's pattern."""
 
     capturable: bool
-    """Whether `setup` only launches kernels, so that a graph can replay it."""
+    """Whether `setup` only launches kernels, so that a graph can replay it.
+
+    It then gets a level whose matrix may have given up its entries, and must use its `operator`."""
 
     def setup(self, level: Level) -> Polynomial: ...
 
@@ -76,6 +78,9 @@ class Scheme(NamedTuple):
     """Whether new values keep a prolongator that was computed from the old ones."""
     restricted_levels: int | None = None
     """If given, only so many levels from the finest on use `restriction`."""
+    is_dense: bool = False
+    """Whether its hierarchies have a high complexity. The first set-up then drops each plan of A P,
+    which is as large as the level, and the first new values make it again."""
 
 
 class Parts(NamedTuple):

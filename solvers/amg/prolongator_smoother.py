@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from mattypes.backend import Array, numba_kernel
 from mattypes.sparse.block_csr import BlockCsr
-from mattypes.sparse.csr import keep_pattern
+from mattypes.sparse.csr import Pattern, keep_pattern
 from mattypes.sparse.row_group import RowGroups, row_groups
 from mattypes.sparse.scan import scan
 from mattypes.sparse.selection import select
@@ -46,12 +46,15 @@ class ProlongatorSmoother:
             filtered, self._columns = A.columns_of(part)
             self._pattern = part if filtered is part else keep_pattern(backend, filtered)
 
+    def pattern_for(self, A: DistributedMatrix) -> Pattern:
+        return self._pattern or A.blocks.pattern
+
     def matrix(
         self, A: DistributedMatrix, diagonal: Array, damping: float, eigenvalue: Array
     ) -> DistributedMatrix:
         """w is `damping` over `eigenvalue[0]`, which is on the device."""
         space, blocks, block_size = A.space, A.blocks, A.block_size
-        pattern = self._pattern or blocks.pattern
+        pattern = self.pattern_for(A)
         values = space.backend.xp.empty((pattern.entries, block_size, block_size), space.dtype)
         groups = row_groups(space.backend, blocks.pattern, block_size)
         numbers = groups, block_size, A.columns.local.start, damping

@@ -23,9 +23,10 @@ from .staleness import has_too_many_changes
 def can_replay(level: Level, coarsener: Coarsener, smoothers: Mapping[int, Smoother]) -> bool:
     depths, space = coarsener.kept_depths(level), level.space
     is_serial_gpu = space.on_gpu and not space.comm.is_parallel
-    return bool(is_serial_gpu and depths) and all(
-        coarsener.is_capturable(depth) and smoothers[depth].capturable for depth in depths
-    )
+    if not (is_serial_gpu and depths and all(smoothers[depth].capturable for depth in depths)):
+        return False
+    coarsener.plan_for_new_values(level)
+    return all(map(coarsener.is_capturable, depths))
 
 
 class Replay:

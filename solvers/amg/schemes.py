@@ -17,7 +17,8 @@ from .parts import Coarsening, CoarseSolver, Parts, Scheme
 from .settings import Settings
 from .smoothers import SMOOTHERS, PreconditionedSmoother
 
-_LAST_RESORT = Scheme("plain aggregation of all neighbours", MisCoarsening(0), PlainInterpolation)
+_plain = partial(Scheme, interpolation=PlainInterpolation, is_dense=True)
+_LAST_RESORT = _plain("plain aggregation of all neighbours", MisCoarsening(0))
 # An ideal restriction nearly doubles a level's set-up, and on coarser levels it seldom saves more
 # than an iteration or two.
 _IDEAL_LEVELS = 4
@@ -32,7 +33,7 @@ def parts_of(choice: Choice, settings: Settings, vectors: int) -> Parts:
     if settings.coarse_solver != "dense":
         coarse_solver = partial(LevelPreconditioner, PRECONDITIONERS.lookup(settings.coarse_solver))
     is_classical = choice.coarsening == "classical"
-    plain = Scheme("plain aggregation", MisCoarsening(choice.threshold), PlainInterpolation)
+    plain = _plain("plain aggregation", MisCoarsening(choice.threshold))
     schemes = (
         _classical(choice, settings)
         if is_classical
@@ -65,6 +66,7 @@ def _classical(choice: Choice, settings: Settings) -> list[Scheme]:
         restriction=partial(ideal_restriction, choice.max_weights) if is_ideal else None,
         keeps_weights=True,
         restricted_levels=None if settings.restriction else _IDEAL_LEVELS,
+        is_dense=is_ideal,
     )
     name = f"classical multigrid ({'; '.join(details)})"
     return [

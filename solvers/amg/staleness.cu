@@ -10,6 +10,11 @@ extern "C" __global__ void record_weights(int size, const float* weights, unsign
     if (entry < size) recorded[entry] = in_a_byte(weights[entry]);
 }
 
+extern "C" __global__ void record_logarithms(int count, const double* positive, float* recorded) {
+    const int node = own_element();
+    if (node < count) recorded[node] = log(positive[node]);
+}
+
 extern "C" __global__ void count_changed_weights(int size, double threshold, double factor, const float* weights,
                                                  const unsigned char* recorded, int* changes) {
     const int entry = own_element();
@@ -19,9 +24,8 @@ extern "C" __global__ void count_changed_weights(int size, double threshold, dou
     if (larger >= threshold * FULL_WEIGHT && larger > factor * (smaller + 1)) atomicAdd(changes, 1);
 }
 
-extern "C" __global__ void count_changed_nodes(int count, double factor, const double* now, const double* before,
+extern "C" __global__ void count_changed_nodes(int count, double factor, const double* now, const float* before,
                                                int* changes) {
     const int node = own_element();
-    if (node < count && fmax(now[node], before[node]) > factor * fmin(now[node], before[node]))
-        atomicAdd(changes, 1);
+    if (node < count && fabs(log(now[node]) - before[node]) > log(factor)) atomicAdd(changes, 1);
 }

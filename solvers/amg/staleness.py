@@ -32,8 +32,8 @@ class Snapshot:
         self._weights = backend.empty((size,), np.uint8)
         record_weights.run(backend, None, size, size, strength.weights, self._weights)
         self._factor = _FACTOR_IF_KEPT if keeps_weights else _FACTOR
-        self._bounds = backend.keep(level.summary.node_bounds) if keeps_weights else None
-        self._scales = backend.keep(_relative_scales(level)) if is_scaled else None
+        self._bounds = _recorded(level, level.summary.node_bounds) if keeps_weights else None
+        self._scales = _recorded(level, _relative_scales(level)) if is_scaled else None
 
     def is_stale(self, level: Level, strength: Strength) -> bool:
         """Collective."""
@@ -59,6 +59,14 @@ def has_too_many_changes(level: Level, changes: int) -> bool:
     return level.space.comm.sum(int(changes)) > _CHANGES_PER_NODE * level.matrix.rows.total
 
 
+def _recorded(level: Level, positive: Array) -> Array:
+    """A kept copy of the logarithms, which float32 holds for any scale."""
+    backend, count = level.space.backend, positive.size
+    logarithms = backend.empty((count,), np.float32)
+    record_logarithms.run(backend, None, count, count, positive, logarithms)
+    return logarithms
+
+
 def _relative_scales(level: Level) -> Array:
     return level.summary.scale / level.space.max(level.summary.scale)
 
@@ -67,6 +75,12 @@ def _relative_scales(level: Level) -> Array:
 def record_weights(size: int, weights: Array, recorded: Array) -> None:
     for entry in range(size):
         recorded[entry] = int(weights[entry] * _FULL_WEIGHT + 0.5)
+
+
+@numba_kernel
+def record_logarithms(count: int, positive: Array, recorded: Array) -> None:
+    for node in range(count):
+        recorded[node] = np.log(positive[node])
 
 
 @numba_kernel
@@ -82,5 +96,6 @@ def count_changed_weights(
 
 @numba_kernel
 def count_changed_nodes(count: int, factor: float, new: Array, old: Array, changes: Array) -> None:
+    """`old` has logarithms."""
     for node in range(count):
-        changes[0] += max(new[node], old[node]) > factor * min(new[node], old[node])
+        changes[0] += abs(np.log(new[node]) - old[node]) > np.log(factor)

@@ -24,7 +24,7 @@ _SAME_SIGN_DISCOUNT = 0.125
 _ROUNDING = 1e-6  # A stencil's weights may be exactly at the threshold.
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(eq=False)
 class Strength:
     weights: Array
     """The float32 weight of each block, as a fraction of the largest in its row."""
@@ -33,6 +33,11 @@ class Strength:
     @cached_property
     def is_strong(self) -> Array:
         return self.weights > np.float32(self.threshold * (1 - _ROUNDING))
+
+    def release_weights(self) -> None:
+        """An interpolation needs only `is_strong`, which takes a quarter of the memory."""
+        self.is_strong  # noqa: B018
+        del self.weights
 
 
 def strength_of_connection(

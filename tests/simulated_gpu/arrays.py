@@ -220,8 +220,17 @@ class _Memory:
         self.ptr = memory.address_of(self.bytes)
 
 
+def _unowned_memory(address, size, owner, device):
+    interface = memory.view(address, size).__array_interface__
+    holder = types.SimpleNamespace(__array_interface__=interface, owner=owner)
+    return Namespace(bytes=np.asarray(holder))
+
+
 class _Pool:
     """It caches nothing."""
+
+    def __init__(self, allocator=None):
+        pass
 
     def malloc(self, size):
         return _Memory(size)
@@ -268,8 +277,10 @@ cupy = _Module(
     linalg=_Module("cupy.linalg", np.linalg),
     random=Namespace(),
     cuda=Namespace(
+        MemoryPointer=lambda memory, offset: memory,
         MemoryPool=_Pool,
         Stream=_Stream,
+        UnownedMemory=_unowned_memory,
         alloc=_Memory,
         get_current_stream=lambda: _Stream.null,
         using_allocator=_using_allocator,
