@@ -5,7 +5,12 @@ The kernels use the vectors from 0 to the state's `column`.
 
 from __future__ import annotations
 
+import contextlib
+
 from mattypes.backend import Array
+from mattypes.backend.growing import GrowingArray
+from mattypes.backend.libcuda import DriverError
+from mattypes.backend.memory import PAGE_BYTES
 
 from .space import VectorSpace
 from .state import State
@@ -16,8 +21,41 @@ _TILE = 256  # Each vector is padded with zeros to whole tiles, so a warp reads 
 
 def new_basis(space: VectorSpace, count: int) -> Array:
     """`count` vectors of zeros, as the rows of an array."""
-    stride = -(-space.size // _TILE) * _TILE
-    return space.backend.zeros(count * stride, space.dtype).reshape(count, stride)[:, : space.size]
+    return _as_rows(space, space.backend.zeros(count * _stride(space), space.dtype), count)
+
+
+class GrowingBasis:
+    """As `new_basis`, but only the first `usable` of the `vectors` have memory."""
+
+    def __init__(self, space: VectorSpace, count: int) -> None:
+        self._stride, self.usable = _stride(space), 0
+        self._memory = GrowingArray(space.backend, count * self._stride, space.dtype)
+        self.vectors = _as_rows(space, self._memory.array, count)
+
+    def extend(self, count: int) -> None:
+        self._memory.extend(count * self._stride)
+        self._memory.array[self.usable * self._stride : count * self._stride].fill(0)
+        self.usable = count
+
+
+def growing_basis(space: VectorSpace, count: int, first: int) -> GrowingBasis | None:
+    """One with `first` usable vectors, if they are large and one GPU has room for all `count`."""
+    size, is_alone = space.size * space.dtype.itemsize, not space.comm.is_parallel
+    is_large = space.on_gpu and is_alone and size >= PAGE_BYTES and first < count
+    if is_large and count * size < space.backend.free_bytes():
+        with contextlib.suppress(DriverError):
+            basis = GrowingBasis(space, count)
+            basis.extend(first)
+            return basis
+    return None
+
+
+def _stride(space: VectorSpace) -> int:
+    return -(-space.size // _TILE) * _TILE
+
+
+def _as_rows(space: VectorSpace, flat: Array, count: int) -> Array:
+    return flat.reshape(count, _stride(space))[:, : space.size]
 
 
 @fused_kernel(State)

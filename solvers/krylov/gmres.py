@@ -11,6 +11,7 @@ so that the SpMV of every iteration reads the same address.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -21,11 +22,13 @@ from mattypes.backend import Array
 from mattypes.core.options import Option
 
 from ..core.arguments import whole_number
-from ..core.basis import new_basis, project, subtract_projection
+from ..core.basis import growing_basis, new_basis, project, subtract_projection
 from ..core.state import Norm, Reason, State, Wide, WideArray, wide_type
 from ..core.workspace import Workspace, dot, fused_kernel
 from .method import LEFT, RIGHT, KrylovMethod, PetscInterface, System
+from .stopping import Observer, Stopping
 
+_FIRST_ITERATIONS = 8  # A basis that grows has room for so many at first.
 RESTART = Option("restart", "-ksp_gmres_restart", "Iterations in a cycle", range(1, 2**15))
 _OPTIONS = (
     RESTART,
@@ -101,7 +104,8 @@ class Gmres(KrylovMethod):
     Parameters
     ----------
     restart : int
-        The number of iterations in a cycle. Their vectors are allocated before the first.
+        The number of iterations in a cycle. On one GPU, with a preconditioner that is not diagonal,
+        large vectors are allocated as the iterations need them.
     flexible : bool
         Let the preconditioner change between iterations, as an inner solver does. It doubles the
         memory of the basis, and needs the preconditioner on the right.
@@ -155,7 +159,13 @@ class Gmres(KrylovMethod):
         space = self.space
         self.cycle_length, self.flops_per_row = restart, 2 * (restart + 3) * (1 + reorthogonalize)
         self._breakdown_tolerance = breakdown_tolerance
-        self.V = new_basis(space, restart + 1)
+        # A diagonal M takes many iterations, and the columns of a batch have their own allocator.
+        grows = not (self.is_fused or flexible or space.allocate)
+        self._restart = restart
+        self._basis = growing_basis(space, restart + 1, _FIRST_ITERATIONS + 1) if grows else None
+        self.V = self._basis.vectors if self._basis else new_basis(space, restart + 1)
+        if self._basis:
+            self.cycle_length = _FIRST_ITERATIONS
         self._Z = new_basis(space, restart) if flexible else None
         self.scratch = self.v, self.w, self.z = space.vectors(3)
 
@@ -187,6 +197,16 @@ class Gmres(KrylovMethod):
             keywords["reorthogonalize"] = keywords.pop("refinement") == "refine_always"
         return keywords
 
+    def adapt_test(self, stop: Stopping, observer: Observer) -> tuple[Stopping, Observer]:
+        if observer.test:  # It would be asked twice wherever the basis grows.
+            self._make_room(self._restart)
+        return stop, observer
+
+    def _make_room(self, iterations: int) -> None:
+        if self._basis and iterations >= self._basis.usable:
+            self._basis.extend(iterations + 1)
+            self.cycle_length = iterations
+
     def start(self, from_zero: bool) -> None:
         self.one_sided_residual(from_zero, self.w, self.z)
         self.workspace.reduce(start_cycle, self.w, self._g, self._breakdown_tolerance)
@@ -215,6 +235,12 @@ class Gmres(KrylovMethod):
         workspace.run(normalize, V, self.v, w)
 
     def restart(self) -> None:
+        """A cycle that has only run out of basis goes on, with room for half of what it needs."""
+        state = self.workspace.state
+        if state.column < self._restart:
+            more = math.ceil(min(_iterations_left(state) / 2, self._restart - state.column))
+            self._make_room(state.column + max(more, 1))
+            return
         self.update_x()
         self.start(from_zero=False)
 
@@ -233,6 +259,14 @@ class Gmres(KrylovMethod):
             correction = self.z
             self.M.apply(self.w, correction)
         self.space.axpy(out, 1.0, correction, self.x)
+
+
+def _iterations_left(state: GmresState) -> float:
+    """At this cycle's rate so far."""
+    if not 0 < state.threshold < state.norm < state.cycle_norm:
+        return math.inf
+    gain = math.log(state.cycle_norm) - math.log(state.norm)
+    return state.column * math.log(state.norm / state.threshold) / gain if gain else math.inf
 
 
 @fused_kernel(GmresState)

@@ -142,6 +142,10 @@ def _allocate_mapped(result, size, flags):
     _store(result, block.ctypes.data)
 
 
+def _free_addresses(address, size):
+    del _objects[address]
+
+
 @needs_context
 def _copy(target, source, size, stream):
     ctypes.memmove(target, source, size)
@@ -179,9 +183,16 @@ def libcuda():
         cuGraphExecDestroy=_objects.pop,
         cuGraphInstantiateWithFlags=lambda result, graph, flags: _create(result, _objects[graph]),
         cuGraphLaunch=_launch_graph,
+        cuMemAddressFree=_free_addresses,
+        cuMemAddressReserve=lambda result, size, *_: _allocate_mapped(result, size, 0),
+        cuMemCreate=_nothing,
         cuMemFreeHost=_objects.pop,
         cuMemHostAlloc=_allocate_mapped,
         cuMemHostRegister=needs_context(_nothing),
+        cuMemMap=_nothing,
+        cuMemRelease=_nothing,
+        cuMemSetAccess=_nothing,
+        cuMemUnmap=_nothing,
         cuMemcpyAsync=_copy,
         cuModuleGetFunction=_get_function,
         cuModuleLoadData=_create,
