@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import gc
 import re
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,6 +26,8 @@ class Multigrid(NamedTuple):
     complexity: float | None
     peak: float | None
     """The most GPU memory in use, the matrix's included, over the matrix's bytes in CSR."""
+    own_peak: float | None
+    """Likewise, with b, x and one cycle in place of the Krylov method."""
 
 
 class OurSolvers:
@@ -40,7 +43,7 @@ class OurSolvers:
         try:
             with self._uploaded() as A:
                 run = runs.median_run(lambda: self._multigrid_run(A), rounds)
-            return Multigrid(run, operator_complexity(self._description), self._peak())
+            return Multigrid(run, operator_complexity(self._description), *self.peaks())
         except Exception as error:  # Whatever it is, the other problems are still worth their run.
             return runs.failure_of(error)
         finally:
@@ -96,17 +99,26 @@ class OurSolvers:
         runs.require_solved(self._system.matrix, factor * on_host(result.x), self._host_b, ending)
         return seconds, result.steps
 
-    def _peak(self) -> float | None:
-        """From a run of its own, as the thread that samples would slow a timed one."""
+    def peaks(self) -> tuple[float | None, float | None]:
+        """`Multigrid`'s two, from runs of their own, as the thread that samples would slow one."""
         if self._backend.xp is np:
-            return None
+            return None, None
 
         def whole_solve() -> None:
             with self._uploaded() as A:
                 self._solve(A, self._set_up(A))
 
+        def one_cycle() -> None:
+            b = self._b.copy()
+            with self._uploaded() as A:
+                x = self._set_up(A) @ b
+                on_host(x)
+
+        return self._peak(whole_solve), self._peak(one_cycle)
+
+    def _peak(self, action: Callable[[], None]) -> float:
         self._release_memory()
-        return peak_bytes(self._backend.xp, whole_solve) / csr_bytes(self._system.matrix)
+        return peak_bytes(self._backend.xp, action) / csr_bytes(self._system.matrix)
 
     def _release_memory(self) -> None:
         gc.collect()

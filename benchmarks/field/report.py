@@ -11,7 +11,8 @@ from .ours import Multigrid
 from .problems import GROUP_OF
 from .runs import TOLERANCE, Failure, Run
 
-_OURS = ("set-up", "solve", "iterations", "new values", "again", "complexity", "peak over CSR")
+_PEAKS = "peak over CSR", "multigrid's own"
+_OURS = ("set-up", "solve", "iterations", "new values", "again", "complexity", *_PEAKS)
 
 
 @dataclass
@@ -97,7 +98,7 @@ def _our_cells(ours: Multigrid | Failure) -> list[str]:
     again = [
         f"{_milliseconds(t)} ({t / run.set_up:.2f})" for t in (run.new_values, run.later_values)
     ]
-    return [*_run_cells(run), *again, _figure(ours.complexity), _figure(ours.peak)]
+    return [*_run_cells(run), *again, *map(_figure, (ours.complexity, ours.peak, ours.own_peak))]
 
 
 def _amgx_cells(row: Row) -> list[str]:

@@ -26,7 +26,7 @@ def test_a_whole_run(device, capsys, monkeypatch):
     assert poisson["rows"] == "400"
     assert 1 <= int(poisson["iterations"]) < 40
     assert 1 <= float(poisson["complexity"]) < 4
-    assert bool(poisson["peak over CSR"]) == (device == "cuda")
+    assert bool(poisson["peak over CSR"]) == bool(poisson["multigrid's own"]) == (device == "cuda")
     assert 10 < int(rows["network, CG with Jacobi"][3]) < 200
     assert "On network, multigrid takes" in text
     assert rows["stokes"][1].startswith("FAILED: ")
@@ -52,7 +52,10 @@ def test_the_median_leaves_out_the_warm_up():
 
 
 def test_speedups_are_over_the_best_setting_and_count_our_failures(capsys):
-    solved, failed = ours.Multigrid(Run(0.008, 0.002, 7, 0.002, 0.001), 1.5, 4.0), Failure("no")
+    solved, failed = (
+        ours.Multigrid(Run(0.008, 0.002, 7, 0.002, 0.001), 1.5, 4.0, 3.5),
+        Failure("no"),
+    )
 
     def row(name, result, *seconds):
         runs = [Run(each / 2, each / 2, 9) if each else failed for each in seconds]
