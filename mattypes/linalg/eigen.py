@@ -116,7 +116,7 @@ def lobpcg(
             f"{result.residuals.max():.2e}, and tol is {tol:.2e}: {cause}"
         )
         warnings.warn(notice, _ToleranceWarning, stacklevel=2)
-    elif notice and not result:  # M has proved indefinite.
+    elif notice and not result:  # A lower value may have been missed.
         warnings.warn(notice, _ToleranceWarning, stacklevel=2)
     xp, real = module_of(X), np.finfo(dtype).dtype
     histories = [

@@ -69,13 +69,24 @@ class Basis:
         out = self._blocks(count)[0] if out is None else out
         return self._xp.multiply(self._S[:, self._X][:, :count], self.pencil.vector_unit, out=out)
 
+    def leading_columns(self, count: int) -> tuple[Array, Array]:
+        """Contiguous copies of Y with the first `count` columns of X, and of B times those."""
+        width, keep = self.shape.fixed + count, self.space.backend.keep
+        Q = keep(self._S[:, :width])
+        return Q, keep(self._BS[:, :width]) if self.pencil.B else Q
+
+    def take_in(self, column: Array) -> None:
+        """After `rayleigh_ritz`: improve X by one more direction."""
+        self._append(column)
+        self.rayleigh_ritz()
+
     def _blocks(self, width: int) -> tuple[Array, Array]:
         """Two contiguous blocks, which are what operators are fastest on."""
         rows = self.space.size
         first, second = (flat[: rows * width].reshape(rows, width) for flat in self._scratch)
         return first, second
 
-    def _random(self, width: int) -> Array:
+    def random_block(self, width: int) -> Array:
         """The first of `_blocks`, with new pseudorandom entries."""
         flat = self._scratch[0][: self.space.size * width]
         self.space.run(draw_vector, flat, self._draws % HASH_LIMIT, None)
@@ -101,7 +112,7 @@ class Basis:
     ) -> None:
         """Check and scale them. The largest values of A are the lowest of -A."""
         width = self.shape.block
-        probe = Probe(self.space, self._grams, self._random(width), self._blocks(width)[1])
+        probe = Probe(self.space, self._grams, self.random_block(width), self._blocks(width)[1])
         mass = probe.hermitian(B, "mass") if B else None
         masses = probe.row_sizes() if B else None
         stiffness, row_sizes = probe.hermitian(A, "A"), probe.row_sizes()
@@ -109,7 +120,7 @@ class Basis:
             probe.weigh_rows(masses, 0.5 if M else -0.5)
         if largest:
             stiffness = stiffness._replace(factor=-stiffness.factor)
-        self.pencil = Pencil(stiffness, mass, probe.scaled(M) if M else None, row_sizes)
+        self.pencil = Pencil(stiffness, mass, probe.scaled(M) if M else None, row_sizes, masses)
         # A preconditioned start is smoother, and is already small in penalty rows.
         self._spare[:, :width] = self._blocks(width)[1 if M else 0]
 
@@ -130,7 +141,7 @@ class Basis:
                 self._append(self._spare[:, : end - self.width])
         for _ in range(_PASSES):
             if self.width < end:
-                self._append(self._random(end - self.width))
+                self._append(self.random_block(end - self.width))
         if self.width < end:
             raise ValueError(f"{projected.NOT_DEFINITE}, or is singular to rounding")
         self.rayleigh_ritz()

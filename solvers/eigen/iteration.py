@@ -13,12 +13,13 @@ from typing import NamedTuple
 import numpy as np
 
 from ..core import progress
+from . import missed_modes
 from .basis import Basis, Shape
 from .stopping import ALLOWANCE, Norms, StopTest
 
 _WIDTH_UNIT, _MOST_WIDTHS = 4, 3
 _REFRESH_PERIOD, _REFRESH_PERIOD_NEAR_ROUNDING, _NEAR_ROUNDING = 50, 5, 100
-_MOST_IDLE_STEPS = 3
+_MOST_IDLE_STEPS, _SEARCH_STEPS = 3, 1000
 _PROGRESS = 0.8  # A residual is still falling if it shrinks by this factor between two refreshes.
 
 
@@ -27,6 +28,8 @@ class Outcome(NamedTuple):
     """From the start on. The last norms are from new products with A and B."""
     is_stuck: bool
     """Whether it ended for want of new directions."""
+    may_lack_modes: bool = False
+    """Whether the search for a missed mode has ended with no answer."""
 
 
 def basis_shape(rows: int, wanted: int, fixed: int) -> Shape:
@@ -37,14 +40,28 @@ def basis_shape(rows: int, wanted: int, fixed: int) -> Shape:
     return Shape(fixed, block, fixed + 3 * block)
 
 
-def iterate(basis: Basis, test: StopTest, max_steps: int) -> Outcome:
+def iterate(basis: Basis, test: StopTest, max_steps: int, *, has_guess: bool) -> Outcome:
     """Improve a started `basis` until new products confirm its convergence, or it must stop."""
     with progress.task("lobpcg") as task:
-        return _iterate(basis, test, max_steps, task)
+        outcome = _iterate(basis, test, max_steps, task, [])
+        if not missed_modes.may_have_missed(basis, test, outcome.history, has_guess):
+            return outcome
+        for _ in range(test.wanted + 1):
+            if not test.worst(norms := outcome.history[-1], ALLOWANCE) <= 1:
+                return outcome
+            finding = missed_modes.search(basis, test, norms, max(max_steps, _SEARCH_STEPS))
+            if finding.direction is None:
+                return outcome._replace(may_lack_modes=not finding.is_conclusive)
+            if len(outcome.history) > max_steps:
+                break
+            basis.take_in(finding.direction)
+            outcome = _iterate(basis, test, max_steps, task, outcome.history)
+        return outcome._replace(may_lack_modes=True)
 
 
-def _iterate(basis: Basis, test: StopTest, max_steps: int, task: progress.Task) -> Outcome:
-    history: list[Norms] = []
+def _iterate(
+    basis: Basis, test: StopTest, max_steps: int, task: progress.Task, history: list[Norms]
+) -> Outcome:
     age, idle, last_fresh = 0, 0, math.inf
     while True:
         norms = basis.residuals()

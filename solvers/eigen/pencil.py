@@ -39,6 +39,14 @@ class Pencil(NamedTuple):
     preconditioner: Scaled | None
     row_sizes: Array
     """A column with about the 2-norm of each row of the scaled A."""
+    mass_sizes: Array | None
+    """The same for B."""
+
+    def unevenness(self) -> float:
+        """The largest row of A over the smallest, times that ratio of B."""
+        columns = (each for each in (self.row_sizes, self.mass_sizes) if each is not None)
+        with self.A.operator.space.backend.set_up():
+            return math.prod(float(each.max()) * float((1 / each).max()) for each in columns)
 
     @property
     def vector_unit(self) -> float:

@@ -31,8 +31,8 @@ class Eigenpairs:
     residuals : numpy.ndarray
         The 2-norm of A x - λ mass x for each pair, from new products with the final vectors.
     converged : bool
-        Whether all of those residuals pass the stop test, with a preconditioner that has not
-        proved indefinite.
+        Whether all of those residuals pass the stop test, with no sign that a lower value has been
+        missed, or is lost in rounding.
     value_history, residual_history : numpy.ndarray
         A row for the start, and one for each iteration.
 
@@ -72,18 +72,29 @@ def summarize(
     values = np.array([norms.values[:k] * pencil.value_unit for norms in outcome.history], real)
     residuals = np.array([norms.residual[:k] * pencil.residual_unit for norms in outcome.history])
     excess, notice = test.excess(last, ALLOWANCE)[:k], None
-    converged = bool((excess <= 1).all()) and not is_indefinite
+    is_small, is_lost = bool((excess <= 1).all()), test.sinks_into_rounding(last)
+    converged = is_small and not (is_indefinite or is_lost or outcome.may_lack_modes)
     if is_indefinite:
         notice = (
             "the preconditioner is not positive definite, so lower values may have been missed. "
             "Set it up for A + s mass, with a shift s that makes that matrix positive definite"
         )
-    elif not converged:
+    elif not is_small:
         notice = (
             f"{np.count_nonzero(~(excess <= 1))} of {k} eigenpairs have not converged after "
             f"{steps} iterations: a residual is {excess.max():.1e} times its bound. "
             + _advice(outcome, pencil)
             + ". float64 may help too" * (real == np.float32)
+        )
+    elif is_lost:
+        notice = (
+            f"the lowest values are lost in the rounding of A x in {real}, and no gap above them "
+            "shows that they are zeros"
+        )
+    elif outcome.may_lack_modes:
+        notice = (
+            "the residuals are small, but lower values may have been missed, as the search for "
+            f"them has not finished. {_advice(outcome, pencil)}"
         )
     else:
         is_nonzero = abs(last.values) * last.mass > test.rounding(last)

@@ -135,7 +135,7 @@ def find_eigenpairs(operators: Operators, request: Request) -> tuple[Eigenpairs,
             basis = _started_basis(operators, request, space)
             atol = request.atol / basis.pencil.residual_unit
             test = StopTest(request.k, request.rtol, atol, float(np.finfo(space.dtype).eps))
-            outcome = iterate(basis, test, request.max_steps)
+            outcome = iterate(basis, test, request.max_steps, has_guess=request.x0 is not None)
             is_indefinite = has_indefinite_preconditioner(basis, outcome.history[-1])
         counting.take_flops()
         vectors = _vectors_of(basis, request.k, stays_on_gpu)

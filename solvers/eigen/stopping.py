@@ -8,6 +8,7 @@ import numpy as np
 
 ALLOWANCE = 16
 """A residual that has stopped falling may be so many times `StopTest.rounding`."""
+_CLEARLY_NONZERO, _GAP = 4, 100  # Times `StopTest.rounding`.
 
 
 class Norms(NamedTuple):
@@ -52,6 +53,14 @@ class StopTest(NamedTuple):
     def rounding(self, norms: Norms) -> np.ndarray:
         """The residual norms that one rounding of each term of A x - λ B x would cause."""
         return self.eps * (norms.stiffness + abs(norms.values) * norms.mass)
+
+    def sinks_into_rounding(self, norms: Norms) -> bool:
+        """Whether the first value is at rounding, and no gap above shows that it is a zero."""
+        rounding = self.rounding(norms)
+        levels = norms.values * norms.mass / rounding
+        is_near = (levels > _CLEARLY_NONZERO) & (levels < _GAP)
+        is_near &= norms.residual <= ALLOWANCE * rounding
+        return bool(abs(levels[0]) <= 1 and is_near.any())
 
     def excess(self, norms: Norms, allowance: float = 1) -> np.ndarray:
         """Each residual norm over its bound. A pair has converged at 1."""

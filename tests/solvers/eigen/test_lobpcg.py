@@ -175,6 +175,55 @@ def test_the_mode_of_a_light_part_is_not_missed(device):
     assert not result or result.values[0] == pytest.approx(1e-2)
 
 
+@pytest.mark.quick_gpu
+def test_the_zeros_of_a_far_stiffer_free_part_are_found(device):
+    K = free_truss(3)[0]
+    result = solvers.lobpcg(sp.block_diag([K, 1e-9 * K]), 8, None, "ilu", device=device)
+    assert result
+    assert abs(result.values).max() < 1e-13
+
+
+@pytest.mark.parametrize("mass", [1e-8, 1e-12])
+def test_the_mode_of_a_light_node_is_not_missed_in_float32(device, mass):
+    A = sp.block_diag([4 * poisson(14) / poisson(14).max(), [[mass / 100]]]).astype("f")
+    B = sp.diags_array(np.append(np.ones(196), mass)).astype("f")
+    result = solvers.lobpcg(A, 1, B, device=device)
+    assert result
+    assert result.values[0] == pytest.approx(1e-2, rel=1e-4)
+
+
+def test_unknowns_in_very_different_units_hide_no_zero(device):
+    scales = sp.diags_array(np.where(np.arange(192) % 3, 1, 1e6))
+    A, B = (scales @ free_truss(4)[0] @ scales).astype("f"), (scales @ scales).astype("f")
+    result = quietly(A, 3, B, max_steps=250, device=device)
+    assert not result or abs(result.values).max() < 1e-4
+
+
+@pytest.mark.quick_gpu
+@pytest.mark.parametrize("largest", [False, True])
+def test_a_start_of_other_modes_does_not_end_the_solve(device, dtype, largest):
+    beside = -np.exp(0.3j) if dtype.kind == "c" else -1.0
+    A, mass = chain(40, 2.0, beside).astype(dtype), chain(40, 4.0, -beside).astype(dtype)
+    values, X = scipy.linalg.eigh(A.toarray(), mass.toarray())
+    values, X = (values[::-1], X[:, ::-1]) if largest else (values, X)
+    settings = {"x0": X[:, 2:4], "constraints": X[:, 0], "largest": largest, "device": device}
+    result = solvers.lobpcg(A, 2, mass, **settings)
+    assert result
+    np.testing.assert_allclose(result.values, values[1:3], rtol=1e-4)
+
+
+def test_a_missed_mode_with_no_steps_left_is_a_failure(device):
+    A = sp.diags_array(np.arange(1.0, 41))
+    with pytest.warns(solvers.ConvergenceWarning, match="lower values may have been missed"):
+        assert not solvers.lobpcg(A, 1, x0=np.eye(40)[1], max_steps=0, device=device)
+
+
+def test_a_value_that_is_lost_in_rounding_is_no_zero(device):
+    beam = (chain(150) @ chain(150)).astype("f")
+    with pytest.warns(solvers.ConvergenceWarning, match="lost in the rounding"):
+        assert not solvers.lobpcg(beam, 1, None, "ilu", device=device)
+
+
 @pytest.mark.parametrize("sign", [1, -1])
 def test_an_outlier_does_not_loosen_the_test_of_the_other_values(device, sign):
     diagonal = sign * np.append(-1e9, np.arange(1.0, 50))
