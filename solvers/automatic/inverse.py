@@ -75,10 +75,9 @@ class Inverse:
         self._state = state = state_of(self.matrix)
         self._A, self._dtype = as_operator(self.matrix), state.dtype
         self._backend: Any = state.backend
+        device_number = getattr(state.backend, "number", None)
         kind, number = parse_request(device or "auto")
-        if kind not in ("auto", self._backend.name) or (
-            number is not None and number != self._backend.number
-        ):
+        if kind not in ("auto", self._backend.name) or number not in (None, device_number):
             raise ValueError(f"device is {device!r}, but A is on {device_name(self._backend)}")
         if rtol is None:
             rtol = 1e-5 if self._dtype == np.float32 else 1e-8
