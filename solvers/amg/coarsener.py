@@ -47,7 +47,10 @@ class Coarsener:
         if depth < len(self._kept):
             scheme, galerkin, snapshot = self._kept[depth]
             if not snapshot.is_stale(level, self._schemes[scheme].coarsening.strength(level)):
-                return Coarsened(*galerkin.coarsen(level, self._arena), False, self._note(scheme))
+                before, made = galerkin.lumped_pattern, galerkin.coarsen(level, self._arena)
+                if is_new := galerkin.lumped_pattern is not before:
+                    del self._kept[depth + 1 :]
+                return Coarsened(*made, is_new, self._note(scheme))
             del self._kept[depth:], galerkin, snapshot
             age = "coarsened afresh, as its strong connections have changed"
         obstacle, earlier = "it does not coarsen", dict[int, Aggregates]()
@@ -71,7 +74,7 @@ class Coarsener:
         """Make the plans that the first set-up has not kept, from this level on. On one rank."""
         pattern = level.matrix.blocks.pattern
         for kept in self._kept[level.depth :]:
-            pattern = kept.galerkin.plan_again(level.space, pattern)
+            pattern = kept.galerkin.plan_products(level.space, pattern)
 
     def is_capturable(self, depth: int) -> bool:
         """Whether `repeat` only launches kernels for this coarse level, if it is on one rank."""
@@ -81,7 +84,7 @@ class Coarsener:
         """Use the kept coarsening, and leave its count of changed connections in `changes[0]`."""
         scheme, galerkin, snapshot = self._kept[level.depth]
         snapshot.count_changes(level, self._schemes[scheme].coarsening.strength(level), changes)
-        return *galerkin.coarsen(level, arena), self._note(scheme)
+        return *galerkin.coarsen(level, arena, changes), self._note(scheme)
 
     def _note(self, scheme: int) -> str:
         return f"{self._schemes[scheme].name}, to bound the complexity" if scheme else ""

@@ -24,21 +24,18 @@ def temporary_plans(space: VectorSpace) -> AbstractContextManager[None]:
 
 
 class LocalProduct:
-    """The ranks' results together may have `copies` times the entries of the `limit`."""
+    """The ranks' results together may have `copies` times the entries of the `limit`.
 
-    def __init__(self, limit: Limit | None, copies: int = 1) -> None:
-        self._limit, self._copies = limit, copies
+    If it `defers`, its first plan is in scratch arrays, and serves one product. The next is kept.
+    """
+
+    def __init__(self, limit: Limit | None, copies: int = 1, *, defers: bool = False) -> None:
+        self._limit, self._copies, self._defers = limit, copies, defers
         self._plan: SpgemmPlan | None = None
 
     @property
     def capturable(self) -> bool:
         return self._plan is not None and self._plan.capturable
-
-    @property
-    def pattern(self) -> Pattern:
-        """Of the product, once it is planned."""
-        assert self._plan is not None
-        return self._plan.pattern
 
     def plan(self, space: VectorSpace, A: Pattern, B: Pattern, side: int) -> SpgemmPlan:
         """A block of the product has `side` entries."""
@@ -49,13 +46,17 @@ class LocalProduct:
                 raise TooDenseError
 
         workspace = limit.workspace if limit else None
-        self._plan = self._plan or SpgemmPlan(space.backend, A, B, workspace, check)
+        if not self._plan:
+            with space.backend.keeping_nothing() if self._defers else nullcontext():
+                self._plan = SpgemmPlan(space.backend, A, B, workspace, check)
         return self._plan
 
     def __call__(
         self, space: VectorSpace, A: BlockCsr, B: BlockCsr, allocate: Allocate | None
     ) -> BlockCsr:
         plan = self.plan(space, A.pattern, B.pattern, A.block[0] * B.block[1])
+        if self._defers:
+            self._plan, self._defers = None, False
         shape = plan.value_shape(A.block[0], B.block[1])
         return plan.multiply(A, B, allocate(shape, space.dtype) if allocate else None)
 
@@ -63,8 +64,8 @@ class LocalProduct:
 class DistributedProduct:
     """Computes A B, for any values of one pair of patterns."""
 
-    def __init__(self, limit: Limit | None = None) -> None:
-        self.local = LocalProduct(limit)
+    def __init__(self, limit: Limit | None = None, *, defers: bool = False) -> None:
+        self.local = LocalProduct(limit, defers=defers)
         self._ghost_rows: GhostRows | None = None
 
     @property
@@ -85,8 +86,8 @@ class DistributedProduct:
 class ProductByColumns:
     """Computes R B, where each rank has the columns of R that meet its rows of B."""
 
-    def __init__(self, limit: Limit, ranks: int) -> None:
-        self.local, self._limit = LocalProduct(limit, ranks), limit
+    def __init__(self, limit: Limit, ranks: int, *, defers: bool = False) -> None:
+        self.local, self._limit = LocalProduct(limit, ranks, defers=defers), limit
         self._sum: SumAtOwners | None = None
 
     @property

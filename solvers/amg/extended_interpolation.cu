@@ -1,12 +1,6 @@
 // The kernels of extended_interpolation.py. The first two have a group of threads for each node.
-#include "row_group.cuh"
+#include "scalar_rows.cuh"
 #include "search.cuh"
-
-struct Rows {
-    int* offsets;
-    int* columns;
-    Scalar* values;
-};
 
 // Which of L and B have an entry of A.
 struct Role {
@@ -19,15 +13,6 @@ struct Role {
         in_l = k == node || (depends && !in_b);
     }
 };
-
-// Where a thread appends an item to a list that `size` neighbouring lanes share. `end` moves on.
-__device__ inline int append(int& end, bool has_item, int size) {
-    const int lane = own_lane() & (size - 1);
-    const unsigned items = __ballot_sync(ALL_LANES, has_item) >> (own_lane() - lane) & ALL_LANES >> (WARP - size);
-    const int position = end + __popc(items & ((1u << lane) - 1));
-    end += __popc(items);
-    return position;
-}
 
 extern "C" __global__ void measure_factors(RowGroups groups, int first_node, Rows A,
                                            const bool* __restrict__ is_strong,

@@ -14,15 +14,13 @@ The interpolation is De Sterck, Falgout, Nolting and Yang's, and this form Li, S
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from mattypes.backend import Array, numba_kernel
 from mattypes.sparse.block_csr import BlockCsr
-from mattypes.sparse.csr import Pattern, keep_pattern
+from mattypes.sparse.csr import keep_pattern
 from mattypes.sparse.row_group import RowGroups, row_groups
-from mattypes.sparse.scan import scan
 
 from .aggregates import Aggregates
 from .classical_strength import scaled_matrix
@@ -30,6 +28,7 @@ from .distributed import Allocate, DistributedMatrix, compress_columns
 from .distributed_products import DistributedProduct, temporary_plans
 from .level import Level
 from .row_exchange import GhostRows
+from .scalar_rows import Rows, rows_of, unfilled, unfilled_pattern
 from .strength import Strength
 
 _SMALLEST_WEIGHT = 0.3  # As a fraction of its row's largest.
@@ -63,14 +62,6 @@ class ExtendedInterpolation:
         return self._P
 
 
-class Rows(NamedTuple):
-    """A scalar matrix in CSR, as one kernel argument."""
-
-    offsets: Array
-    columns: Array
-    values: Array
-
-
 def factors_of(
     A: DistributedMatrix, is_strong: Array, coarse: Aggregates
 ) -> tuple[DistributedMatrix, DistributedMatrix]:
@@ -79,19 +70,19 @@ def factors_of(
     backend, xp = space.backend, space.backend.xp
     groups = row_groups(backend, pattern)
     numbers, indices = (groups, A.columns.local.start), A.columns.extend(coarse.of_node)
-    inputs = *numbers, _rows_of(A.blocks), is_strong, indices
+    inputs = *numbers, rows_of(A.blocks), is_strong, indices
 
     sums, lengths = xp.empty(count, space.dtype), [xp.empty(count, np.int32) for _ in range(2)]
     measure_factors.run(backend, space.dtype, groups.threads, *inputs, sums, *lengths)
-    L, B = (_empty_rows(A, each, xp.empty) for each in lengths)
+    L, B = (unfilled(A, unfilled_pattern(A, each, xp.empty), xp.empty) for each in lengths)
     del lengths
 
     extended, first = A.blocks, A.columns.local.start
     if space.comm.is_parallel:
         ghost_rows = GhostRows(A, A.columns)
         extended, first = ghost_rows(A.blocks.values), ghost_rows.columns.local.start
-    neighbours = first, _rows_of(extended), A.columns.extend(sums)
-    arguments = *inputs, *neighbours, _SMALLEST_DIVISOR, _rows_of(L), _rows_of(B)
+    neighbours = first, rows_of(extended), A.columns.extend(sums)
+    arguments = *inputs, *neighbours, _SMALLEST_DIVISOR, rows_of(L), rows_of(B)
     write_factors.run(backend, space.dtype, groups.threads, *arguments)
     found = B.pattern
     found, columns = compress_columns(space, found.offsets, found.columns, coarse.coarse_nodes)
@@ -107,12 +98,12 @@ def extended_weights(
     """
     with temporary_plans(level.space):
         whole = DistributedProduct(level.budget.for_product)(factors.pop(0), factors.pop())
-    space, count, rows = whole.space, whole.rows.count, _rows_of(whole.blocks)
+    space, count, rows = whole.space, whole.rows.count, rows_of(whole.blocks)
     most = max_weights[min(level.depth, len(max_weights) - 1)]
     backend, lengths = space.backend, space.backend.xp.empty(count, np.int32)
     truncate_rows.run(backend, space.dtype, count, count, most, _SMALLEST_WEIGHT, rows, lengths)
-    P = _empty_rows(whole, lengths, backend.empty)
-    copy_nonzeros.run(backend, space.dtype, count, count, rows, _rows_of(P))
+    P = unfilled(whole, unfilled_pattern(whole, lengths, backend.empty), backend.empty)
+    copy_nonzeros.run(backend, space.dtype, count, count, rows, rows_of(P))
     return whole.with_part(P)
 
 
@@ -122,18 +113,6 @@ def in_blocks(P: DistributedMatrix, side: int) -> DistributedMatrix:
         return P
     identity = P.space.backend.xp.eye(side, dtype=P.space.dtype)
     return P.with_blocks(BlockCsr(P.blocks.pattern, P.blocks.values * identity))
-
-
-def _rows_of(A: BlockCsr) -> Rows:
-    return Rows(A.pattern.offsets, A.pattern.columns, A.values)
-
-
-def _empty_rows(like: DistributedMatrix, lengths: Array, allocate: Allocate) -> BlockCsr:
-    """Only the offsets are written."""
-    space = like.space
-    offsets, total, longest = scan(space.backend, lengths, allocate((lengths.size + 1,), np.int32))
-    pattern = Pattern(like.blocks.pattern.shape, offsets, allocate((total,), np.int32), longest)
-    return BlockCsr(pattern, allocate((total, 1, 1), space.dtype))
 
 
 @numba_kernel

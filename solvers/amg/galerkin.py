@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from contextlib import nullcontext
 from typing import NamedTuple
 
+from mattypes.backend import Array
 from mattypes.sparse.block_csr import BlockCsr, TransposePlan
 from mattypes.sparse.csr import Pattern, keep_pattern
 
 from ..core.operator import SparseOperator
 from ..core.space import VectorSpace
+from . import lumping
 from .aggregates import Aggregates
 from .arena import Arena
 from .budget import Limit
@@ -63,12 +64,18 @@ class Galerkin:
         if scheme.restriction and (levels is None or level.depth < levels):
             self._restriction = _kept_adjoint(scheme.restriction(level, strength, aggregates))
             self._restriction_splitter = Splitter()
-        self._inner_product = DistributedProduct(level.budget.for_product)
-        self._drops_plan = scheme.is_dense and not level.space.comm.is_parallel
-        self._unplanned: Pattern | None = None
-        """The pattern of P, while A P has no plan."""
-        self._outer_product = ProductByColumns(limit, level.space.comm.size)
+        is_scalar, comm = level.matrix.block_size == 1, level.space.comm
+        lumps = scheme.lumps and is_scalar and level.total_entries >= lumping.LEAST_ENTRIES
+        self._lumping = lumping.Lumping() if lumps else None
+        defers = scheme.is_dense and not comm.is_parallel
+        self._inner_product = DistributedProduct(level.budget.for_product, defers=defers)
+        self._outer_product = ProductByColumns(limit, comm.size, defers=defers and lumps)
         self._coarse_splitter = Splitter()
+
+    @property
+    def lumped_pattern(self) -> Pattern | None:
+        """The next level's, if that is lumped. A `coarsen` with no `changes` may replace it."""
+        return self._lumping.pattern if self._lumping else None
 
     @property
     def capturable(self) -> bool:
@@ -76,14 +83,17 @@ class Galerkin:
         parts = self._interpolation, self._inner_product, self._outer_product
         return all(part.capturable for part in parts)
 
-    def plan_again(self, space: VectorSpace, A: Pattern) -> Pattern:
-        """Make sure of the plan of A P, and return the next level's pattern. On one rank."""
-        if self._unplanned:
-            self._inner_product.local.plan(space, A, self._unplanned, 1)
-            self._unplanned = None
-        return self._outer_product.local.pattern
+    def plan_products(self, space: VectorSpace, A: Pattern) -> Pattern:
+        """Make any plan that is missing, and return the next level's pattern. On one rank."""
+        R, P, (height, width) = self._factors
+        inner = self._inner_product.local.plan(space, A, P, height * width)
+        outer = self._outer_product.local.plan(space, R, inner.pattern, width * width)
+        return self.lumped_pattern or outer.pattern
 
-    def coarsen(self, level: Level, arena: Arena) -> tuple[Transfers, Level]:
+    def coarsen(
+        self, level: Level, arena: Arena, changes: Array | None = None
+    ) -> tuple[Transfers, Level]:
+        """`changes` is as for `Lumping`."""
         space, backend = level.matrix.space, level.space.backend
         # Values that the cycle uses as they are need no temporary array.
         is_final = not (level.precision.is_single or space.comm.is_parallel)
@@ -99,14 +109,12 @@ class Galerkin:
             self._transpose = self._transpose or TransposePlan(backend, P.blocks.pattern)
         backend.trim_scratch(level.budget.idle_bytes)
         if not space.comm.is_parallel:
-            self._plan_products(level.matrix, P.blocks)
+            # A level that would be too dense is then given up before A P takes its memory.
+            transposed = R.blocks if R else self._transpose
+            assert transposed is not None
+            self._factors = transposed.pattern, P.blocks.pattern, P.blocks.block
+            self.plan_products(space, level.matrix.blocks.pattern)
         product = self._inner_product(level.matrix, P)
-        self._unplanned = P.blocks.pattern if self._drops_plan else None
-        if self._drops_plan:
-            self._inner_product, self._drops_plan = (
-                DistributedProduct(level.budget.for_product),
-                False,
-            )
         if not space.comm.is_parallel:  # No product can be too dense any more.
             level.release_entries()
         if not R:
@@ -117,8 +125,14 @@ class Galerkin:
         prolongator = self._splitter.operator(P, stored)
         del P
         backend.trim_scratch(level.budget.idle_bytes)
-        coarse = self._outer_product(R.blocks, R.rows, product, allocate)
+        coarse = self._outer_product(
+            R.blocks, R.rows, product, backend.xp.empty if self._lumping else allocate
+        )
         del product
+        if self._lumping:
+            before, coarse = self.lumped_pattern, self._lumping(level, coarse, allocate, changes)
+            if self.lumped_pattern is not before:
+                self._coarse_splitter = Splitter()
         transfers = Transfers(
             self._restriction_splitter.operator_by_columns(space, R.blocks, R.rows, stored),
             prolongator,
@@ -129,16 +143,6 @@ class Galerkin:
         summary = summarize_rows(coarse, self._members.max(space, level.summary.scale))
         vectors = self._interpolation.coarse_near_null_space
         return transfers, level.coarser(coarse, summary, vectors, self._coarse_splitter)
-
-    def _plan_products(self, A: DistributedMatrix, P: BlockCsr) -> None:
-        """A level that would be too dense is then given up before A P takes its memory."""
-        space, (height, width) = A.space, P.block
-        R = self._restriction.blocks if self._restriction else self._transpose
-        assert R is not None
-        with space.backend.keeping_nothing() if self._drops_plan else nullcontext():
-            inner = self._inner_product.local
-            inner.plan(space, A.blocks.pattern, P.pattern, height * width)
-        self._outer_product.local.plan(space, R.pattern, inner.pattern, width * width)
 
 
 def _adjoint(P: DistributedMatrix, plan: TransposePlan, allocate: Allocate) -> _Restriction:

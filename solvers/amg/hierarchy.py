@@ -48,6 +48,8 @@ class Hierarchy:
         is_symmetric: bool,
     ) -> None:
         self._settings, self._vectors, self._is_symmetric = settings, vectors, is_symmetric
+        # The finest level is a small part of a dense cycle, so a copy would gain little.
+        self._copies_finest = not parts.schemes[0].is_dense
         self._arena = Arena(A.space.backend)
         self._budget = Budget(A, vectors.shape[2], settings.max_complexity)
         self._coarsener = Coarsener(parts.schemes, settings, self._arena)
@@ -63,7 +65,8 @@ class Hierarchy:
         """A is the matrix of `problem`."""
         space = dataclasses.replace(problem.space, allocate=self._arena)
         shared = self._vectors, precision, self._budget, self._splitter
-        return Level(0, dataclasses.replace(A, space=space), summary, *shared, problem)
+        A = dataclasses.replace(A, space=space)
+        return Level(0, A, summary, *shared, problem, self._copies_finest)
 
     def setup(self, finest: Level) -> DeviceOperator:
         """The new cycle, which overwrites the last one."""

@@ -41,6 +41,8 @@ class Level:
     """It lasts as long as the pattern of `matrix`."""
     problem: Problem | None = None
     """The user's problem, if the cycle multiplies by the user's matrix itself on this level."""
+    copies_problem: bool = True
+    """Whether the cycle then gets a copy of its values, if `precision` is lower."""
     keeps_entries: bool = True
     """Whether the entries of `matrix` have a use after the product A P."""
 
@@ -61,7 +63,8 @@ class Level:
     @cached_property
     def operator(self) -> DeviceOperator:
         if self.problem:
-            return finest_operator(self.problem.operator, self.space, self.precision)
+            precision = self.precision if self.copies_problem else Precision()
+            return finest_operator(self.problem.operator, self.space, precision)
         return self.splitter.operator(self.matrix, self.precision)
 
     @cached_property

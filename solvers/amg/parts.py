@@ -81,6 +81,8 @@ class Scheme(NamedTuple):
     is_dense: bool = False
     """Whether its hierarchies have a high complexity. The first set-up then drops each plan of A P,
     which is as large as the level, and the first new values make it again."""
+    lumps: bool = False
+    """Whether the next level's smallest entries are lumped, which does not keep it symmetric."""
 
 
 class Parts(NamedTuple):

@@ -231,6 +231,14 @@ def test_classical_levels_are_those_of_one_rank(options, block_size, device):
     assert_as_on_one_rank(grid, starts, device, tolerance, modes=modes, **options)
 
 
+def test_lumped_levels_are_those_of_one_rank(device, monkeypatch):
+    monkeypatch.setattr("mattypes.solvers.amg.lumping.LEAST_ENTRIES", 0)
+    monkeypatch.setattr("mattypes.solvers.amg.lumping._SMALL", 0.03)
+    grid, starts = partitioned(nonsymmetric(16, 1, float), shuffled, 3)
+    starts = starts[[0, 0, 1, 2, 2, 3]]
+    assert_as_on_one_rank(grid, starts, device, 1e-10, restriction="ideal", **SPREAD)
+
+
 def test_a_filtered_prolongator_is_that_of_one_rank(device):
     matrix, points = systems.plate(8)
     grid, starts = partitioned(Grid(matrix, points, systems.rhs(matrix)), shuffled, 3)
