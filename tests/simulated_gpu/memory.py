@@ -39,6 +39,14 @@ def address_of(array):
     return array.ctypes.data
 
 
+def live_bytes():
+    """Of the arrays whose address has been taken, as for a launch."""
+    with _LOCK:
+        for start in [start for start, (_, owner) in _blocks.items() if owner() is None]:
+            del _blocks[start], _starts[bisect.bisect_left(_starts, start)]
+        return sum(end - start for start, (end, _) in _blocks.items())
+
+
 def check(address, size, what):
     """Raise unless the `size` bytes at `address` lie in live device memory."""
     with _LOCK:
