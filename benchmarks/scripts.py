@@ -13,7 +13,7 @@ import itertools
 import statistics
 import sys
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import petsc4py
@@ -25,9 +25,8 @@ from petsc4py import PETSc  # noqa: E402
 import mattypes  # noqa: E402
 from mattypes.cli.bench import through_petsc, timing  # noqa: E402
 
-from . import problems  # noqa: E402
 from .field import problems as field_problems  # noqa: E402
-from .problems import Matrix, Problem  # noqa: E402
+from .problems import Matrix  # noqa: E402
 from .tables import print_table  # noqa: E402
 
 STOKES = (
@@ -53,16 +52,17 @@ class Run(NamedTuple):
     """What a second solve sends over the bus."""
 
 
-def _systems(xp: Any, scale: float) -> Iterator[System]:
-    def diffusion(side: int, upwind: float = 1.0) -> Matrix:
-        graph = problems.grid(int(side * scale), 3)
-        return problems.barely_dominant(Problem("", graph).matrix(xp), upwind)
+def _systems(scale: float) -> Iterator[System]:
+    def matrix(name: str, side: int, full_side: int) -> Matrix:
+        return field_problems.make(name, (scale * side / full_side) ** 3).matrix
 
-    yield System("7-point, 80^3", diffusion(80), "")
-    yield System("7-point, 200^3", diffusion(200), "-ksp_type cg -pc_type icc")
-    yield System("7-point with convection, 80^3", diffusion(80, upwind=1.5), "-ksp_type bcgs")
+    yield System("Poisson, 80^3, gmres + ilu", matrix("poisson-3d", 80, 200), "")
+    large = matrix("poisson-3d", 200, 200)
+    yield System("Poisson, 200^3, gmres + ilu", large, "")
+    yield System("Poisson, 200^3, cg + icc", large, "-ksp_type cg -pc_type icc")
+    yield System("vortex, 81^3, bcgs + ilu", matrix("vortex-3d", 81, 128), "-ksp_type bcgs")
     stokes = field_problems.make("stokes", scale**3)
-    yield System("Stokes, 64^3", stokes.matrix, STOKES, stokes.split)
+    yield System("Stokes, 64^3, minres + fieldsplit", stokes.matrix, STOKES, stokes.split)
 
 
 def _solver(system: System, A: PETSc.Mat) -> PETSc.KSP:
@@ -119,9 +119,8 @@ def measure(system: System, mat_type: str, rounds: int = 3) -> list[str]:
 
 
 def main() -> None:
-    xp = mattypes.backend.select("auto").xp
     types = ["sellcuda", *["aijcusparse"] * PETSc.Sys.hasExternalPackage("cuda")]
-    systems = _systems(xp, 0.125 if "small" in sys.argv else 1)
+    systems = _systems(0.125 if "small" in sys.argv else 1)
     lines = [measure(system, name) for system in systems for name in types]
     header = ["system", "type", "seconds", "iterations", "residual", "MB in a second solve"]
     print_table("Conversion, set-up and solve.", header, lines)
