@@ -29,7 +29,7 @@ class _Device(NamedTuple):
 
 
 # The first is fitted to the H100's times in docs/benchmarks.md, and the second to one core's.
-_GPU = _Device(_Cost(12e-6, 3.5e-12, 25e-12), _Cost(25e-3, 0.9e-9, 0.0))
+_GPU = _Device(_Cost(12e-6, 3.5e-12, 25e-12), _Cost(20e-3, 0.9e-9, 0.0))
 _HOST = _Device(_Cost(30e-6, 0.9e-9, 3e-9), _Cost(3e-3, 500e-9, 0.0))
 _JACOBI_SHARE = 0.6
 BICGSTAB_BEFORE_LU = 200
@@ -39,6 +39,9 @@ _STEPS_FOR_A_BAND = 3
 _SMALL_ROWS, _SMALL_DEFINITE_ROWS = 10_000, 3000
 # Operations of a banded LU, for each entry, at which SuperLU takes as long as multigrid.
 _HERMITIAN_BAND_WORK, _GENERAL_BAND_WORK = 4000, 40_000
+_HOST_BAND_WORK = 1.5e8
+_MANY_ENTRIES, _LONG_ROW = 20_000_000, 50
+_EVEN_DIAGONAL, _UNEVEN_SLOWDOWN = 16, 2.5  # Graded meshes and varied materials take longer.
 _HUB_SLOWDOWN = 4  # Hubs fill the coarse levels in.
 _ROWS_FOR_AN_ITERATION, _LEAST_STEPS, _MOST_STEPS = 100, 200, 2000
 
@@ -57,7 +60,22 @@ def jacobi_estimate(survey: Survey) -> float:
     for_a_node = 15 if survey.block_size > 1 else 4 if is_stencil else 6
     nodes_on_an_edge: float = (rows / survey.block_size) ** (1 / 3)
     # An iteration carries a value no further than the bandwidth.
-    return max(for_a_node * nodes_on_an_edge, _STEPS_FOR_A_BAND * rows / survey.bandwidth)
+    steps = max(for_a_node * nodes_on_an_edge, _STEPS_FOR_A_BAND * rows / survey.bandwidth)
+    # A host's budget is already short, and its multigrid is slow to set up.
+    is_uneven = survey.on_gpu and survey.diagonal_ratio > _EVEN_DIAGONAL
+    return steps * (_UNEVEN_SLOWDOWN if is_uneven else 1)
+
+
+def is_quicker_on_host(survey: Survey) -> bool:
+    """Whether SuperLU takes less time than cuDSS's analysis alone, even if the band fills in."""
+    rows, columns = survey.shape
+    is_small = 0 < rows == columns <= _SMALL_DEFINITE_ROWS
+    return is_small and rows * survey.bandwidth**2 <= _HOST_BAND_WORK
+
+
+def is_bound_by_entries(survey: Survey) -> bool:
+    """Whether an iteration's time is that of reading matrices, and not vectors or launches."""
+    return survey.on_gpu and survey.entries >= max(_MANY_ENTRIES, _LONG_ROW * survey.shape[0])
 
 
 def is_tiny(survey: Survey) -> bool:

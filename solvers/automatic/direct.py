@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import dataclasses
 import functools
 import math
 
 import numpy as np
 
+from mattypes.api import create
 from mattypes.backend import Array
 from mattypes.core.matrix import Matrix, state_of
 
@@ -136,6 +138,25 @@ class Direct(LinearOperator):
                 "ill-conditioned that the rounding of its entries may change x as much"
             )
         return None
+
+
+class DirectOnHost:
+    """`Direct` for a copy of a GPU's matrix, which does not follow its changes."""
+
+    def __init__(self, A: Matrix, choice: Choice, rtol: float) -> None:
+        self._direct = Direct(create("csrcuda", A.to_scipy(), device="cpu"), choice, rtol)
+        backend = state_of(A).backend
+        self._space = as_operator(A).space_on(backend)
+
+    def attempt(self, B: Array, adjoint: bool) -> Attempt:
+        backend, counters = self._space.backend, self._space.counters
+        attempt = self._direct.attempt(backend.download(B.T, counters).T, adjoint)
+        return attempt._replace(
+            columns=[
+                dataclasses.replace(each, x=backend.upload(np.ascontiguousarray(each.x), counters))
+                for each in attempt.columns
+            ]
+        )
 
 
 def _method_of(choice: Choice, dtype: np.dtype) -> CheckedMethod:

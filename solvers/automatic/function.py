@@ -39,7 +39,8 @@ def solve(
     coordinates : array, optional
         For multigrid on an elastic body: a row on the host for each node.
     device : {"auto", "cpu", "cuda", "cuda:N"}, optional
-        Where to solve, if A is not yet on a device. The default is the GPU if there is one.
+        Where to solve, if A is not yet on a device. The default is the GPU if there is one,
+        but then a matrix of up to 3,000 rows may be factored on the host.
 
     Returns
     -------
@@ -70,7 +71,8 @@ def solve(
     """
     device = "auto" if device is None and on_gpu(b) else device
     hints = {"near_null_space": near_null_space, "coordinates": coordinates}
-    result, notice = Inverse(A, rtol=rtol, device=device, **hints).solve_quietly(b)
+    inverse = Inverse(A, rtol=rtol, device=device, may_use_host=device in (None, "auto"), **hints)
+    result, notice = inverse.solve_quietly(b)
     if notice:
         warnings.warn(notice, ConvergenceWarning, stacklevel=2)
     return result

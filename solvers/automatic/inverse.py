@@ -20,10 +20,10 @@ from ..core.conversion import as_matrix, as_operator, device_name
 from ..core.preconditioner import Preconditioner
 from ..direct.lu import SingularMatrixError
 from ..krylov.result import ConvergenceWarning, Ending, Result, of_columns, of_complex
-from .direct import Direct
+from .direct import Direct, DirectOnHost
 from .hints import Hints, hints_of
 from .iterative import Iterative, set_up_preconditioner
-from .plan import Choice, plan
+from .plan import Choice, plan, shortcut_on_host
 from .result import Attempt, AttemptError, AutomaticResult, Failure, SolveError
 from .sizes import max_norm, norm
 from .survey import NO_SYMMETRY, survey, symmetry_of
@@ -39,7 +39,8 @@ class Inverse:
     values keep the method and its analysis, unless they lack a symmetry that it relies on, or it
     fails. Threads may share it.
 
-    The parameters are those of `solve`.
+    The parameters are those of `solve`, and `may_use_host`: whether a small matrix of a GPU may be
+    copied to the host and factored there. Later changes of A would not reach that copy.
 
     Attributes
     ----------
@@ -70,7 +71,9 @@ class Inverse:
         near_null_space: Any = None,
         coordinates: Any = None,
         device: str | None = None,
+        may_use_host: bool = False,
     ) -> None:
+        self._may_use_host = may_use_host
         self.matrix = as_matrix(A, device)
         self._state = state = state_of(self.matrix)
         self._A, self._dtype = as_operator(self.matrix), state.dtype
@@ -89,7 +92,7 @@ class Inverse:
         self._choices: list[Choice] = []
         """The present choice, and those that are left to try."""
         self._failures: list[Failure] = []
-        self._method: Direct | Iterative | None = None
+        self._method: Direct | DirectOnHost | Iterative | None = None
         self._preconditioner: Preconditioner | None = None
         self._pattern_version: int = -1
         self._planned_version: int = -1
@@ -140,17 +143,18 @@ class Inverse:
 
     def _try_in_turn(self, B: Array, adjoint: bool) -> Attempt:
         self._follow_matrix()
+        guess = None
         while self._choices:
             try:
                 self._method = self._method or self._set_up(self._choices[0])
-                if isinstance(self._method, Direct):
+                if not isinstance(self._method, Iterative):
                     return self._method.attempt(B, adjoint)
                 sums_to_zero = self._singular_version == self._state.version
-                return self._method.attempt(B, adjoint, sums_to_zero=sums_to_zero)
+                return self._method.attempt(B, guess, adjoint, sums_to_zero=sums_to_zero)
             except SingularMatrixError:  # b is out of range, and the factors serve other ones.
                 raise
             except _FAILURES as error:
-                cause = str(error) or type(error).__name__
+                cause, guess = str(error) or type(error).__name__, getattr(error, "guess", None)
             self._give_up(cause)  # Outside the handler, whose traceback holds the method's memory.
         failure = SolveError(f"no method solved the system. {'; '.join(map(str, self._failures))}")
         failure.failures = tuple(self._failures)
@@ -170,14 +174,15 @@ class Inverse:
         state, self._choices, self._method, self._preconditioner = self._state, [], None, None
         found = survey(state, self._hints.block_size)
         self._block_size, self._failures = found.block_size, failures
-        self._choices, self._planned_version = plan(found), state.version
+        shortcut = shortcut_on_host(found) if self._may_use_host else []
+        self._choices, self._planned_version = [*shortcut, *plan(found)], state.version
         self._pattern_version = state.offload("a solve").pattern_version
         self._singular_version = state.version if found.sums_to_zero else None
         self.plans += 1
 
-    def _set_up(self, choice: Choice) -> Direct | Iterative:
+    def _set_up(self, choice: Choice) -> Direct | DirectOnHost | Iterative:
         if choice.preconditioner is None:
-            return Direct(self.matrix, choice, self.rtol)
+            return (DirectOnHost if choice.on_host else Direct)(self.matrix, choice, self.rtol)
         self._preconditioner = self._preconditioner or set_up_preconditioner(
             self.matrix, choice.preconditioner, self._hints, self._block_size
         )

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import dataclasses
 import math
-from typing import Any
+import sys
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,24 +18,25 @@ from ..core.linear_operator import LinearOperator
 from ..core.operator import DeviceOperator
 from ..core.preconditioner import Preconditioner
 from ..core.preconditioner_method import Problem
+from ..core.state import Reason
 from ..krylov.result import Result
 from ..krylov.scaling import row_weights
-from ..krylov.solver import Solver
 from ..preconditioners.incomplete import ilu
 from ..preconditioners.jacobi import jacobi
 from .hints import Hints
+from .kept_solver import DIVERGENCE, KeptSolver
 from .plan import Choice
-from .probe import UNDERESTIMATE, GeneralProbe, HermitianProbe, Probe
+from .probe import RISK, UNDERESTIMATE, GeneralProbe, HermitianProbe, Probe, random_vector
 from .result import Attempt, AttemptError
 from .rounding import is_only_rounding, most_rounding, rounding_of_product, row_norms, with_signs_of
 from .saddle_point import SaddlePoint
-from .sizes import Sizes, allowed_error, max_norm
+from .sizes import Sizes, allowed_error, max_norm, norm
 
-_FIRST_FORECAST = 60  # Two cycles of GMRES.
-_PATIENCE = 2  # Times the budget, as convergence often speeds up.
 _MOST_ROUNDING = 1e-3  # As a fraction of b. Beyond it, factors must tell if there is a solution.
 _CORRECTION_RTOL, _MOST_CORRECTIONS = 1e-3, 3
-_NEAR_ROUNDING, _DIVERGENCE = 2, 1e4  # Factors.
+_LAG = 30  # A residual may have to fall so many times further than its error.
+_NEAR_ROUNDING = 2  # A factor.
+_SPARE = 2  # The residuals of two solves add up.
 _SINGULAR = "the rows or the columns of the matrix sum to zero, so x is one of many solutions"
 _NEARLY_SINGULAR = (
     "x solves the system to rounding, but it may be one of many solutions: the iteration fails for "
@@ -66,24 +68,35 @@ class Iterative:
     def __init__(self, A: Matrix, M: Preconditioner, choice: Choice, rtol: float) -> None:
         self._A, self._M, self._choice, self._rtol = as_operator(A), M, choice, rtol
         self._state, self._is_hermitian = state_of(A), choice.relies_on.is_nearly_hermitian
-        self._solvers: dict[tuple[bool, float], Solver] = {}
+        self._solvers: dict[bool, KeptSolver] = {}
         self._probes: dict[bool, tuple[int, Probe | None]] = {}
         """For A and for its adjoint, with the version of the values. None if its solve failed."""
 
-    def attempt(self, B: Array, adjoint: bool, *, sums_to_zero: bool) -> Attempt:
+    def attempt(
+        self, B: Array, guess: Array | None, adjoint: bool, *, sums_to_zero: bool
+    ) -> Attempt:
         """Solve for the columns of B, which is on the matrix's device."""
-        adjoint = adjoint and not self._is_hermitian
-        result, notice = self._solve(B, None, adjoint)
-        is_one = B.shape[1] == 1
-        columns = [dataclasses.replace(result, x=result.x[:, 0])] if is_one else [*result.columns]
+        adjoint, is_one = adjoint and not self._is_hermitian, B.shape[1] == 1
+        is_probed, start = allowed_error(self._rtol) < 1, None
+        if self._choice.probes_alongside and is_one and is_probed and guess is None:
+            start = None if sums_to_zero or self._has_probe(adjoint) else self._solve_pair(B[:, 0])
+        if start:
+            columns, X, notice = [start.result], start.result.x[:, None], start.notice
+        else:
+            result, notice = self._solve(B, guess, adjoint)
+            X = result.x
+            columns = [dataclasses.replace(result, x=X[:, 0])] if is_one else [*result.columns]
         notice = notice or (_SINGULAR if sums_to_zero else None)
-        if allowed_error(self._rtol) >= 1:
+        if not is_probed:
             return Attempt(columns, notice)
-        R = B - self._operators(adjoint)[0] @ result.x
+        R = B - self._operators(adjoint)[0] @ X
         for k, column in enumerate(columns):
-            if not max_norm(column.x):  # b is zero.
+            if not column.steps and not max_norm(column.x):  # b is zero.
                 continue
-            if probe := self._probe(column, B[:, k], adjoint, sums_to_zero):
+            if not self._has_probe(adjoint):
+                probe = self._new_probe(column, B[:, k], start, adjoint, sums_to_zero)
+                self._probes[adjoint] = self._state.version, probe
+            if probe := self._probes[adjoint][1]:
                 columns[k] = self._corrected(column, B[:, k], R[:, k], probe, adjoint)
             else:
                 columns[k] = self._polished(column, B[:, k], adjoint)
@@ -97,55 +110,71 @@ class Iterative:
         A = self._operators(adjoint)[0]
         return A.on(A.space_on(self._state.backend))
 
-    def _new_solver(self, adjoint: bool, rtol: float, steps: int, **stop: Any) -> Solver:
-        method, (A, M) = self._choice.method, self._operators(adjoint)
-        # The residuals of the others may rise for long before they fall.
-        forecast = _Forecast(rtol, steps) if method in ("gmres", "minres") else None
-        stop |= {"rtol": rtol, "max_steps": steps}
-        return Solver(method, A, preconditioner=M, monitor=forecast, **stop)
+    def _solver(self, adjoint: bool) -> KeptSolver:
+        if adjoint not in self._solvers:
+            operators = self._operators(adjoint)
+            self._solvers[adjoint] = KeptSolver(self._choice.method, *operators, "scaled")
+        return self._solvers[adjoint]
 
-    def _solver(self, adjoint: bool, rtol: float) -> Solver:
-        if (adjoint, rtol) not in self._solvers:
-            self._solvers[adjoint, rtol] = self._new_solver(adjoint, rtol, self._choice.max_steps)
-        return self._solvers[adjoint, rtol]
+    def _run(
+        self, rtol: float, b: Array, guess: Array | None, adjoint: bool
+    ) -> tuple[Result, str | None]:
+        return self._solver(adjoint).solve_to(rtol, self._choice.max_steps, b, guess)
 
     def _solve(self, b: Array, guess: Array | None, adjoint: bool) -> tuple[Result, str | None]:
-        result, notice = self._solver(adjoint, self._rtol).solve_quietly(b, guess)
-        if not result:
-            raise AttemptError(_ending_of(result))
+        result, notice = self._run(self._rtol, b, guess, adjoint)
+        _require_converged(result, keeps_x=b.ndim == 2 and self._choice.method == "cg")
         if notice and result.relative_residual > _MOST_ROUNDING:
             raise AttemptError(notice)
         return result, notice
 
-    def _probe(self, solved: Result, b: Array, adjoint: bool, sums_to_zero: bool) -> Probe | None:
-        """One serves every b, until the values change. None if A may be singular."""
-        version, probe = self._probes.get(adjoint, (-1, None))
-        if version == self._state.version:
-            return probe
-        steps = max(self._choice.max_steps, _PATIENCE * solved.steps)
-        A, probe = self._device_operator(adjoint), None
-        weights, stop = A.cached(row_weights), dict[str, Any]()
-        if self._is_hermitian:  # The plain residual grows as a load moves to stiffer rows.
-            spread = 1.0 if weights is None else max_norm(weights) * max_norm(row_norms(A))
-            stop = {"norm": "unpreconditioned", "dtol": min(_DIVERGENCE * spread, 1e300)}
+    def _solve_pair(self, b: Array) -> _Start | None:
+        """Solve for b and for b + z together, so that the probe's iterations share A and M.
+
+        z has the size at which the tolerance for b is also that of the probe.
+        """
+        space, size = self._device_operator(False).space, (b_norm := norm(b)) * self._rtol / RISK
+        if not 0 < _SPARE * size * math.sqrt(b.size) < b_norm:
+            return None
+        both = space.backend.xp.stack([b, b + random_vector(space, _SPARE * size)]).T
+        results, notice = self._run(self._rtol, both, None, False)
+        own, shifted = results.columns
+        _require_converged(own, keeps_x=False)
+        y = shifted.x - own.x
+        if notice:  # It may be about either column.
+            last, notice = self._solve(b, own.x, False)
+            own = _joined(own, last)
+        return _Start(own, notice, _SPARE * size, y)
+
+    def _has_probe(self, adjoint: bool) -> bool:
+        """One serves every b, until the values change."""
+        return self._probes.get(adjoint, (-1,))[0] == self._state.version
+
+    def _new_probe(
+        self, solved: Result, b: Array, start: _Start | None, adjoint: bool, sums_to_zero: bool
+    ) -> Probe | None:
+        """None if A may be singular."""
+        A, solver, dtol = self._device_operator(adjoint), self._solver(adjoint), DIVERGENCE
+        weights, steps = A.cached(row_weights), max(self._choice.max_steps, 2 * solved.steps)
+        if self._is_hermitian and weights is not None:
+            solver = KeptSolver(self._choice.method, self._A, self._M, "unpreconditioned")
+            # The plain residual grows as a load moves to stiffer rows.
+            dtol = min(dtol * max_norm(weights) * max_norm(row_norms(A)), sys.float_info.max)
 
         def solve(z: Array, rtol: float) -> Array:
-            result = self._new_solver(adjoint, rtol, steps, **stop).solve_quietly(z)[0]
-            if not result:
-                raise AttemptError(_ending_of(result))
+            result = solver.solve_to(rtol, steps, z, start.y if start else None, dtol)[0]
+            _require_converged(result, keeps_x=False)
             return result.x
 
-        size = math.sqrt(max_norm(b)) / math.sqrt(max_norm(solved.x))
+        size = start.size if start else math.sqrt(max_norm(b)) / math.sqrt(max_norm(solved.x))
         try:
             if self._is_hermitian:
-                probe = HermitianProbe(A.space, solve, size, sums_to_zero)
-            elif not sums_to_zero:
-                probe = GeneralProbe(A.space, solve, size, weights)
+                return HermitianProbe(A.space, solve, size, sums_to_zero)
+            return None if sums_to_zero else GeneralProbe(A.space, solve, size, weights)
         except AttemptError as error:
             if self._choice.is_weak and not sums_to_zero:
                 raise AttemptError(f"x may be wrong, since for a random b: {error}") from None
-        self._probes[adjoint] = self._state.version, probe
-        return probe
+            return None
 
     def _corrected(self, result: Result, b: Array, r: Array, probe: Probe, adjoint: bool) -> Result:
         """Iterative refinement, until the estimate of the error is well within its limit."""
@@ -165,12 +194,14 @@ class Iterative:
                     return result
                 raise AttemptError(f"rounding may change x by {scatter:.0e} of its size")
             if corrections_left:
-                result = self._improved(result, b, r, adjoint)
+                is_first = corrections_left == _MOST_CORRECTIONS
+                rtol = max(_CORRECTION_RTOL, is_first * wanted / error / _LAG)
+                result = self._improved(result, b, r, rtol, adjoint)
                 r = b - self._operators(adjoint)[0] @ result.x
         raise AttemptError(f"refinement leaves x wrong by about {error:.0e} of its size")
 
-    def _improved(self, result: Result, b: Array, r: Array, adjoint: bool) -> Result:
-        correction = self._solver(adjoint, _CORRECTION_RTOL).solve_quietly(r)[0]
+    def _improved(self, result: Result, b: Array, r: Array, rtol: float, adjoint: bool) -> Result:
+        correction = self._run(rtol, r, None, adjoint)[0]
         if not correction:
             raise AttemptError(f"x may be wrong, and for its error: {_ending_of(correction)}")
         return _joined(result, correction, self._solve(b, result.x + correction.x, adjoint)[0])
@@ -178,12 +209,27 @@ class Iterative:
     def _polished(self, result: Result, b: Array, adjoint: bool) -> Result:
         """Go on until only rounding is left. No factorisation could tell a better x from this."""
         epsilon = float(np.finfo(b.dtype).eps)
-        last = self._solver(adjoint, epsilon).solve_quietly(b, result.x)[0]
+        last = self._run(epsilon, b, result.x, adjoint)[0]
         r = b - self._operators(adjoint)[0] @ last.x
         if not is_only_rounding(self._device_operator(adjoint), last.x, r):
             raise AttemptError("x may be wrong: a random b fails, and b is not met to rounding")
         reason = last.reason if last else result.reason
         return dataclasses.replace(_joined(result, last), reason=reason, converged=True)
+
+
+class _Start(NamedTuple):
+    result: Result
+    notice: str | None
+    size: float
+    y: Array
+    """A guess for the probe, whose random vector must have that `size`."""
+
+
+def _require_converged(result: Result, *, keeps_x: bool) -> None:
+    if not result:
+        error = AttemptError(_ending_of(result))
+        error.guess = result.x if keeps_x and result.reason == Reason.DIVERGED_MAX_IT else None
+        raise error
 
 
 def _ending_of(result: Result) -> str:
@@ -196,24 +242,3 @@ def _joined(first: Result, *later: Result) -> Result:
     norms = np.concatenate([first.norms, *(each.norms[1:] for each in later)])
     steps = first.steps + sum(each.steps for each in later)
     return dataclasses.replace(later[-1], steps=steps, norms=norms)
-
-
-class _Forecast:
-    """A monitor that ends a solve whose recent rate would take it far beyond its budget."""
-
-    def __init__(self, rtol: float, max_steps: int) -> None:
-        self._rtol, self._max_steps = rtol, max_steps
-        self._least: list[float] = []
-        """The least norm up to each iteration."""
-
-    def __call__(self, iteration: int, norm: float) -> None:
-        least = self._least
-        del least[iteration:]
-        least.append(min(norm, least[-1]) if least else norm)
-        target, now, earlier = self._rtol * least[0], least[-1], least[len(least) // 2]
-        if iteration < _FIRST_FORECAST or not now > target > 0:
-            return
-        halves_left = (_PATIENCE * self._max_steps - iteration) / (iteration / 2)
-        if halves_left * math.log(earlier / now) < math.log(now / target):
-            fraction = now / least[0]
-            raise AttemptError(f"it stalled after {iteration} iterations, at {fraction:.1e} of |b|")

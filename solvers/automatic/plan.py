@@ -22,6 +22,10 @@ class Choice(NamedTuple):
     max_steps: int = 0
     relies_on: Symmetry = NO_SYMMETRY
     """New values that lack this symmetry need another choice."""
+    probes_alongside: bool = False
+    """Whether a second column costs so little that the probe should be one."""
+    on_host: bool = False
+    """Whether to factor a copy of a GPU's matrix on the host."""
 
     @property
     def is_weak(self) -> bool:
@@ -59,11 +63,18 @@ def plan(survey: Survey) -> list[Choice]:
         why = f"the matrix is not Hermitian, and its diagonal has no zero{blocks}"
         return [*_cheap(survey), Choice("gmres", "multigrid", why, steps), ilu, direct, qr]
     why = f"the matrix is Hermitian, and its diagonal has one sign{blocks}"
-    cg = Choice("cg", "multigrid", why, steps, _NEARLY_HERMITIAN)
+    cg = Choice("cg", "multigrid", why, steps, _NEARLY_HERMITIAN, costs.is_bound_by_entries(survey))
     why = "it copes with a mildly indefinite matrix"
     gmres = Choice("gmres", "multigrid", why, steps)
     # ILU seldom helps where multigrid has failed, but it needs less memory than the factors.
     return [*_cheap(survey), cg, gmres, direct, ilu, qr]
+
+
+def shortcut_on_host(survey: Survey) -> list[Choice]:
+    """What may go before the `plan`, for a single solve whose device the user has left open."""
+    if not (survey.on_gpu and costs.is_quicker_on_host(survey)):
+        return []
+    return [Choice("lu", None, "the matrix is so small that the host is quicker", on_host=True)]
 
 
 def _may_be_definite(survey: Survey) -> bool:

@@ -19,7 +19,8 @@ from .sizes import Sizes, max_norm, norm
 
 UNDERESTIMATE = 10
 """By chance, a random vector may make an error seem so many times too small."""
-_RISK = 1e-3  # About the chance that z's part along a given vector is within the tolerance.
+RISK = 1e-3
+"""About the chance that z's part along a given vector is within the tolerance."""
 
 Solve = Callable[[Array, float], Array]
 """`solve(z, rtol)` gives y, or raises `AttemptError`."""
@@ -35,7 +36,7 @@ def random_vector(space: VectorSpace, size: float) -> Array:
 
 
 def _tolerance(z: Array) -> float:
-    return max(_RISK / math.sqrt(z.size), float(np.finfo(z.dtype).eps))
+    return max(RISK / math.sqrt(z.size), float(np.finfo(z.dtype).eps))
 
 
 def _dot(u: Array, v: Array) -> float:
@@ -62,7 +63,7 @@ class HermitianProbe:
         self._spread = norm(self._shape)
         # If one vector dominates y, this is z's part along it, which may be small by chance.
         part = _dot(self._shape, z) / size / self._spread
-        self._luck = 1 / min(max(part, _RISK), 1)
+        self._luck = 1 / min(max(part, RISK), 1)
 
     def error(self, x: Sizes, r: Array) -> float:
         """As a fraction of x: in the 2-norm, or in the largest element if the error is like y."""

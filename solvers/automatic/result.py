@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..krylov.result import Result
 
@@ -34,6 +34,9 @@ class SolveError(RuntimeError):
 
 class AttemptError(Exception):
     """One method has failed, and another may succeed."""
+
+    guess: Any = None
+    """The columns that it had reached, if they are worth starting from."""
 
 
 class Attempt(NamedTuple):

@@ -63,6 +63,8 @@ class Survey(NamedTuple):
     """Half the mean distance between the first and the last column of a row."""
     is_shifted: bool = False
     """Whether the entries' sum and the diagonal differ in sign, as in Helmholtz's equation."""
+    diagonal_ratio: float = 1.0
+    """The largest size on the diagonal over the least, if none is zero."""
 
 
 def survey(state: MatrixState, block_size: int | None) -> Survey:
@@ -92,6 +94,7 @@ def _survey(state: MatrixState, block_size: int | None) -> Survey:
     positive, negative, zero, dominant, hubs = map(int, counts)
     row_sum = row_sums / rows if rows else 1.0
     sums_to_zero = row_sum <= _ZERO_SUM * float(np.finfo(state.dtype).eps)
+    magnitudes = abs(diagonal) if rows and not zero else None
     return Survey(
         *sizes,
         symmetry,
@@ -105,6 +108,7 @@ def _survey(state: MatrixState, block_size: int | None) -> Survey:
         sums_to_zero,
         bandwidth=max(spans / 2 / max(rows, 1), 1),
         is_shifted=total * (positive - negative) < 0 and not sums_to_zero,
+        diagonal_ratio=1.0 if magnitudes is None else float(magnitudes.max() / magnitudes.min()),
     )
 
 

@@ -210,3 +210,25 @@ def test_bad_input(device, changes, error, message):
 def test_a_matrix_stays_on_its_device():
     with pytest.raises(ValueError, match="A is on cpu"):
         solvers.solve(mattypes.create("csrcuda", np.eye(1), device="cpu"), [1.0], device="cuda")
+
+
+@pytest.mark.quick_gpu
+def test_the_host_factors_a_small_matrix_unless_the_gpu_is_named(gpu):
+    matrix = nonsymmetric(4)
+    A, B = mattypes.create("csrcuda", matrix, device="cuda").T, np.eye(16, 2) + 1j
+    result = solvers.solve(A, gpu.xp.asarray(B))
+    assert "SuperLU" in result.factors
+    assert_allclose(matrix.T @ result.x.get(), B, atol=1e-13)
+    assert "SuperLU" not in solvers.solve(A, B, device="cuda").factors
+
+
+def test_multigrid_starts_from_what_jacobi_has_reached(device, large, monkeypatch):
+    matrix, steps = poisson(16), []
+    for budget in 0, 40:
+        monkeypatch.setattr(costs, "jacobi_estimate", lambda survey: 1)
+        monkeypatch.setattr(costs, "jacobi_budget", lambda survey, budget=budget: budget)
+        result = solvers.solve(matrix, b := rhs(matrix), device=device)
+        assert ran(result) == ("cg", "multigrid")
+        assert residual(matrix, result.x, b) < 1e-8
+        steps.append(result.steps)
+    assert steps[1] < steps[0]

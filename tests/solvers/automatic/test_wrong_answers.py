@@ -59,6 +59,14 @@ def test_two_nearly_equal_rows_among_dominant_ones(device, monkeypatch, pair):
     assert result.preconditioner
 
 
+@pytest.mark.quick_gpu
+@pytest.mark.parametrize("distance", [1, 1e-8, -1e-8])
+def test_a_probe_that_is_solved_beside_b(device, large, monkeypatch, distance):
+    monkeypatch.setattr(costs, "is_bound_by_entries", lambda survey: True)
+    least = 4 - 4 * np.cos(np.pi / 25)
+    solved(anisotropic(24, 1.0) - least * (1 - distance) * sp.eye_array(576), device)
+
+
 def test_new_values_are_probed_anew_and_a_new_b_is_not(device, large, monkeypatch):
     matrix = sp.coo_array(anisotropic(12, 1.0))
     A, assembly = mattypes.from_triplets(
