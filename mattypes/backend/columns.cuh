@@ -4,8 +4,10 @@
 // columns, and a pack is one load. A further pass finds the matrix's row in the cache.
 #pragma once
 #include "update.cuh"
+#include "wide.cuh"
 
 constexpr int COLUMNS_PER_THREAD = PACKS * PACK, COLUMNS_PER_PASS = LANES * COLUMNS_PER_THREAD;
+constexpr int RESIDENT_BLOCKS = __CUDA_ARCH__ == 750 && WANTED_BLOCKS > 4 ? 4 : WANTED_BLOCKS;
 
 template <typename T, int SIZE>
 struct alignas(SIZE * sizeof(T)) Pack {
@@ -15,6 +17,11 @@ struct alignas(SIZE * sizeof(T)) Pack {
 // A thread's columns of one row.
 struct Part {
     Scalar at[COLUMNS_PER_THREAD];
+};
+
+// A thread's terms of the inner products of its columns.
+struct Terms {
+    Wide at[COLUMNS_PER_THREAD];
 };
 
 struct Strides {
@@ -34,6 +41,7 @@ struct Columns {
 // A thread's columns of a pass. A negative row stands for padding, which reads as zeros.
 class Pass {
     const Columns& columns;
+    const Update& update;
     const int first;
     const char* const own_x;
 
@@ -59,35 +67,36 @@ class Pass {
         return part;
     }
 
-public:
-    __device__ Pass(const Columns& columns, const Scalar* x, int start)
-        : columns(columns), first(start + threadIdx.x % LANES * PACK),
-          own_x(reinterpret_cast<const char*>(x) + first * x_column()) {}
-
-    __device__ Part of_x(int row) const { return load<PACK>(own_x + columns.x.of_row(row), x_column(), row >= 0); }
-
-    __device__ void expect(const Update& update, int row) const {
-#ifdef __CUDACC_RTC__
-        if (PREFETCH && HAS_TERMS) {
-            const Scalar* all[] = {update.b, update.z, update.v};
-#pragma unroll
-            for (int k = 0; k < 3; ++k)
-#pragma unroll
-                for (int j = 0; j < COLUMNS_PER_THREAD; j += Y_PACK)
-                    if (all[k] && row >= 0 && has(j))
-                        asm volatile("prefetch.global.L2 [%0];" ::"l"((const char*)all[k] + in_y(row) + step(j) * y_column()));
-        }
-#endif
+    __device__ Part of(const Scalar* block, int row) const {
+        return load<Y_PACK>(reinterpret_cast<const char*>(block) + in_y(row), y_column(), block && row >= 0);
     }
 
-    // Turns a row of A X into that of Y. The update's d has one element for each row.
-    __device__ void finish(const Update& update, int row, Part& part) const {
-        const auto of = [&](const Scalar* block) {
-            return load<Y_PACK>(reinterpret_cast<const char*>(block) + in_y(row), y_column(), block && row >= 0);
-        };
-        if constexpr (HAS_TERMS) {
+public:
+    __device__ Pass(const Columns& columns, const Scalar* x, const Update& update, int start)
+        : columns(columns), update(update), first(start + threadIdx.x % LANES * PACK),
+          own_x(reinterpret_cast<const char*>(x) + first * x_column()) {}
+
+    // What a row of X is multiplied by. A kernel may put that in the matrix's values.
+    __device__ Scalar scale_of_x(int row) const { return SCALES_X && row >= 0 ? update.d[row] : Scalar{1}; }
+
+    __device__ Part of_unscaled_x(int row) const {
+        return load<PACK>(own_x + columns.x.of_row(row), x_column(), row >= 0);
+    }
+
+    __device__ Part of_x(int row) const {
+        Part part = of_unscaled_x(row);
+#pragma unroll
+        for (int j = 0; SCALES_X && j < COLUMNS_PER_THREAD; ++j) part.at[j] = scale_of_x(row) * part.at[j];
+        return part;
+    }
+
+    // Turns a row of A X into that of Y, and adds its share of a `SummingUpdate` to any `terms`.
+    // The update's d has one element for each row.
+    __device__ void finish(int row, Part& part, Terms* terms = nullptr) const {
+        const Part b = HAS_ADDENDS ? of(update.b, row) : terms ? of_unscaled_x(row) : Part{};
+        if constexpr (HAS_ADDENDS) {
             const Scalar d = update.d && row >= 0 ? update.d[row] : Scalar{1};
-            const Part b = of(update.b), z = of(update.z), v = of(update.v);
+            const Part z = of(update.z, row), v = of(update.v, row);
 #pragma unroll
             for (int j = 0; j < COLUMNS_PER_THREAD; ++j) {
                 const Scalar residual = update.b ? b.at[j] - scaled(update.sigma, part.at[j]) : Scalar{};
@@ -98,24 +107,38 @@ public:
 #pragma unroll
             for (Scalar& sum : part.at) sum = scaled(update.alpha, sum);
         }
+#pragma unroll
+        for (int j = 0; terms && j < COLUMNS_PER_THREAD; ++j) terms->at[j] = terms->at[j] + inner(part.at[j], b.at[j]);
     }
 
-    __device__ void store(const Update& update, int row, const Part& part) const {
+    __device__ void store(int row, const Part& part) const {
         char* own = reinterpret_cast<char*>(update.y) + in_y(row);
 #pragma unroll
         for (int j = 0; j < COLUMNS_PER_THREAD; j += Y_PACK) {
-            Pack<Scalar, Y_PACK> pack;
-#pragma unroll
-            for (int k = 0; k < Y_PACK; ++k) pack.at[k] = part.at[j + k];
             if (row < 0 || !has(j)) continue;
-#if defined(__CUDACC_RTC__)
-            if constexpr (sizeof(pack) == 16) {
-                if (STREAM) __stcs(reinterpret_cast<double2*>(own + step(j) * y_column()), reinterpret_cast<double2&>(pack));
-                else *reinterpret_cast<int4*>(own + step(j) * y_column()) = reinterpret_cast<int4&>(pack);
-            } else if constexpr (STREAM) __stcs(reinterpret_cast<double*>(own + step(j) * y_column()), reinterpret_cast<double&>(pack));
-            else
-#endif
-            *reinterpret_cast<Pack<Scalar, Y_PACK>*>(own + step(j) * y_column()) = pack;
+            if constexpr (Y_PACK > 1) {
+                union {
+                    Pack<Scalar, Y_PACK> pack;
+                    int4 bits;  // The compiler would split the store of a `Pack`.
+                } both;
+#pragma unroll
+                for (int k = 0; k < Y_PACK; ++k) both.pack.at[k] = part.at[j + k];
+                *reinterpret_cast<int4*>(own + step(j) * y_column()) = both.bits;
+            } else {
+                *reinterpret_cast<Scalar*>(own + step(j) * y_column()) = part.at[j];
+            }
+        }
+    }
+
+    // Each warp fills one row of `of_warps`. All its threads must call this.
+    __device__ void store(const Terms& terms, Wide* of_warps) const {
+#pragma unroll
+        for (int j = 0; j < COLUMNS_PER_THREAD; ++j) {
+            Wide sum = terms.at[j];
+#pragma unroll
+            for (int distance = WARP / 2; distance >= LANES; distance /= 2)
+                sum = sum + from_lane(sum, own_lane() ^ distance);
+            if (own_lane() < LANES && has(j)) of_warps[warp_number() * columns.count + first + step(j)] = sum;
         }
     }
 };

@@ -21,6 +21,27 @@ class ScaledUpdate(Update):
     """An update whose product is A (d x) in place of A x. Only an SpMM takes it."""
 
 
+class Terms:
+    """Rows whose sum is each column's inner product. An SpMM that can sum makes the `array`."""
+
+    array: Array | None = None
+
+
+class SummingUpdate(Update):
+    """An update that also asks for the `terms` of y^H b, or of y^H x if y is only a product."""
+
+    terms: Terms
+
+    @classmethod
+    def of(cls, update: Update, terms: Terms) -> SummingUpdate:
+        summing = cls(*update)
+        summing.terms = terms
+        return summing
+
+    def _replace(self, **fields: Any) -> SummingUpdate:
+        return self.of(super()._replace(**fields), self.terms)
+
+
 class Columns(NamedTuple):
     number: int
     x: tuple[int, int]
@@ -33,14 +54,16 @@ def share_columns(X: Array, update: Update, block_side: int) -> tuple[Columns, d
     Where X is stored by rows, neighbouring threads read neighbouring columns.
     """
     count, pack = X.shape[1], _pack_of(X)
-    terms = [each for each in (update.b, update.z, update.v) if each is not None]
-    y_pack = pack if _pack_of(update.y) >= pack and all(map(_is_aligned, terms)) else 1
+    addends = [each for each in (update.b, update.z, update.v) if each is not None]
+    y_pack = pack if _pack_of(update.y) >= pack and all(map(_is_aligned, addends)) else 1
     needed = _power_of_two_from(-(-count // pack))
-    lanes = min(needed, _MOST_LANES) if is_by_rows(X) else 1
+    # A scalar entry has little work to pay for its decoding, so a lane takes two packs of it.
+    wanted = needed // 2 if block_side == 1 and needed >= _MOST_LANES else needed
+    lanes = min(wanted, _MOST_LANES) if is_by_rows(X) else 1
     fitting = max(_SUM_BYTES // (block_side * pack * X.itemsize), 1)
     packs = min(needed // lanes, 2 if lanes > 1 else 8, 1 << fitting.bit_length() - 1)
     macros = {"LANES": lanes, "PACKS": packs, "PACK": pack, "Y_PACK": y_pack}
-    macros |= {"WHOLE_PASSES": count % (lanes * packs * pack) == 0, "HAS_TERMS": bool(terms)}
+    macros |= {"WHOLE_PASSES": count % (lanes * packs * pack) == 0, "HAS_ADDENDS": bool(addends)}
     macros["SCALES_X"] = isinstance(update, ScaledUpdate)
     macros["SHORT_STRIDES"] = all(0 <= each.strides[0] < 2**32 for each in (X, update.y))
     return Columns(count, X.strides, update.y.strides), macros

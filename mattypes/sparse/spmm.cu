@@ -39,10 +39,8 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
     const int row = group.exists && team == 0 ? group.row : -1;
 #pragma unroll 1
     for (int first = 0; first < columns.count; first += COLUMNS_PER_PASS) {
-        const Pass pass(columns, x, first);
+        const Pass pass(columns, x, update, first);
         Part sums[HEIGHT]{};
-#pragma unroll
-        for (int r = 0; r < HEIGHT; ++r) pass.expect(update, row * HEIGHT + r);
 #if SHUFFLED
         // Each lane loads one entry, a turn ahead, and hands it to the others of its team.
         int entry = start + group.lane, next_column = entry < end ? indices[entry] : -1;
@@ -50,7 +48,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
 #pragma unroll 1
         while (__ballot_sync(ALL_LANES, next_column >= 0)) {
             const int column = next_column, leader = own_lane() & -LANES;
-            const Scalar value = SCALES_X && column >= 0 ? next_value * update.d[column] : next_value;
+            const Scalar value = SCALES_X ? pass.scale_of_x(column) * Scalar(next_value) : Scalar(next_value);
             entry += group.size;
             next_column = entry < end ? indices[entry] : -1;
             next_value = entry < end ? values[entry] : Value{};
@@ -59,7 +57,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
                 if (done && !__ballot_sync(ALL_LANES, column >= 0 && own_lane() % LANES >= done)) break;
                 Part factors[IN_FLIGHT];
 #pragma unroll
-                for (int e = 0; e < IN_FLIGHT; ++e) factors[e] = pass.of_x(from_lane(column, leader + done + e));
+                for (int e = 0; e < IN_FLIGHT; ++e) factors[e] = pass.of_unscaled_x(from_lane(column, leader + done + e));
 #pragma unroll
                 for (int e = 0; e < IN_FLIGHT; ++e) add_multiple(sums[0], from_lane(value, leader + done + e), factors[e]);
             }
@@ -77,12 +75,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
 #pragma unroll
             for (int e = 0; e < IN_FLIGHT; ++e)
 #pragma unroll
-                for (int c = 0; c < WIDTH; ++c) {
-                    factors[e][c] = pass.of_x(column[e] * WIDTH + c);
-                    const Scalar scale = SCALES_X && column[e] >= 0 ? update.d[column[e] * WIDTH + c] : Scalar{};
-#pragma unroll
-                    for (Scalar& factor : factors[e][c].at) factor = SCALES_X ? scale * factor : factor;
-                }
+                for (int c = 0; c < WIDTH; ++c) factors[e][c] = pass.of_x(column[e] * WIDTH + c);
             load_columns(entry + IN_FLIGHT * teams);
 #pragma unroll
             for (int e = 0; e < IN_FLIGHT; ++e) {
@@ -100,8 +93,8 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
 #pragma unroll
         for (int r = 0; r < HEIGHT; ++r) add_teams(sums[r], group.size);
 #pragma unroll
-        for (int r = 0; r < HEIGHT; ++r) pass.finish(update, row * HEIGHT + r, sums[r]);
+        for (int r = 0; r < HEIGHT; ++r) pass.finish(row * HEIGHT + r, sums[r]);
 #pragma unroll
-        for (int r = 0; r < HEIGHT; ++r) pass.store(update, row * HEIGHT + r, sums[r]);
+        for (int r = 0; r < HEIGHT; ++r) pass.store(row * HEIGHT + r, sums[r]);
     }
 }

@@ -13,6 +13,8 @@ from ..backend.update import Update
 from .block_csr import BlockCsr
 from .row_group import RowGroups, long_rows
 
+_WAVES = 3
+
 csr_spmm = Kernel(__file__, "csr_spmm")
 
 
@@ -45,18 +47,22 @@ def bind_spmm(backend: Any, A: BlockCsr, dtype: np.dtype) -> FusedProduct:
 
 def _shape(backend: Any, A: BlockCsr, shares: dict[str, int]) -> tuple[int, dict[str, int]]:
     """The threads for each row, and the macros."""
-    count, is_scalar = max(A.pattern.shape[0], 1), A.block == (1, 1)
-    is_shuffled = is_scalar and shares["LANES"] >= 4
-    # Several teams share a row while the GPU has threads to spare, or if they read by columns.
-    turns = A.pattern.entries // count // (shares["LANES"] if is_shuffled else 1)
-    spare = backend.resident_threads // (count * shares["LANES"])
-    teams = max(min(spare, turns), turns // 4 if shares["LANES"] == 1 else 1, 1)
-    size = shares["LANES"] * teams
-    size = THREADS_PER_BLOCK if size >= THREADS_PER_BLOCK > 0 < spare else min(size, WARP)
-    shape = {"SHUFFLED": is_shuffled, "IN_FLIGHT": 1, "RESIDENT_BLOCKS": 4 if is_shuffled else 2}
-    if is_scalar:
-        shape |= {"IN_FLIGHT": 4 if shares["PACKS"] <= 2 else 2}
-    return 1 << size.bit_length() - 1, shares | shape | {"PREFETCH": 0, "STREAM": 0}
+    count, lanes, is_scalar = max(A.pattern.shape[0], 1), shares["LANES"], A.block == (1, 1)
+    is_shuffled = is_scalar and lanes >= 4
+    # Several teams share a row until they fill the GPU a few times, or if they read by columns.
+    turns = A.pattern.entries // count // (lanes if is_shuffled else 1)
+    spare = _WAVES * backend.resident_threads // (count * lanes)
+    size = lanes * max(min(spare, turns), turns // 4 if lanes == 1 else 1, 1)
+    if size >= THREADS_PER_BLOCK and count * THREADS_PER_BLOCK <= backend.resident_threads:
+        size = THREADS_PER_BLOCK
+    else:
+        size = min(1 << size.bit_length() - 1, WARP)
+    is_light = A.block[0] <= 3 and A.block[1] <= 6 and shares["PACKS"] == 1
+    return size, shares | {
+        "SHUFFLED": is_shuffled,
+        "IN_FLIGHT": 1 if not is_scalar else 4 if shares["PACKS"] <= 2 else 2,
+        "WANTED_BLOCKS": 4 if is_shuffled else 3 if is_light else 2,
+    }
 
 
 def _multiply_on_host(

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from typing import Any, NamedTuple
 
 from mattypes.backend import Array
+from mattypes.backend.columns import Terms
 from mattypes.backend.update import multiply_add
 
 from ..core import counting
@@ -63,13 +64,17 @@ class VCycle(DeviceOperator):
             self._solve_coarse = counting.prepack(self.space.backend, self._solve_coarse)
 
     def apply(self, b: Array, x: Array) -> None:
+        self.apply_with_terms(b, x, None)
+
+    def apply_with_terms(self, b: Array, x: Array, terms: Terms | None) -> None:
+        """A widened cycle may also leave the `terms` of x^H b."""
         smoother = self._smoother
         smoother.smooth(b, x, from_zero=True)
         self.A.residual(b, x, smoother.scratch)
         self.transfers.restriction.apply(smoother.scratch, self._coarse_b)
         self._solve_coarse()
         self._correct(smoother.scratch, x, smoother.place_of_guess(x))
-        smoother.smooth(b, x, from_zero=False)
+        smoother.smooth(b, x, from_zero=False, terms=terms)
 
     def _correct(self, r: Array, x: Array, y: Array) -> None:
         """y = x + P `_coarse_x`, and the damped sweep."""

@@ -6,10 +6,11 @@ The host may therefore launch iterations before it knows whether they are needed
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import inspect
 import math
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -109,7 +110,7 @@ class _GpuWorkspace(Workspace):
     def __init__(self, space: VectorSpace, state_type: type, max_sums: int) -> None:
         super().__init__(space, state_type)
         backend, wide = space.backend, wide_type(space.dtype)
-        self._is_fetched = False
+        self._is_fetched = self._is_held = False
         self._max_blocks = backend.resident_threads // _THREADS
         self._record = np.zeros(1, translation.record_type(state_type, space.dtype))
         self._device_state = backend.zeros(self._record.nbytes, np.dtype(np.uint8))
@@ -164,8 +165,8 @@ class _GpuWorkspace(Workspace):
 
     def write(self, state: State) -> None:
         self.state, self._record[0] = state, tuple(vars(state).values())
-        self._is_fetched = False
-        self.space.copy_in(self._record, self._device_state)
+        if not self._is_held:
+            self.space.copy_in(self._record, self._device_state)
 
 
 class ColumnsWorkspace(Workspace):
@@ -178,30 +179,50 @@ class ColumnsWorkspace(Workspace):
         first, self._columns, count = columns[0], columns, len(columns)
         super().__init__(first.space.resized(first.space.size * count), first._state_type)
         backend, size = self.space.backend, first._record.nbytes
-        self._records = np.zeros(count, first._record.dtype)
+        self.records = np.zeros(count, first._record.dtype)
+        """The states as they were last read or written."""
         self._device_states = backend.zeros(count * size, np.dtype(np.uint8))
         self._block_sums = backend.zeros(count * first._block_sums.size, first._block_sums.dtype)
-        threads = _THREADS // count * count
-        self._grid = min(math.ceil(self.space.size / threads), first._max_blocks), threads
+        self._threads, self._max_blocks = _THREADS // count * count, first._max_blocks
         for k, column in enumerate(columns):
-            column._record = self._records[k : k + 1]
+            column._record = self.records[k : k + 1]
             column._device_state = self._device_states[k * size : (k + 1) * size]
 
     def run(self, kernel: Kernel, *arguments: Any) -> None:
-        space, count = self.space, len(self._columns)
-        workspace = self._device_states, self._block_sums, None, space.size, _WHOLE
-        arguments = workspace, *arguments
-        kernel.launch(space.backend, space.dtype, self._grid, *arguments, COLUMN_COUNT=count)
+        self.reduce(kernel, *arguments)
 
-    def fetch(self) -> np.ndarray:
-        """The states as records, which are good until the next call."""
-        self.space.copy_out(self._device_states, self._records)
-        return self._records
+    def run_always(self, kernel: Kernel, *arguments: Any, threads: int | None = None) -> None:
+        self.reduce(kernel, *arguments)
 
-    def hand_out(self, numbers: Iterable[int]) -> None:
-        """The next `read` of these columns gives what was last fetched."""
-        for k in numbers:
+    def reduce(self, kernel: Kernel, *arguments: Any, terms: int | None = None) -> None:
+        space, size = self.space, terms or self.space.size
+        threads = math.ceil(size / 16) if terms else size
+        grid = min(math.ceil(threads / self._threads), self._max_blocks), self._threads
+        arguments = (self._device_states, self._block_sums, None, size, _WHOLE), *arguments
+        kernel.launch(space.backend, space.dtype, grid, *arguments, COLUMN_COUNT=len(self._columns))
+
+    def fetch(self) -> None:
+        self.space.copy_out(self._device_states, self.records)
+
+    @contextlib.contextmanager
+    def on_host(self, fetched: Iterable[int]) -> Iterator[None]:
+        """A scope at whose end one copy writes all the `records`, if any has changed.
+
+        Inside it, no kernel may need a state that was written, and a state that a kernel changes
+        must be read again. The first `read` of the `fetched` columns takes no copy.
+        """
+        for k in fetched:
             self._columns[k]._is_fetched = True
+        before = self.records.tobytes()
+        for column in self._columns:
+            column._is_held = True
+        try:
+            yield
+        finally:
+            for column in self._columns:
+                column._is_fetched = column._is_held = False
+        if self.records.tobytes() != before:
+            self.space.copy_in(self.records, self._device_states)
 
 
 def make_workspace(space: VectorSpace, state_type: type, max_sums: int) -> Workspace:

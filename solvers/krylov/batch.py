@@ -137,16 +137,17 @@ class Batch:
         is_plain = self.drivers[-1].system.M is fused
         self._by_rows = is_plain and by_rows(system, self.drivers, self._workspace, self._blocks.of)
         shared = [system.A] if isinstance(system.M, Diagonal) else [system.A, system.M]
-        for_block = self._by_rows.for_block if self._by_rows else lambda A: A.for_block(width)
-        self._applies: dict[int, Apply] = {id(A): for_block(A) for A in shared}
+        self._applies: dict[int, Apply] = {
+            id(A): A.for_block(width) for A in shared if not self._by_rows
+        }
         self._iterate: Callable[[], None] | None = None
-        self._starts: dict[bool, Sequence[Callable[[], None]]] = {}
         self._few = max(int(_FEW_LEFT * width), 1)
 
     @np.errstate(all="ignore")
     def take_all(self, solves: Sequence[Steps[T]]) -> list[T]:
         """The results of the `solves`, one for each driver."""
-        latest = [next_step(solve) for solve in solves]
+        with self._workspace.on_host(fetched=()):
+            latest = [next_step(solve) for solve in solves]
         with progress.task(f"{len(solves)} columns") as task:
             while True:
                 waiting = {k: step for k, step in enumerate(latest) if isinstance(step, Step)}
@@ -155,9 +156,11 @@ class Batch:
                 task.name = f"{len(waiting)} columns left, {self.drivers[0].method.name}"
                 task.position = next(iter(waiting.values())).position
                 taken = self._take_together(waiting)
-                self._workspace.hand_out(taken)
-                for k in taken:
-                    latest[k] = next_step(solves[k])
+                with self._workspace.on_host(fetched=taken):
+                    for k in taken:
+                        latest[k] = next_step(solves[k])
+            if self._by_rows and waiting:
+                self._by_rows.give_back()
             for done, (k, step) in enumerate(waiting.items()):
                 task.name, task.position = f"{len(waiting) - done} columns left", None
                 step.take()
@@ -186,15 +189,14 @@ class Batch:
     def _start(self, steps: Collection[Step]) -> None:
         kinds = {step.from_zero for step in steps}
         if len(steps) < len(self.drivers) or len(kinds) > 1:
+            if self._by_rows:
+                self._by_rows.give_back()
             for step in steps:
                 step.take()
-            return
-        (from_zero,) = kinds
-        if not (self._by_rows and from_zero in self._starts):
-            work = functools.partial(self._merge, lambda method: method.start(from_zero))
-            self._starts[from_zero] = counting.deferred(lambda: self._backend.prepack(work))
-        for launch_or_count in self._starts[from_zero]:
-            launch_or_count()
+        elif self._by_rows:
+            self._by_rows.start(*kinds)
+        else:
+            counting.prepack(self._backend, lambda: self._merge(lambda m: m.start(*kinds)))()
 
     def _merge(self, work: Callable[[KrylovMethod], None]) -> None:
         """Inside a recording: the `work` of every column."""

@@ -24,10 +24,10 @@ FUSED_KERNEL compute_alpha(Workspace workspace, const Scalar* w, const Scalar* p
 }
 
 FUSED_KERNEL compute_alpha_from_terms(Workspace workspace, const Wide* terms) {
-    if (workspace.state->reason) return;
+    if (is_over(workspace)) return;
     Wide sums[1]{};
     const auto visit = [&](int i) { sums[0] = sums[0] + terms[i]; };
-    if (reduce<FORWARDS, 8>(workspace, sums, visit)) workspace.state->set_alpha(sums[0]);
+    if (reduce<FORWARDS, 8>(workspace, sums, visit)) own_state(workspace).set_alpha(sums[0]);
 }
 
 FUSED_KERNEL update_residual(Workspace workspace, Scalar* r, const Scalar* w) {
@@ -35,6 +35,27 @@ FUSED_KERNEL update_residual(Workspace workspace, Scalar* r, const Scalar* w) {
     const Scalar alpha = Scalar(state.alpha);
     if (state.reason) return;
     for_each<BACKWARDS>(workspace, [&](int i) { r[i] = r[i] - alpha * w[i]; });
+}
+
+FUSED_KERNEL update_residual_and_norm(Workspace workspace, Scalar* r, const Scalar* w, const Scalar* weights) {
+    State& state = own_state(workspace);
+    const Scalar alpha = Scalar(state.alpha);
+    if (is_over(workspace)) return;
+    Wide sums[1]{};
+    const auto visit = [&](int i) {
+        const Scalar r_i = r[i] - alpha * w[i], measured = weights ? weights[row_of(i)] * r_i : r_i;
+        r[i] = r_i;
+        sums[0] = sums[0] + inner(measured, measured);
+    };
+    if (reduce<BACKWARDS>(workspace, sums, visit)) state.norm_squared = sums[0];
+}
+
+FUSED_KERNEL compute_beta_from_terms(Workspace workspace, const Wide* terms) {
+    State& state = own_state(workspace);
+    if (is_over(workspace)) return;
+    Wide sums[1]{};
+    const auto visit = [&](int i) { sums[0] = sums[0] + terms[i]; };
+    if (reduce<FORWARDS, 8>(workspace, sums, visit)) state.set_beta(conjugate(sums[0]), state.norm_squared);
 }
 
 template <bool WEIGHTED>

@@ -30,6 +30,8 @@ class CgState(State):
     rho: Wide = 0
     curvature: Wide = 0
     """p^H A p"""
+    norm_squared: Wide = 0
+    """That of the residual, while the preconditioner leaves the terms of rho."""
 
     def set_alpha(self, curvature: Wide) -> None:
         now, before = curvature.real, self.curvature.real
@@ -97,9 +99,12 @@ class ConjugateGradients(KrylovMethod):
         fused = self.A.with_dot()
         self._multiply = fused[0] if fused else self.A.apply
         self._dot_terms = fused[1] if fused else None
+        # The residual's norm would otherwise need a pass over z, or a reduction between ranks.
+        may_fuse = system.norm != Norm.PRECONDITIONED and not self.space.comm.is_parallel
+        self._precondition_with_dot = self.M.with_dot() if may_fuse else None
 
     def carried_vectors(self) -> tuple[Sequence[Array], Sequence[Array]]:
-        return (self.x, self._p), (self._r,) if self._z is None else (self._r, self._z)
+        return (self._p,), (self._r,) if self._z is None else (self._r, self._z)
 
     def start(self, from_zero: bool) -> None:
         self.plain_residual(from_zero, self._r)
@@ -114,6 +119,12 @@ class ConjugateGradients(KrylovMethod):
             workspace.reduce(compute_alpha, w, p)
         else:
             workspace.reduce(compute_alpha_from_terms, self._dot_terms, terms=self._dot_terms.size)
+        if self._precondition_with_dot:
+            precondition, terms = self._precondition_with_dot
+            workspace.reduce(update_residual_and_norm, r, w, self.weights)
+            precondition(r, self._z)
+            workspace.reduce(compute_beta_from_terms, terms, terms=terms.size)
+            return
         if not self.is_fused:
             workspace.run(update_residual, r, w)
         self._precondition(w if self.is_fused else None)
@@ -163,6 +174,22 @@ def compute_alpha_from_terms(workspace: Workspace, terms: Array) -> None:
 def update_residual(workspace: Workspace, r: Array, w: Array) -> None:
     """r = r - alpha w"""
     r -= workspace.state.alpha * w
+
+
+@fused_kernel(CgState)
+def update_residual_and_norm(
+    workspace: Workspace, r: Array, w: Array, weights: Array | None
+) -> None:
+    update_residual.host(workspace, r, w)
+    measured = r if weights is None else weights * r
+    (workspace.state.norm_squared,) = workspace.allreduce(dot(measured, measured))
+
+
+@fused_kernel(CgState)
+def compute_beta_from_terms(workspace: Workspace, terms: Array) -> None:
+    """As `compute_beta`, from the terms of z^H r that the preconditioner has left."""
+    (rho,) = workspace.allreduce(terms.sum())
+    workspace.state.set_beta(rho.conjugate(), workspace.state.norm_squared)
 
 
 @fused_kernel(CgState)

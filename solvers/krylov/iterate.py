@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import math
 
 import numpy as np
@@ -49,7 +48,7 @@ class Iterate:
         most of the iterations would go to undoing it.
         """
         space, method, weights = self._space, self._method, self.driver.system.weights
-        max_norm = functools.partial(scaling.max_norm, space, scratch=method.scratch[0])
+        max_norm = self.driver.true_residual.max_norm
         if drop_poor_guess and not self.from_zero:
             self.may_drop_guess = math.isfinite(max_norm(method.x))
         size = max_norm(method.b, weights=weights)

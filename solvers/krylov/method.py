@@ -148,10 +148,10 @@ class KrylovMethod(ABC):
         """Put the current iterate in `x`. Only `start` may follow."""
 
     def carried_vectors(self) -> tuple[Sequence[Array], Sequence[Array]]:
-        """The vectors that `update_x` needs, and the others that an iteration leaves to the next.
+        """What an iteration leaves to the next, beside x: what `update_x` needs, and the rest.
 
-        A class that defines this itself promises that `start` only launches kernels, and that those
-        of `iterate` also work on a block of columns, as workspace.cuh describes.
+        A class that defines this itself promises that `start` and `iterate` only launch kernels,
+        and that those also work on a block of columns, as workspace.cuh describes.
         """
         raise NotImplementedError
 

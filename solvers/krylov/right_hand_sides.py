@@ -71,6 +71,8 @@ def solve_columns(
 def _as_rows(backend: Any, block: Array, dtype: np.dtype, is_split: bool, name: str) -> Array:
     parts = (block.real, block.imag) if is_split else (block,)
     check_castable(parts[0].dtype, dtype, name)
+    if not is_split and block.dtype == dtype and block.flags.f_contiguous:
+        return block.T
     xp = np if isinstance(block, np.ndarray) else backend.xp
     rows = xp.empty((len(parts) * block.shape[1], len(block)), dtype)
     for k, part in enumerate(parts):

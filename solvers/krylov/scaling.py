@@ -10,7 +10,6 @@ from mattypes.backend import Array
 
 from ..core.diagonal import Diagonal
 from ..core.operator import DeviceOperator
-from ..core.space import VectorSpace
 from .method import KrylovMethod
 
 _RUIZ_ITERATIONS = 10
@@ -109,17 +108,6 @@ def equilibration(A: DeviceOperator, weights: Array, method: type[KrylovMethod])
             found = scales * scales
         entries[...] = xp.where(xp.isfinite(found) & (found > 0), found, weights)
     return Diagonal(A.space, entries)
-
-
-def max_norm(
-    space: VectorSpace, vector: Array, scratch: Array, weights: Array | None = None
-) -> float:
-    """The vector `scratch` saves an allocation, which takes a GPU longer than the norm."""
-    xp = space.backend.xp
-    with space.backend.set_up():
-        weighted = vector if weights is None else xp.multiply(weights, vector, out=scratch)
-        # CuPy's maximum of a strided array, such as `scratch.real`, would run on one block.
-        return space.max(xp.absolute(weighted, out=None if space.is_complex else scratch))
 
 
 def normalizing_power_of_two(size: float, dtype: np.dtype) -> float:

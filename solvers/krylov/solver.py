@@ -257,7 +257,7 @@ class Solver(LinearOperator):
                     self.backend.call(functools.partial(on_iterate, iteration, norm), current)
 
         if projection:
-            b = _project_out(projection, b, driver.spare_vector(), driver.method.scratch[0])
+            b = _project_out(projection, b, driver)
         iterate = Iterate(driver, b, guess)
         iterate.rescale(drop_poor_guess=not self._null_vectors)
         observer = Observer(
@@ -330,14 +330,15 @@ def _copy_of(iterate: Iterate, *, on_host: bool) -> Array:
     return x
 
 
-def _project_out(projection: Projected, b: Operand, result: Array, scratch: Array) -> Operand:
-    """b less its part in the null space, in the vector `result`."""
-    space = projection.space
+def _project_out(projection: Projected, b: Operand, driver: Driver) -> Operand:
+    """b less its part in the null space, in the driver's spare vector."""
+    space, (scratch, *_) = projection.space, driver.method.scratch
+    result, max_norm = driver.spare_vector(), driver.true_residual.max_norm
     space.copy_in(b, result)
-    rounding = 10 * np.finfo(space.dtype).eps * scaling.max_norm(space, result, scratch)
+    rounding = 10 * np.finfo(space.dtype).eps * max_norm(result)
     projection.apply(result, scratch)
     projection.apply(scratch, result)  # One pass leaves the rounding of a large part behind.
-    if scaling.max_norm(space, result, scratch) < rounding:
+    if max_norm(result) < rounding:
         result.fill(0)
     return space.operand(result)
 

@@ -130,6 +130,11 @@ class TrueResidual:
         tested = 0.0 if norm == Norm.NONE else float(state.norm)
         return Norms(tested, math.hypot(free, pinned) / factor, free / factor, pinned / factor)
 
+    def max_norm(self, x: Array, weights: Array | None = None) -> float:
+        """The largest magnitude in `weights` x."""
+        self._workspace.run_always(compute_max_norm, x, weights)
+        return self._space.comm.max(float(self._workspace.read().norm))
+
     def _measure(self, *arguments: Array) -> NormsState:
         self._workspace.reduce(compute_norms, *arguments)
         return self._workspace.read()
@@ -156,6 +161,12 @@ def compute_norms(
     uv = 0 if u is None or v is None else dot(u, v)
     sums = workspace.allreduce(dot(b, b), dot(free, free), uv, dot(fixed, fixed))
     workspace.state.set_norms(*sums)
+
+
+@fused_kernel(NormsState)
+def compute_max_norm(workspace: Workspace, x: Array, weights: Array | None) -> None:
+    """That of this rank's rows."""
+    workspace.state.norm = abs(x if weights is None else weights * x).max(initial=0)
 
 
 @fused_kernel(NormsState)

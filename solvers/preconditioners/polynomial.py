@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from mattypes.backend import Array, jit, numpy_kernel
-from mattypes.backend.columns import ScaledUpdate
+from mattypes.backend.columns import ScaledUpdate, SummingUpdate, Terms
 from mattypes.backend.update import Update
 
 from ..core import counting
@@ -102,8 +102,11 @@ class Polynomial(DeviceOperator):
         counting.add_flops(3 * x.size)
         return Update(y, omega=self._damping, d=self._diagonal, b=self._solve(r), beta=1.0, z=x)
 
-    def smooth(self, b: Array, x: Array, *, from_zero: bool) -> None:
-        """Set x nearer to the solution of A x = b than the guess, in `place_of_guess(x)`."""
+    def smooth(self, b: Array, x: Array, *, from_zero: bool, terms: Terms | None = None) -> None:
+        """Set x nearer to the solution of A x = b than the guess, in `place_of_guess(x)`.
+
+        The last sweep of a block is asked for any `terms` of x^H b.
+        """
         counting.add_flops(5 * len(self._coefficients) * x.size)
         d = self._diagonal
         is_block = d is not None and d.size < b.size
@@ -115,11 +118,12 @@ class Polynomial(DeviceOperator):
             return
         source = self.place_of_guess(x)
         target, previous = self._other_x if source is x else x, None
-        for beta, alpha in self._coefficients:
+        for sweep, (beta, alpha) in enumerate(self._coefficients, 1):
             current, v = None if from_zero else source, previous if beta else None
             update = Update(target, 0.0, alpha, 1.0, 1 + beta, -beta, d, b, current, v)
             if self._fused and not from_zero:
-                self._fused(source, update)
+                sums = terms if sweep == len(self._coefficients) else None
+                self._fused(source, SummingUpdate.of(update, sums) if sums else update)
             else:
                 if not from_zero:
                     self._A.residual(b, source, self.scratch)

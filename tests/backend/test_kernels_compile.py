@@ -16,21 +16,23 @@ STRIPS = [
     {"A_ROWS": 1, "A_COLUMNS": 1, "B_COLUMNS": 1},
     {"A_ROWS": 6, "A_COLUMNS": 3, "B_COLUMNS": 6},
 ]
-SPMM = {"PACKS": 2, "Y_PACK": 1, "IN_FLIGHT": 2, "RESIDENT_BLOCKS": 1, "PREFETCH": 0, "STREAM": 0}
+SPMM = {"PACKS": 2, "Y_PACK": 1, "IN_FLIGHT": 2, "WANTED_BLOCKS": 6}
 BY_ROWS = SPMM | {
     "LANES": 8,
     "PACK": 1,
     "WHOLE_PASSES": True,
-    "HAS_TERMS": True,
+    "HAS_ADDENDS": True,
     "SCALES_X": True,
+    "SUMS": True,
     "SHORT_STRIDES": False,
 }
 BY_COLUMNS = SPMM | {
     "LANES": 1,
     "PACK": 1,
     "WHOLE_PASSES": False,
-    "HAS_TERMS": False,
+    "HAS_ADDENDS": False,
     "SCALES_X": False,
+    "SUMS": False,
     "SHORT_STRIDES": True,
 }
 MACROS = {

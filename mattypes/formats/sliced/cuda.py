@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from ...backend import WARP, Array, Backend, FusedProduct, Kernel, Product
-from ...backend.columns import is_by_rows, share_columns, temporary_by_rows
+from ...backend import THREADS_PER_BLOCK, WARP, Array, Backend, FusedProduct, Kernel, Product
+from ...backend.columns import SummingUpdate, is_by_rows, share_columns, temporary_by_rows
 from ..block_values import BlockValues
 from .indices import SellStructure
 
@@ -74,19 +74,30 @@ def bind_spmm(
         columns, shares = share_columns(X, update, max(stored.block))
         shape = _spmm_shape(shares, math.prod(stored.block), dtype.itemsize)
         threads = -(-A.row_count // shape["ROWS"]) * shape["LANES"]
-        _SELL_SPMM.run(backend, dtype, threads, *arguments, columns, X, update, **macros, **shape)
+        terms = None
+        if isinstance(update, SummingUpdate):
+            if update.terms.array is None:
+                warps = -(-threads // THREADS_PER_BLOCK) * THREADS_PER_BLOCK // WARP
+                wide = np.promote_types(dtype, float)
+                update.terms.array = backend.empty((warps * X.shape[1],), wide)
+            terms = update.terms.array
+        shape |= macros | {"SUMS": terms is not None}
+        _SELL_SPMM.run(backend, dtype, threads, *arguments, terms, columns, X, update, **shape)
 
     return launch
 
 
 def _spmm_shape(shares: dict[str, int], block_size: int, item_bytes: int) -> dict[str, int]:
-    """The macros that spmm.cu describes."""
+    """The macros that spmm.cu describes. Latency bounds it, so it needs many resident threads."""
+    lanes, is_light = shares["LANES"], shares["PACKS"] == 1 and item_bytes <= 8
     shape = {"CREW": 0, "ROWS": 1, "CHUNK": 8, "IN_FLIGHT": 2 if block_size == 1 else 1}
-    shape |= {"RESIDENT_BLOCKS": 1, "PREFETCH": 0, "STREAM": 0}
-    if shares["LANES"] >= 4 and block_size == 1:
-        shape |= {"CREW": 256, "ROWS": 2, "IN_FLIGHT": 4 // shares["PACKS"], "RESIDENT_BLOCKS": 3}
-    elif shares["LANES"] >= 4 and block_size * item_bytes <= 128:
-        shape |= {"CREW": 256, "CHUNK": shares["LANES"], "RESIDENT_BLOCKS": 2}
+    shape |= {"WANTED_BLOCKS": 1}
+    if lanes >= 4 and block_size == 1:
+        shape |= {"CREW": 256, "ROWS": 2, "WANTED_BLOCKS": 6 if is_light else 4}
+    elif lanes >= 4 and block_size * item_bytes <= 128:
+        shape |= {"CREW": 256, "CHUNK": lanes, "WANTED_BLOCKS": 2}
+        if block_size <= 9:
+            shape |= {"IN_FLIGHT": 2, "WANTED_BLOCKS": 4} if is_light else {"WANTED_BLOCKS": 3}
     return shares | shape
 
 

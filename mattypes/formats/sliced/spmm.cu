@@ -45,14 +45,13 @@ struct Matrix {
     SliceIndices indices, mirrored;
     const int* __restrict__ rows;
     const Value* __restrict__ values;
-    const Scalar* __restrict__ column_scales;
 
     // -1 past the end.
     __device__ int row_in(int slot) const { return slot >= row_count ? -1 : rows ? __ldg(rows + slot) : slot; }
 
     // Calls `take(k, entry)` for COUNT entries of a slot, `stride` apart. Returns the length of its slice.
     template <int COUNT, typename Take>
-    __device__ int read(int slot, int first, int stride, Take take) const {
+    __device__ int read(const Pass& pass, int slot, int first, int stride, Take take) const {
         const int row = row_in(slot), number = slot < row_count ? unsigned(slot) / HEIGHT : 0;
         const Slice slice = indices.slices[number], position_slice = MIRRORED ? mirrored.slices[number] : slice;
         const IndexReader columns(indices, slice, number * HEIGHT);
@@ -75,7 +74,7 @@ struct Matrix {
             entry.block = entry.position < 0 ? Block{} : load_block<MIRRORED || CREW != THREADS>(values, place);
 #pragma unroll
             for (int c = 0; SCALES_X && c < BLOCK_COLUMNS; ++c) {
-                const Scalar scale = entry.column < 0 ? Scalar{} : column_scales[entry.column * BLOCK_COLUMNS + c];
+                const Scalar scale = pass.scale_of_x(entry.column * BLOCK_COLUMNS + c);
 #pragma unroll
                 for (int r = 0; r < BLOCK_ROWS; ++r) entry.block.at[r][c] = entry.block.at[r][c] * scale;
             }
@@ -101,7 +100,7 @@ struct Rows {
             for (int r = 0; r < ROWS; ++r)
 #pragma unroll
                 for (int c = 0; c < BLOCK_COLUMNS; ++c)
-                    parts[e][r][c] = pass.of_x(entry_at(e, r).column * BLOCK_COLUMNS + c);
+                    parts[e][r][c] = pass.of_unscaled_x(entry_at(e, r).column * BLOCK_COLUMNS + c);
 #pragma unroll
         for (int e = 0; e < IN_FLIGHT; ++e)
 #pragma unroll
@@ -118,7 +117,8 @@ struct Rows {
             }
     }
 
-    __device__ void store(const Pass& pass, const Update& update) const {
+    __device__ void store(const Pass& pass, Wide* of_warps) const {
+        Terms terms{};
 #pragma unroll
         for (int i = 0; i < BLOCK_ROWS; ++i) {
             Part parts[ROWS];
@@ -126,11 +126,12 @@ struct Rows {
             for (int r = 0; r < ROWS; ++r) {
 #pragma unroll
                 for (int j = 0; j < COLUMNS_PER_THREAD; ++j) parts[r].at[j] = sums[r][j].at[i];
-                pass.finish(update, row[r] * BLOCK_ROWS + i, parts[r]);
+                pass.finish(row[r] * BLOCK_ROWS + i, parts[r], SUMS ? &terms : nullptr);
             }
 #pragma unroll
-            for (int r = 0; r < ROWS; ++r) pass.store(update, row[r] * BLOCK_ROWS + i, parts[r]);
+            for (int r = 0; r < ROWS; ++r) pass.store(row[r] * BLOCK_ROWS + i, parts[r]);
         }
+        if (SUMS) pass.store(terms, of_warps);
     }
 };
 
@@ -142,21 +143,17 @@ __device__ inline bool any_in_crew(bool vote) {
 
 extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
     sell_spmm(int row_count, SliceIndices indices, SliceIndices mirrored, const int* __restrict__ rows,
-              const void* __restrict__ values, const bool* __restrict__ is_entry, Columns columns,
-              const Scalar* __restrict__ x, Update update) {
-    const Matrix A{row_count, indices, mirrored, rows, static_cast<const Value*>(values), update.d};
+              const void* __restrict__ values, const bool* __restrict__ is_entry, Wide* __restrict__ terms,
+              Columns columns, const Scalar* __restrict__ x, Update update) {
+    const Matrix A{row_count, indices, mirrored, rows, static_cast<const Value*>(values)};
     const int top = blockIdx.x * (THREADS / LANES * ROWS);
     const int own = threadIdx.x / WARP * ROWS_AT_ONCE * ROWS + own_lane() / LANES;
 #pragma unroll 1
     for (int done = 0; done < columns.count; done += COLUMNS_PER_PASS) {
-        const Pass pass(columns, x, done);
+        const Pass pass(columns, x, update, done);
         Rows sums{};
 #pragma unroll
-        for (int r = 0; r < ROWS; ++r) {
-            sums.row[r] = A.row_in(top + own + r * ROWS_AT_ONCE);
-#pragma unroll
-            for (int i = 0; i < BLOCK_ROWS; ++i) pass.expect(update, sums.row[r] * BLOCK_ROWS + i);
-        }
+        for (int r = 0; r < ROWS; ++r) sums.row[r] = A.row_in(top + own + r * ROWS_AT_ONCE);
 #if CREW
         constexpr int TILE = CREW / LANES * ROWS, STRIDE = LANES / ROWS;
         __shared__ Entry staged[CHUNK][THREADS / LANES * ROWS];
@@ -164,7 +161,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
 #pragma unroll 1
         for (int start = 0;; start += CHUNK) {
             const auto stage = [&](int k, const Entry& entry) { staged[offset + k * STRIDE][decoded] = entry; };
-            const int length = A.read<CHUNK / STRIDE>(top + decoded, start + offset, STRIDE, stage);
+            const int length = A.read<CHUNK / STRIDE>(pass, top + decoded, start + offset, STRIDE, stage);
             const bool has_more = any_in_crew(start + CHUNK < length);
 #pragma unroll 1
             for (int next = 0; next < CHUNK; next += IN_FLIGHT) {
@@ -183,10 +180,10 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
 #pragma unroll 1
         for (int start = 0, length = 1; start < length; start += IN_FLIGHT) {
             Entry entries[IN_FLIGHT];
-            length = A.read<IN_FLIGHT>(top + own, start, 1, [&](int k, const Entry& entry) { entries[k] = entry; });
+            length = A.read<IN_FLIGHT>(pass, top + own, start, 1, [&](int k, const Entry& entry) { entries[k] = entry; });
             sums.add(pass, is_entry, [&](int e, int) -> const Entry& { return entries[e]; });
         }
 #endif
-        sums.store(pass, update);
+        sums.store(pass, terms);
     }
 }

@@ -8,6 +8,7 @@ from tiers import slow_except
 
 import mattypes
 from mattypes import solvers
+from mattypes.backend import Kernel
 from mattypes.linalg.lenient_cg import LenientCg
 from mattypes.solvers.core.state import HISTORY_LENGTH
 from mattypes.solvers.krylov import batch
@@ -59,7 +60,7 @@ def test_each_column_stops_as_it_would_alone(method, preconditioner, on, device,
     ("method", "uses"),
     [
         (LenientCg, 3),  # M for the first residual; A and M in the graph of an iteration.
-        ("cg", 1),  # Its iterations keep the blocks by rows.
+        ("cg", 0),  # It keeps the blocks by rows.
     ],
 )
 def test_a_batch_multiplies_by_blocks(method, uses, gpu, rng, monkeypatch):
@@ -71,6 +72,35 @@ def test_a_batch_multiplies_by_blocks(method, uses, gpu, rng, monkeypatch):
     assert_allclose(matrix @ solver.solve(gpu.xp.asarray(B)).x.get(), B, atol=1e-7)
     assert widths == [3] * uses
     assert bool(solver._idle_batches[0][1]._by_rows) == (method == "cg")
+
+
+@pytest.mark.quick_gpu
+@pytest.mark.parametrize("norm", ["scaled", "natural", "preconditioned"])
+def test_the_products_of_a_batch_leave_its_inner_products(norm, gpu, dtype, rng, monkeypatch):
+    names, launch = set(), Kernel.launch
+    monkeypatch.setattr(Kernel, "launch", lambda *a, **k: names.add(a[0].name) or launch(*a, **k))
+    phases = np.exp(1j * np.arange(256)) if np.dtype(dtype).kind == "c" else 1.0
+    scales = np.resize([1, 30, 1], 256) * phases
+    matrix = sp.csr_array(sp.diags_array(scales.conj()) @ definite(16) @ sp.diags_array(scales))
+    matrix = sp.csr_array((matrix + matrix.T.conj()).astype(dtype))
+    A = mattypes.create("sellcuda", matrix, device="cuda")
+    M = solvers.multigrid(A, coarse_rows=30)
+    solver = solvers.Solver("cg", A, preconditioner=M, norm=norm, rtol=1e-4)
+    B = rng.standard_normal((256, 8)).astype(dtype)
+    result = solver.solve(B)
+    assert "compute_alpha_from_terms" in names
+    assert ("compute_beta_from_terms" in names) == (norm != "preconditioned")
+    assert result
+    assert_allclose(result.columns[5].norms[:5], solver.solve(B[:, 5]).norms[:5], rtol=1e-3)
+
+
+def test_a_column_goes_on_alone_after_the_others_stop_at_their_start(on, rng):
+    matrix = definite(6)
+    X = rng.standard_normal((36, 4))
+    solver = solvers.Solver("cg", on(matrix), preconditioner="chebyshev", rtol=1e-10)
+    for X0, weights in (None, [0, 0, 1, 0]), (X * [1, 1, 0.5, 1], 1), (X * [0.5, 2, 1e12, 1], 1):
+        result = assert_as_single_solves(solver, np.asfortranarray(matrix @ (X * weights)), X0)
+        assert_allclose(result.x, X * weights, atol=1e-8)
 
 
 @pytest.mark.parametrize("count", slow_except([6, 16, 31], 0))
