@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -96,11 +95,8 @@ class Backend(ABC):
         """Inside a set-up: the scope in which `empty` and `zeros` make scratch arrays too."""
         return nullcontext()
 
-    def trim_scratch(self, most_idle: float = math.inf) -> None:  # noqa: B027
-        """Between the phases of a set-up: free the unused scratch memory, if there is much.
-
-        Over `most_idle` bytes count as much in any case.
-        """
+    def trim_scratch(self) -> None:  # noqa: B027
+        """Between the phases of a set-up: free the unused scratch memory, if there is much."""
 
     @abstractmethod
     def trim(self) -> None:

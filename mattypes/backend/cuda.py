@@ -10,7 +10,6 @@ import contextlib
 import ctypes
 import functools
 import importlib
-import math
 import struct
 import sys
 import threading
@@ -148,8 +147,8 @@ class CudaBackend(Backend):
     def keeping_nothing(self) -> contextlib.AbstractContextManager[None]:
         return self.memory.keeping_nothing()
 
-    def trim_scratch(self, most_idle: float = math.inf) -> None:
-        self.memory.trim_scratch(most_idle)
+    def trim_scratch(self) -> None:
+        self.memory.trim_scratch()
 
     def free_bytes(self) -> int:
         return int(self._driver.mem_get_info()[0] + self.memory.scratch.free_bytes())

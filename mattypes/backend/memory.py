@@ -159,8 +159,8 @@ class DeviceMemory:
             with contextlib.suppress(MemoryError):
                 self.scratch.malloc(size)
 
-    def trim_scratch(self, most_idle: float) -> None:
-        _empty_if_large(self.scratch, int(min(most_idle, _MOST_IDLE_BYTES)))
+    def trim_scratch(self) -> None:
+        _empty_if_large(self.scratch, _MOST_IDLE_BYTES)
 
     def trim(self) -> None:
         with self._context:

@@ -10,9 +10,8 @@ _SMALL_MATRIX = 10_000  # A smaller one gets the budget of so many entries.
 _PRODUCT_SHARE = 0.625  # Of the whole budget, for A P.
 _LEVEL_SHARE = 0.6  # Of what the finer levels have left.
 _WORKSPACE_BYTES_PER_ENTRY, _LEAST_WORKSPACE = 8, 1 << 24
-# Freeing and allocating are slow on a GPU, and unused blocks would add a third to the peak.
-_IDLE_OVER_VALUES, _LEAST_IDLE_BYTES = 0.5, 1 << 25
 _SCRATCH_OVER_VALUES = 2  # About the least that a set-up needs, besides the matrix.
+_MOST_RESERVED_BYTES = 1 << 25
 _HELD_OVER_CSR, _INDEX_BYTES = 4.5, 4  # The matrix itself comes on top.
 
 
@@ -37,9 +36,7 @@ class Budget:
         self._entries = max_complexity * enlargement * max(A.space.comm.sum(local), _SMALL_MATRIX)
         self._workspace = max(_WORKSPACE_BYTES_PER_ENTRY * local, _LEAST_WORKSPACE)
         size = A.blocks.values.nbytes
-        self.idle_bytes = max(_IDLE_OVER_VALUES * size, _LEAST_IDLE_BYTES)
-        """The unused scratch memory that a set-up may hold between its phases."""
-        self.reserved_bytes = min(_SCRATCH_OVER_VALUES * size, _LEAST_IDLE_BYTES)
+        self.reserved_bytes = min(_SCRATCH_OVER_VALUES * size, _MOST_RESERVED_BYTES)
         """The scratch block from which it cuts its small arrays."""
         self.held_bytes = int(_HELD_OVER_CSR * (size + A.blocks.values.size * _INDEX_BYTES))
         """A set-up that would hold more than this first frees its unused scratch memory."""

@@ -55,15 +55,16 @@ class Galerkin:
         self, scheme: Scheme, level: Level, strength: Strength, aggregates: Aggregates, limit: Limit
     ) -> None:
         self._members = aggregates.members
-        self._interpolation = scheme.interpolation(level, strength, aggregates)
         self._transpose: TransposePlan | None = None
         self._restriction: _Restriction | None = None
         """One that new values do not change."""
         self._splitter = self._restriction_splitter = Splitter()
         levels = scheme.restricted_levels
+        # The restriction needs more scratch memory, so it comes before the prolongator is kept.
         if scheme.restriction and (levels is None or level.depth < levels):
             self._restriction = _kept_adjoint(scheme.restriction(level, strength, aggregates))
             self._restriction_splitter = Splitter()
+        self._interpolation = scheme.interpolation(level, strength, aggregates)
         is_scalar, comm = level.matrix.block_size == 1, level.space.comm
         lumps = scheme.lumps and is_scalar and level.total_entries >= lumping.LEAST_ENTRIES
         self._lumping = lumping.Lumping() if lumps else None
@@ -99,7 +100,6 @@ class Galerkin:
         is_final = not (level.precision.is_single or space.comm.is_parallel)
         allocate = arena if is_final else backend.xp.empty
         P = self._interpolation.prolongator(level, allocate)
-        backend.trim_scratch(level.budget.idle_bytes)
         if self._interpolation.is_constant:
             self._restriction = self._restriction or _kept_adjoint(P)
             arena.mark_constant(P.blocks.values)
@@ -107,7 +107,6 @@ class Galerkin:
             arena.mark_constant(R.blocks.values)
         else:
             self._transpose = self._transpose or TransposePlan(backend, P.blocks.pattern)
-        backend.trim_scratch(level.budget.idle_bytes)
         if not space.comm.is_parallel:
             # A level that would be too dense is then given up before A P takes its memory.
             transposed = R.blocks if R else self._transpose
@@ -124,7 +123,6 @@ class Galerkin:
         stored = Precision() if self._interpolation.is_constant else level.precision.unscaled()
         prolongator = self._splitter.operator(P, stored)
         del P
-        backend.trim_scratch(level.budget.idle_bytes)
         coarse = self._outer_product(
             R.blocks, R.rows, product, backend.xp.empty if self._lumping else allocate
         )
@@ -139,7 +137,6 @@ class Galerkin:
             self._restriction_splitter is self._splitter,
         )
         del R
-        backend.trim_scratch(level.budget.idle_bytes)
         summary = summarize_rows(coarse, self._members.max(space, level.summary.scale))
         vectors = self._interpolation.coarse_near_null_space
         return transfers, level.coarser(coarse, summary, vectors, self._coarse_splitter)

@@ -65,8 +65,7 @@ class Hierarchy:
         """A is the matrix of `problem`."""
         space = dataclasses.replace(problem.space, allocate=self._arena)
         shared = self._vectors, precision, self._budget, self._splitter
-        A = dataclasses.replace(A, space=space)
-        return Level(0, A, summary, *shared, problem, self._copies_finest)
+        return Level(0, dataclasses.replace(A, space=space), summary, *shared, problem)
 
     def setup(self, finest: Level) -> DeviceOperator:
         """The new cycle, which overwrites the last one."""
@@ -76,6 +75,8 @@ class Hierarchy:
         backend.reserve_scratch(self._budget.reserved_bytes)
         with self._arena.reusing(), backend.sharing_blocks(size // 4, self._budget.held_bytes):
             cycle = self._cycle_from(finest)
+            if self._copies_finest:  # Only now is the scratch memory free to make room.
+                finest.round_operator()
         cycle.description = f"multigrid of {len(self.report)} levels, on the solver's device"
         return cycle
 

@@ -12,21 +12,26 @@ from ..core.widened import WidenedMatrix
 from .precision import Precision
 
 
-def finest_operator(A: DeviceOperator, space: VectorSpace, precision: Precision) -> DeviceOperator:
+def finest_operator(A: DeviceOperator) -> DeviceOperator:
     """A itself, unless it is one rank's matrix on a GPU, in a layout that has a fused SpMV."""
-    if isinstance(A, MatrixOperator) and space.on_gpu and A.fused_product(A.values):
-        return LayoutOperator(A, space, precision)
+    if isinstance(A, MatrixOperator) and A.space.on_gpu and A.fused_product(A.values):
+        return LayoutOperator(A)
     return A
 
 
 class LayoutOperator(SparseOperator):
-    """It shares the indices of `matrix`, and in full precision its values too."""
+    """It shares the indices of `matrix`, and until it is rounded its values too."""
 
-    def __init__(self, matrix: MatrixOperator, space: VectorSpace, precision: Precision) -> None:
-        self.space, self._matrix, self._precision = matrix.space, matrix, precision
-        values = precision.store(space, matrix.values) if precision.is_single else matrix.values
-        self._values, self._product = values, matrix.fused_product(values)
+    def __init__(self, matrix: MatrixOperator) -> None:
+        self.space, self._matrix, self._precision = matrix.space, matrix, Precision()
+        self._values, self._product = matrix.values, matrix.fused_product(matrix.values)
         self.description = matrix.description
+
+    def round_to(self, precision: Precision, space: VectorSpace) -> None:
+        """From now on, multiply by a copy from `space`'s allocator, if that is in float32."""
+        if precision.is_single:
+            self._precision, self._values = precision, precision.store(space, self._matrix.values)
+            self._product = self._matrix.fused_product(self._values)
 
     def multiply_add(self, alpha: float, x: Array, beta: float, z: Array, y: Array) -> None:
         self._update(x, multiply_add(alpha, beta, z, y))
@@ -47,7 +52,9 @@ class LayoutOperator(SparseOperator):
     def adjoint(self) -> SparseOperator:
         transposed, precision = self._matrix.transpose(), self._precision
         if transposed.fused_product(transposed.values):
-            return conjugate(LayoutOperator(transposed, self.space, precision))
+            operator = LayoutOperator(transposed)
+            operator.round_to(precision, self.space)
+            return conjugate(operator)
         if precision.is_single:  # The adjoint is exact only if it is rounded alike.
             with self.space.backend.set_up():
                 single = precision.store(self.space, transposed.values)

@@ -20,7 +20,7 @@ from .budget import Budget
 from .diagonal import RowSummary, invert
 from .distributed import Allocate, DistributedMatrix
 from .extremes import extremes_on_device
-from .layout_operator import finest_operator
+from .layout_operator import LayoutOperator, finest_operator
 from .precision import Precision
 from .split import Splitter
 
@@ -41,8 +41,6 @@ class Level:
     """It lasts as long as the pattern of `matrix`."""
     problem: Problem | None = None
     """The user's problem, if the cycle multiplies by the user's matrix itself on this level."""
-    copies_problem: bool = True
-    """Whether the cycle then gets a copy of its values, if `precision` is lower."""
     keeps_entries: bool = True
     """Whether the entries of `matrix` have a use after the product A P."""
 
@@ -63,8 +61,7 @@ class Level:
     @cached_property
     def operator(self) -> DeviceOperator:
         if self.problem:
-            precision = self.precision if self.copies_problem else Precision()
-            return finest_operator(self.problem.operator, self.space, precision)
+            return finest_operator(self.problem.operator)
         return self.splitter.operator(self.matrix, self.precision)
 
     @cached_property
@@ -74,7 +71,7 @@ class Level:
         bound = extremes_on_device(space, summary.node_bounds, summary.scale)
         entries = space.backend.xp.empty(space.size, space.dtype)
         space.run(invert, summary.diagonal, None, None, entries)
-        # The finest `operator` may hold a copy, which would add to the products' peak.
+        # The finest `operator` is not rounded yet, and would need a kernel of its own.
         A = self.problem.operator if self.problem else self.operator
         return spectrum.largest_eigenvalue(A, Diagonal(space, entries), bound)
 
@@ -87,6 +84,11 @@ class Level:
         sums = summary.off_diagonal_sums if is_l1 else None
         space.run(invert, summary.diagonal, sums, divisor, entries)
         return Diagonal(space, entries)
+
+    def round_operator(self) -> None:
+        """Give the finest level's `operator` its own values, if the cycle uses it."""
+        if isinstance(operator := vars(self).get("operator"), LayoutOperator):
+            operator.round_to(self.precision, self.space)
 
     def release_entries(self) -> None:
         """Unless it `keeps_entries`, leave `matrix` with none. `operator` has its own."""

@@ -69,7 +69,7 @@ def test_the_memory_that_is_held(name, real_gpu, monkeypatch):
 
     monkeypatch.setattr(real_gpu.xp.cuda.runtime, "malloc", counted_malloc)
     monkeypatch.setattr(real_gpu.xp.cuda.runtime, "free", lambda at: (alone.pop(at, 0), free(at)))
-    system = field.make(name, 1, "cpu")
+    system = field.make(name, 1, "cuda")
     assert 3 < peak_over_csr(system, real_gpu, monkeypatch, held_bytes) <= MOST
 
 
