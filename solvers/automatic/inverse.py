@@ -94,6 +94,8 @@ class Inverse:
         self._failures: list[Failure] = []
         self._method: Direct | DirectOnHost | Iterative | None = None
         self._preconditioner: Preconditioner | None = None
+        self._diagonal: Array | None = None
+        """From a survey until the set-up that follows it."""
         self._pattern_version: int = -1
         self._planned_version: int = -1
         self._checked_version: int = -1
@@ -176,15 +178,17 @@ class Inverse:
         self._block_size, self._failures = found.block_size, failures
         shortcut = shortcut_on_host(found) if self._may_use_host else []
         self._choices, self._planned_version = [*shortcut, *plan(found)], state.version
+        self._diagonal = found.diagonal if self._choices[0].preconditioner == "jacobi" else None
         self._pattern_version = state.offload("a solve").pattern_version
         self._singular_version = state.version if found.sums_to_zero else None
         self.plans += 1
 
     def _set_up(self, choice: Choice) -> Direct | DirectOnHost | Iterative:
+        diagonal, self._diagonal = self._diagonal, None
         if choice.preconditioner is None:
             return (DirectOnHost if choice.on_host else Direct)(self.matrix, choice, self.rtol)
         self._preconditioner = self._preconditioner or set_up_preconditioner(
-            self.matrix, choice.preconditioner, self._hints, self._block_size
+            self.matrix, choice.preconditioner, self._hints, self._block_size, diagonal
         )
         return Iterative(self.matrix, self._preconditioner, choice, self.rtol)
 

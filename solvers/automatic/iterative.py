@@ -14,6 +14,7 @@ from mattypes.core.matrix import Matrix, state_of
 
 from ..amg.method import Multigrid
 from ..core.conversion import as_operator
+from ..core.diagonal import Diagonal
 from ..core.linear_operator import LinearOperator
 from ..core.operator import DeviceOperator
 from ..core.preconditioner import Preconditioner
@@ -22,7 +23,7 @@ from ..core.state import Reason
 from ..krylov.result import Result
 from ..krylov.scaling import row_weights
 from ..preconditioners.incomplete import ilu
-from ..preconditioners.jacobi import jacobi
+from ..preconditioners.jacobi import Jacobi
 from .hints import Hints
 from .kept_solver import DIVERGENCE, KeptSolver
 from .plan import Choice
@@ -44,9 +45,12 @@ _NEARLY_SINGULAR = (
 )
 
 
-def set_up_preconditioner(A: Matrix, name: str, hints: Hints, block_size: int) -> Preconditioner:
+def set_up_preconditioner(
+    A: Matrix, name: str, hints: Hints, block_size: int, diagonal: Array | None
+) -> Preconditioner:
+    """A `diagonal` is that of A's present values, and has no zero."""
     if name == "jacobi":
-        return jacobi(A)
+        return _jacobi(A, [] if diagonal is None else [diagonal])
     if name == "ilu":
         return ilu(A)
     if name == "fieldsplit":
@@ -60,6 +64,18 @@ def set_up_preconditioner(A: Matrix, name: str, hints: Hints, block_size: int) -
             return super().setup(dataclasses.replace(problem, block=block, coordinates=points))
 
     return Preconditioner(A, WithBlocks, near_null_space=hints.near_null_space)
+
+
+def _jacobi(A: Matrix, known: list[Array]) -> Preconditioner:
+    class FromSurvey(Jacobi):
+        """To extract the diagonal again would take a fifth of a small solve's time."""
+
+        def setup(self, problem: Problem) -> DeviceOperator:
+            if not known:
+                return super().setup(problem)
+            return Diagonal(problem.space, problem.space.backend.keep(1 / known.pop()))
+
+    return Preconditioner(A, FromSurvey)
 
 
 class Iterative:
@@ -131,17 +147,20 @@ class Iterative:
     def _solve_pair(self, b: Array) -> _Start | None:
         """Solve for b and for b + z together, so that the probe's iterations share A and M.
 
-        z has the size at which the tolerance for b is also that of the probe.
+        z has the size at which the tolerance for b is also that of the probe. That tolerance is
+        tight, as further iterations cost little here, and a correction would cost much.
         """
-        space, size = self._device_operator(False).space, (b_norm := norm(b)) * self._rtol / RISK
+        space, b_norm, rtol = self._device_operator(False).space, norm(b), self._rtol / _LAG
+        size = b_norm * rtol / RISK
         if not 0 < _SPARE * size * math.sqrt(b.size) < b_norm:
             return None
         both = space.backend.xp.stack([b, b + random_vector(space, _SPARE * size)]).T
-        results, notice = self._run(self._rtol, both, None, False)
+        results, notice = self._run(rtol, both, None, False)
         own, shifted = results.columns
-        _require_converged(own, keeps_x=False)
+        if not own and not own.relative_residual <= self._rtol:
+            _require_converged(own, keeps_x=False)
         y = shifted.x - own.x
-        if notice:  # It may be about either column.
+        if notice:  # It may be about the other column, or about the tight tolerance.
             last, notice = self._solve(b, own.x, False)
             own = _joined(own, last)
         return _Start(own, notice, _SPARE * size, y)

@@ -74,7 +74,7 @@ def shortcut_on_host(survey: Survey) -> list[Choice]:
     """What may go before the `plan`, for a single solve whose device the user has left open."""
     if not (survey.on_gpu and costs.is_quicker_on_host(survey)):
         return []
-    return [Choice("lu", None, "the matrix is so small that the host is quicker", on_host=True)]
+    return [Choice("lu", None, "the matrix is small", on_host=True)]
 
 
 def _may_be_definite(survey: Survey) -> bool:

@@ -65,6 +65,8 @@ class Survey(NamedTuple):
     """Whether the entries' sum and the diagonal differ in sign, as in Helmholtz's equation."""
     diagonal_ratio: float = 1.0
     """The largest size on the diagonal over the least, if none is zero."""
+    diagonal: Array | None = None
+    """It is in scratch memory, so it must soon be dropped."""
 
 
 def survey(state: MatrixState, block_size: int | None) -> Survey:
@@ -109,6 +111,7 @@ def _survey(state: MatrixState, block_size: int | None) -> Survey:
         bandwidth=max(spans / 2 / max(rows, 1), 1),
         is_shifted=total * (positive - negative) < 0 and not sums_to_zero,
         diagonal_ratio=1.0 if magnitudes is None else float(magnitudes.max() / magnitudes.min()),
+        diagonal=diagonal,
     )
 
 
