@@ -57,9 +57,7 @@ def share_columns(X: Array, update: Update, block_side: int) -> tuple[Columns, d
     addends = [each for each in (update.b, update.z, update.v) if each is not None]
     y_pack = pack if _pack_of(update.y) >= pack and all(map(_is_aligned, addends)) else 1
     needed = _power_of_two_from(-(-count // pack))
-    # A scalar entry has little work to pay for its decoding, so a lane takes two packs of it.
-    wanted = needed // 2 if block_side == 1 and needed >= _MOST_LANES else needed
-    lanes = min(wanted, _MOST_LANES) if is_by_rows(X) else 1
+    lanes = min(needed, _MOST_LANES) if is_by_rows(X) else 1
     fitting = max(_SUM_BYTES // (block_side * pack * X.itemsize), 1)
     packs = min(needed // lanes, 2 if lanes > 1 else 8, 1 << fitting.bit_length() - 1)
     macros = {"LANES": lanes, "PACKS": packs, "PACK": pack, "Y_PACK": y_pack}

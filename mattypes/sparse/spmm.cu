@@ -63,6 +63,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
             }
         }
 #else
+        // The indices are loaded a turn ahead.
         int column[IN_FLIGHT];
         const auto load_columns = [&](int entry) {
 #pragma unroll

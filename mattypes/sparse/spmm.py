@@ -13,7 +13,7 @@ from ..backend.update import Update
 from .block_csr import BlockCsr
 from .row_group import RowGroups, long_rows
 
-_WAVES = 3
+_WAVES = 3  # How often the threads may fill the GPU.
 
 csr_spmm = Kernel(__file__, "csr_spmm")
 
@@ -47,9 +47,11 @@ def bind_spmm(backend: Any, A: BlockCsr, dtype: np.dtype) -> FusedProduct:
 
 def _shape(backend: Any, A: BlockCsr, shares: dict[str, int]) -> tuple[int, dict[str, int]]:
     """The threads for each row, and the macros."""
+    if shares["LANES"] == 8 and shares["PACKS"] == 1 and math.prod(A.block) <= 18:
+        shares = shares | {"LANES": 4, "PACKS": 2}  # Half as many threads then load each entry.
     count, lanes, is_scalar = max(A.pattern.shape[0], 1), shares["LANES"], A.block == (1, 1)
     is_shuffled = is_scalar and lanes >= 4
-    # Several teams share a row until they fill the GPU a few times, or if they read by columns.
+    # Several teams share a row while the GPU has threads to spare, or if they read by columns.
     turns = A.pattern.entries // count // (lanes if is_shuffled else 1)
     spare = _WAVES * backend.resident_threads // (count * lanes)
     size = lanes * max(min(spare, turns), turns // 4 if lanes == 1 else 1, 1)

@@ -78,6 +78,14 @@ def test_columns_are_gathered_from_a_copy_by_rows(gpu, rng, monkeypatch):
     assert (A @ gpu.xp.ones((140, 8), order="F")).flags.f_contiguous
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("block", [2, 4, 5])
+def test_small_and_large_blocks(block, dtype, device, rng):
+    matrix = with_values(sp.kron(laplacian(5), np.ones((block, block)), "csr"), rng, dtype)
+    A = mattypes.create("bsr", matrix, device=device, block_size=block)
+    assert_products(A, matrix, [4, 32], rng, ["by rows"])
+
+
 def test_an_infinity_reaches_only_its_own_entries(create, rng):
     matrix = with_values(without_some(sp.kron(laplacian(4), np.ones((2, 2)), "csr")), rng)
     X = np.ones((32, 5))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -18,6 +18,15 @@ _SELL_UPDATE = Kernel(Path(__file__).with_name("fused.cu"), "sell_update")
 _SELL_SPMM = Kernel(Path(__file__).with_name("spmm.cu"), "sell_spmm")
 _MIN_THREADS = 256  # Per block, as in rows.cuh.
 _GATHERS_FOR_A_COPY, _LEAST_GATHERS = 8, 1 << 24  # For each element of X, and in all.
+_MOST_STAGED_BYTES = 128  # Of a block in shared memory.
+
+
+class _SpmmShape(NamedTuple):
+    crew: int
+    rows: int
+    chunk: int
+    in_flight: int
+    wanted_blocks: int
 
 
 def _grid(A: SellStructure, height: int) -> tuple[int, int]:
@@ -90,15 +99,15 @@ def bind_spmm(
 def _spmm_shape(shares: dict[str, int], block_size: int, item_bytes: int) -> dict[str, int]:
     """The macros that spmm.cu describes. Latency bounds it, so it needs many resident threads."""
     lanes, is_light = shares["LANES"], shares["PACKS"] == 1 and item_bytes <= 8
-    shape = {"CREW": 0, "ROWS": 1, "CHUNK": 8, "IN_FLIGHT": 2 if block_size == 1 else 1}
-    shape |= {"WANTED_BLOCKS": 1}
-    if lanes >= 4 and block_size == 1:
-        shape |= {"CREW": 256, "ROWS": 2, "WANTED_BLOCKS": 6 if is_light else 4}
-    elif lanes >= 4 and block_size * item_bytes <= 128:
-        shape |= {"CREW": 256, "CHUNK": lanes, "WANTED_BLOCKS": 2}
-        if block_size <= 9:
-            shape |= {"IN_FLIGHT": 2, "WANTED_BLOCKS": 4} if is_light else {"WANTED_BLOCKS": 3}
-    return shares | shape
+    if lanes < 4 or block_size * item_bytes > _MOST_STAGED_BYTES:
+        shape = _SpmmShape(0, 1, 0, 2 if block_size == 1 else 1, 1)
+    elif block_size == 1:
+        shape = _SpmmShape(WARP, 2, 8, 2, 6) if is_light else _SpmmShape(256, 2, 2 * lanes, 2, 4)
+    elif block_size <= 9:
+        shape = _SpmmShape(256, 1, lanes, 2, 4) if is_light else _SpmmShape(256, 1, lanes, 1, 3)
+    else:
+        shape = _SpmmShape(256, 1, lanes, 1, 2)
+    return shares | {name.upper(): value for name, value in shape._asdict().items()}
 
 
 def _operands(A: SellStructure, stored: BlockValues) -> tuple[tuple[Any, ...], dict[str, Any]]:

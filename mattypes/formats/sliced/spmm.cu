@@ -2,7 +2,8 @@
 //
 // A crew of threads takes a tile of rows, ROWS for each thread. It decodes CHUNK entries of each row
 // into shared memory, with coalesced loads, and then the lanes of a row all read them from there.
-// With a CREW of 0, each thread decodes its own entries.
+// A CREW is a warp or the whole block. With a CREW of 0, each thread decodes its own entries.
+// With SUMS, each warp also writes its `terms` of the columns' inner products.
 //
 // Element e of a slice belongs to its row e % HEIGHT, however many threads share that row in an SpMV.
 #include "blocks.cuh"
@@ -166,7 +167,7 @@ extern "C" __global__ void __launch_bounds__(THREADS, RESIDENT_BLOCKS)
 #pragma unroll 1
             for (int next = 0; next < CHUNK; next += IN_FLIGHT) {
                 const auto entry_at = [&](int e, int r) -> const Entry& { return staged[next + e][own + r * ROWS_AT_ONCE]; };
-                int all_columns = -1;
+                int all_columns = -1;  // Padding comes last in a row.
 #pragma unroll
                 for (int r = 0; r < ROWS; ++r) all_columns &= entry_at(0, r).column;
                 if (all_columns < 0) break;

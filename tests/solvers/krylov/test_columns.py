@@ -94,6 +94,7 @@ def test_the_products_of_a_batch_leave_its_inner_products(norm, gpu, dtype, rng,
     assert_allclose(result.columns[5].norms[:5], solver.solve(B[:, 5]).norms[:5], rtol=1e-3)
 
 
+@pytest.mark.quick_gpu
 def test_a_column_goes_on_alone_after_the_others_stop_at_their_start(on, rng):
     matrix = definite(6)
     X = rng.standard_normal((36, 4))
@@ -153,6 +154,15 @@ def test_more_columns_than_a_batch_and_new_values(on, rng):
     assert_allclose(matrix @ solver.solve(B).x, B, atol=1e-8)
     A.scale(2)
     assert_allclose(2 * matrix @ solver.solve(B[:, :17]).x, B[:, :17], atol=1e-8)
+
+
+@pytest.mark.quick_gpu
+def test_the_size_of_each_column_is_found_wherever_it_is(on):
+    B = np.zeros((1600, 3))
+    B[0, 0], B[777, 1], B[-1, 2] = 1e300, -1e-300, 1e-200  # Their squares are out of range.
+    result = solvers.cg(on(2 * sp.eye_array(1600, format="csr")), B)
+    assert result
+    assert_allclose(result.x, B / 2)
 
 
 def test_a_failed_column_is_named_and_spoils_no_other(on, rng):
