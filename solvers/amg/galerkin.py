@@ -66,7 +66,7 @@ class Galerkin:
             self._restriction_splitter = Splitter()
         self._interpolation = scheme.interpolation(level, strength, aggregates)
         is_scalar, comm = level.matrix.block_size == 1, level.space.comm
-        lumps = scheme.lumps and is_scalar and level.total_entries >= lumping.LEAST_ENTRIES
+        lumps = scheme.is_dense and is_scalar and level.total_entries >= lumping.LEAST_ENTRIES
         self._lumping = lumping.Lumping() if lumps else None
         defers = scheme.is_dense and not comm.is_parallel
         self._inner_product = DistributedProduct(level.budget.for_product, defers=defers)

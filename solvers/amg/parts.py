@@ -79,10 +79,9 @@ class Scheme(NamedTuple):
     restricted_levels: int | None = None
     """If given, only so many levels from the finest on use `restriction`."""
     is_dense: bool = False
-    """Whether its hierarchies have a high complexity. The first set-up then drops each plan of A P,
-    which is as large as the level, and the first new values make it again."""
-    lumps: bool = False
-    """Whether the next level's smallest entries are lumped, which does not keep it symmetric."""
+    """Whether its hierarchies have a high complexity and need not be symmetric. To save memory,
+    coarse matrices are then lumped, only new values keep the plans of the products, and the finest
+    level gets no copy in float32."""
 
 
 class Parts(NamedTuple):

@@ -17,9 +17,7 @@ from .parts import Coarsening, CoarseSolver, Parts, Scheme
 from .settings import Settings
 from .smoothers import SMOOTHERS, PreconditionedSmoother
 
-_LAST_RESORT = Scheme(
-    "plain aggregation of all neighbours", MisCoarsening(0), PlainInterpolation, is_dense=True
-)
+_LAST_RESORT = Scheme("plain aggregation of all neighbours", MisCoarsening(0), PlainInterpolation)
 # An ideal restriction nearly doubles a level's set-up, and on coarser levels it seldom saves more
 # than an iteration or two.
 _IDEAL_LEVELS = 4
@@ -40,7 +38,6 @@ def parts_of(choice: Choice, settings: Settings, vectors: int) -> Parts:
         if is_classical
         else _smoothed(choice, plain.coarsening, vectors)
     )
-    plain = plain._replace(is_dense=bool(schemes))  # It then serves a hierarchy near its bound.
     return Parts([*schemes, plain, _LAST_RESORT], partial(smoother, settings.sweeps), coarse_solver)
 
 
@@ -69,7 +66,6 @@ def _classical(choice: Choice, settings: Settings) -> list[Scheme]:
         keeps_weights=True,
         restricted_levels=None if settings.restriction else _IDEAL_LEVELS,
         is_dense=is_ideal,
-        lumps=is_ideal,
     )
     name = f"classical multigrid ({'; '.join(details)})"
     return [
