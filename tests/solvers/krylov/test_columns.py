@@ -207,3 +207,12 @@ def test_a_monitor_gets_one_column_after_another_and_may_stop_the_solve(on):
     with pytest.raises(StopIteration):
         solvers.cg(on(np.diag([1.0, 2.0])), np.ones((2, 3)), monitor=monitor)
     assert seen == [0, 1, 2, 0]
+
+
+def test_a_matrix_as_the_preconditioner(on, rng):
+    """Its product leaves the terms of rho, for one column too."""
+    matrix = definite(6)
+    inverse = np.linalg.inv(matrix.toarray() + np.eye(36))
+    solver = solvers.Solver("cg", on(matrix), preconditioner=on(inverse), rtol=1e-10)
+    B = rng.standard_normal((36, 3))
+    assert_allclose(matrix @ assert_as_single_solves(solver, B).x, B, atol=1e-8)
