@@ -53,7 +53,7 @@ class Comparison:
         self._values = self._ours()[0]
 
     def cycle(self, rounds: int) -> float:
-        """The seconds of one application of multigrid to the start, which both solvers pay."""
+        """The seconds of one application of multigrid to a block, which both solvers pay."""
         runs = [
             timed(lambda: self._M @ self._start, self._backend.synchronize)[1]
             for _ in range(1 + rounds)
@@ -68,7 +68,7 @@ class Comparison:
 
     def _ours(self) -> tuple[Any, Any, int]:
         modes = self._start.shape[1]
-        result = solvers.lobpcg(self._A, modes, None, self._M, x0=self._start, rtol=TOLERANCE)
+        result = solvers.lobpcg(self._A, modes, None, self._M, rtol=TOLERANCE)
         return result.values, result.vectors, result.steps
 
     def ours(self, rounds: int) -> Timing:

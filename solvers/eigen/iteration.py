@@ -44,7 +44,7 @@ def iterate(basis: Basis, test: StopTest, max_steps: int, *, has_guess: bool) ->
     """Improve a started `basis` until new products confirm its convergence, or it must stop."""
     with progress.task("lobpcg") as task:
         outcome = _iterate(basis, test, max_steps, task, [])
-        if not missed_modes.may_have_missed(basis, test, outcome.history, has_guess):
+        if not missed_modes.may_have_missed(basis, test, has_guess):
             return outcome
         for _ in range(test.wanted + 1):
             if not test.worst(norms := outcome.history[-1], ALLOWANCE) <= 1:

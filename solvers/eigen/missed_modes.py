@@ -22,6 +22,7 @@ _RISK = 1e-3  # About the chance that a mode's part of the right-hand side is wi
 _UNEVEN = 0.01  # Over rtol: the ratio of rows' sizes from which a start may lack a mode.
 _MARGIN = 10  # Times the tolerance of the last value.
 _MOST_ERROR = 0.5  # Beyond this fraction of itself, a value may be a zero.
+_BELOW_A_ZERO = 1e3  # Times the error of that zero.
 
 
 class Finding(NamedTuple):
@@ -30,12 +31,11 @@ class Finding(NamedTuple):
     is_conclusive: bool = True
 
 
-def may_have_missed(basis: Basis, test: StopTest, history: list[Norms], has_guess: bool) -> bool:
+def may_have_missed(basis: Basis, test: StopTest, has_guess: bool) -> bool:
     """Among similar rows, a random start holds every mode, and the iteration finds the lowest."""
     if basis.shape.fixed + basis.shape.block == basis.space.size:
         return False
-    first, last = (history[step].values[test.wanted - 1] for step in (0, -1))
-    if has_guess and first - last <= abs(last):  # The random columns have had no time.
+    if has_guess:  # It may converge before the random columns have had any time.
         return True
     rtol = max(test.rtol, 1e-6)
     return basis.pencil.unevenness() > _UNEVEN / rtol
@@ -46,7 +46,9 @@ def search(basis: Basis, test: StopTest, norms: Norms, max_steps: int) -> Findin
     value = norms.values[last]
     error = max(norms.residual[last], ALLOWANCE * test.rounding(norms)[last]) / norms.mass[last]
     if error >= _MOST_ERROR * abs(value):
-        return Finding()  # CG could not tell further zeros from values just below them.
+        # Further zeros may keep CG from converging, so only a negative value is a finding.
+        shift = float(value - _BELOW_A_ZERO * error)
+        return Finding(_Search(basis, test.wanted, shift).run(max_steps).direction)
     margin = max(_MARGIN * test.rtol * abs(value), error)
     return _Search(basis, test.wanted, float(value - margin)).run(max_steps)
 

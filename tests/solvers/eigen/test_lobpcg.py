@@ -212,6 +212,24 @@ def test_a_start_of_other_modes_does_not_end_the_solve(device, dtype, largest):
     np.testing.assert_allclose(result.values, values[1:3], rtol=1e-4)
 
 
+def test_a_guess_that_converges_in_one_step_hides_no_mode(device):
+    angles = np.arange(1, 201) * np.pi / 201
+    guess = np.sin(2 * angles) + np.sin(9 * angles)
+    result = solvers.lobpcg(chain(200, 2.0, -1.0), 1, x0=guess, device=device)
+    assert result
+    np.testing.assert_allclose(result.values, 2 - 2 * np.cos(np.pi / 201), rtol=1e-6)
+
+
+def test_a_null_vector_as_the_guess_hides_no_negative_value(device):
+    springs = np.ones(99)
+    springs[50] = -2
+    stretch = sp.diags_array([-1.0, 1.0], offsets=[0, 1], shape=(99, 100))
+    K = sp.csr_array(stretch.T @ sp.diags_array(springs) @ stretch)
+    result = solvers.lobpcg(K, 1, x0=np.ones(100), device=device)
+    assert result
+    np.testing.assert_allclose(result.values, np.linalg.eigvalsh(K.toarray())[0], rtol=1e-6)
+
+
 def test_a_missed_mode_with_no_steps_left_is_a_failure(device):
     A = sp.diags_array(np.arange(1.0, 41))
     with pytest.warns(solvers.ConvergenceWarning, match="lower values may have been missed"):
