@@ -42,6 +42,7 @@ FOREIGN_PRIVATE_MEMBERS = {"_initialize", "_launch_kernel", "_C", "_indices", "_
 FOREIGN_PRIVATE_MEMBERS |= {
     "_make_wrapper_subclass",
     "_is_zerotensor",
+    "_asdict",
     "_exit",
     "_replace",
     "_thread",

@@ -82,7 +82,7 @@ def copy_block(backend: Any, X: Array, Y: Array) -> None:
 
 def temporary_by_rows(backend: Any, X: Array) -> Array:
     """A copy of X by rows; or X itself if the memory is short, or if a graph is being recorded."""
-    if backend._recording.calls is not None:
+    if backend.is_recording:
         return X
     try:
         copy = backend.xp.empty(X.shape, X.dtype)

@@ -288,6 +288,11 @@ class CudaBackend(Backend):
         """What `capture` would put in its graph: a `graphs.Launch` for each kernel."""
         return self._launches.record(work)
 
+    @property
+    def is_recording(self) -> bool:
+        """Whether this thread's launches now go into a graph."""
+        return self._recording.calls is not None
+
     def launch_table(self, product: Product) -> LaunchTable | None:
         """The launches of y = A x, or None if `product` may do more than launch kernels."""
         if not _is_recordable(product):
