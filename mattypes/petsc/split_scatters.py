@@ -76,7 +76,9 @@ class _SetUp:
             empty.destroy()
             capi.fieldsplit.set_layout(x.handle, block.handle, is_left=False)
             if scatter := pointer_at(link.scatter):
-                capi.objects.compose_object(scatter, _FIELD, field.handle)
+                copy = field.duplicate()  # The script may yet edit its own.
+                capi.objects.compose_object(scatter, _FIELD, copy.handle)
+                copy.destroy()
                 _hook_applications(self._pc)
 
         return [x, y]

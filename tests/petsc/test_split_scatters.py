@@ -88,6 +88,19 @@ def test_an_application_by_petsc(kind, fields, how, pair, scatters):
     assert len(scatters) == (0 if has_cuda_vectors else 1 if fields == "one unsorted" else 2)
 
 
+def test_a_field_that_is_edited_after_the_set_up(pair):
+    made = []
+
+    def fields():
+        made.append(PETSc.IS().createGeneral(np.arange(20, dtype=PETSc.IntType)))
+        return [made[-1], PETSc.IS().createStride(16, 20, 1)]
+
+    solvers = pair(KINDS.ADDITIVE, fields)
+    for field in made:
+        field.setIndices(field.getIndices()[::-1].copy())
+    assert_alike(solvers)
+
+
 def test_another_kind_after_the_set_up(pair):
     solvers = pair(KINDS.MULTIPLICATIVE)
     for ksp in solvers:
