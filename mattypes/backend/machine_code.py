@@ -81,6 +81,7 @@ class Function:
 
     def compile(self) -> int:
         """The address of the machine code, which lasts until exit."""
+        binding.check_jit_execution()
         binding.initialize_native_target()
         binding.initialize_native_asmprinter()
         module = binding.parse_assembly(str(self._code.module))

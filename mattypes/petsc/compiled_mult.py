@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import functools
 import itertools
+import sys
 from typing import Any
 
 from ..backend.counters import Counters
@@ -57,4 +58,9 @@ class CompiledMult:
 @functools.cache
 def address(python_mult: int) -> int:
     """The compiled MatMult. It passes all other cases on to the function `python_mult`."""
-    return capi.mult_code.build(python_mult, CONTEXT_KEY, [*log.FLOPS, *log.GPU_FLOPS])
+    try:
+        return capi.mult_code.build(python_mult, CONTEXT_KEY, [*log.FLOPS, *log.GPU_FLOPS])
+    except (ImportError, OSError) as error:  # Some systems forbid executable memory.
+        notice = f"mattypes: small products will be slower, as llvmlite cannot be used: {error}"
+        print(notice, file=sys.stderr, flush=True)
+        return python_mult

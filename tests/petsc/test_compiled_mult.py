@@ -118,6 +118,16 @@ def test_python_takes_an_edited_matrix_and_a_duplicate(stand_in):
     assert not stand_in.launches
 
 
+def test_a_system_that_forbids_machine_code_keeps_python(monkeypatch, capsys):
+    def refuse():
+        raise OSError("cannot allocate executable memory")
+
+    monkeypatch.setattr("llvmlite.binding.check_jit_execution", refuse)
+    monkeypatch.setattr(capi.mult_code, "find", lambda name: 8)
+    assert compiled_mult.address.__wrapped__(1234) == 1234
+    assert "cannot allocate executable memory" in capsys.readouterr().err
+
+
 def test_results_on_cuda_vectors(real_gpu, type_name, options, monkeypatch, rng):
     if not PETSc.Sys.hasExternalPackage("cuda"):
         pytest.skip("needs a PETSc with CUDA")
