@@ -95,6 +95,12 @@ class DeviceCopy:
         self.values[positions] = values
         self._transposed_is_current = False
 
+    def set_multiple(self, source: DeviceCopy, factor: Any) -> None:
+        """Take the values of `source`, which has this layout, times a finite, nonzero `factor`."""
+        self.cache.clear()
+        self._spec.backend.xp.multiply(source.values, factor, out=self.values)
+        self._transposed_is_current = False
+
     def get_values(self, keep_positions: bool = False) -> Array:
         """The values in CSR order. `keep_positions` keeps the index map for the next call."""
         positions = self.layout.positions() if self._positions is None else self._positions

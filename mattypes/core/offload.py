@@ -183,13 +183,18 @@ class Offload:
             )
             self._mask = Mask.BOTH
 
-    def edit_values(self, edit: Callable[[Array], Array]) -> None:
-        """Replace the values by `edit` of them, on the device if they are current there."""
+    def scale(self, factor: Any) -> None:
+        """Multiply the values, on the device if they are current there."""
         with self.lock:
             if self._mask is Mask.CPU:
-                self._values = edit(self._values)
+                self._values = self._values * factor
+            elif factor == 0 or not np.isfinite(factor):  # The symmetry or the padding may change.
+                self.write_device_values(lambda: self.read_device().get_values() * factor)
             else:
-                self.write_device_values(lambda: edit(self.read_device().get_values()))
+                with self.backend.set_up():
+                    scaled = (source := self.read_device()).writable()
+                    scaled.set_multiple(source, factor)
+                self._device, self._mask = scaled, Mask.GPU
 
     def mark_borrowed_changed(self) -> None:
         """Record that the host copy, which another library owns, has changed."""

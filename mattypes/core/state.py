@@ -146,7 +146,7 @@ class MatrixState:
         scalar = triplets.cast(factor, self.dtype, "the factor")
         if scalar.ndim:
             raise TypeError(f"the factor must be one number, not an array of shape {scalar.shape}")
-        self.offload("scale").edit_values(lambda values: values * scalar[()])
+        self.offload("scale").scale(scalar[()])
         self.mark_changed()
 
     def zero_entries(self) -> None:

@@ -5,7 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from ..backend import Array, Backend
+import numpy as np
+
+from ..backend import Array, Backend, numba_kernel
 from .csr import Csr, Pattern
 from .transpose import transpose
 
@@ -32,8 +34,9 @@ class SymmetryTracker:
     """Tests a matrix for symmetry if its layout asks, and again whenever its values change.
 
     The mirror map (see `mirror_entries`) costs a sort and 4 bytes per entry, so the tracker keeps
-    it only once new values have needed it. For a nonsymmetric matrix the tracker remembers one pair
-    of unequal entries, and skips the full test while those two still differ.
+    it only if it is asked to. Without it, new values are tested by a search in the pattern. For a
+    nonsymmetric matrix the tracker remembers one pair of unequal entries, and skips the full test
+    while those two still differ.
     """
 
     def __init__(self, backend: Backend, matrix: Csr) -> None:
@@ -65,8 +68,18 @@ class SymmetryTracker:
             if not pair or _first_difference(xp, *pair) is not None:
                 return False
         if self._map is None:
-            self._map = self._backend.keep(mirror_entries(xp, pattern()))
+            return self._is_symmetric_by_search(values, pattern()) != self._layout_is_mirrored
         return self._is_symmetric(values) != self._layout_is_mirrored
+
+    def _is_symmetric_by_search(self, values: Array, pattern: Pattern) -> bool:
+        """As `_is_symmetric`, with no temporary array. The pattern must be symmetric."""
+        xp, rows = self._backend.xp, pattern.shape[0]
+        found, words = xp.zeros(1, np.int64), xp.ascontiguousarray(values).view(np.int32)
+        arrays = pattern.offsets, pattern.columns, words, found
+        find_unequal_pair.run(self._backend, None, rows, rows, values.itemsize // 4, *arrays)
+        if pair := int(found[0]):
+            self._unequal_pair = list(divmod(pair, 1 << 32))
+        return not pair
 
     def _is_symmetric(self, values: Array) -> bool:
         """Compare all pairs, and remember the first that differs."""
@@ -75,3 +88,21 @@ class SymmetryTracker:
         if entry is not None:
             self._unequal_pair = [entry, int(self._map[entry])]
         return entry is None
+
+
+@numba_kernel
+def find_unequal_pair(
+    rows: int, width: int, offsets: Array, columns: Array, words: Array, pair: Array
+) -> None:
+    """Store any entry and its mirror image whose `width` words differ, as halves of `pair[0]`."""
+    for row in range(rows):
+        for entry in range(offsets[row], offsets[row + 1]):
+            column = columns[entry]
+            if column >= row:
+                break
+            first, end = offsets[column], offsets[column + 1]
+            mirror = first + np.searchsorted(columns[first:end], row)
+            for k in range(width):
+                if words[entry * width + k] != words[mirror * width + k]:
+                    pair[0] = np.int64(entry) << 32 | mirror
+                    return

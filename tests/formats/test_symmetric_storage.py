@@ -82,6 +82,24 @@ def test_it_follows_the_values_with_no_new_upload_of_the_pattern(create, rng):
     assert mattypes.stats(A)["pattern_uploads"] == 1
 
 
+@pytest.mark.quick_gpu
+def test_new_values_are_tested_with_no_sort(create, dtype, rng, monkeypatch):
+    first, second = (symmetric(PATTERNS["grid"](), rng, dtype).tocoo() for _ in range(2))
+    A = create(first)
+    assert is_mirrored(A)
+    with monkeypatch.context() as patch:
+        patch.delattr("mattypes.sparse.symmetry.mirror_entries")
+        A.set_values(*second.coords, second.data)
+        A.assemble()
+        assert is_mirrored(A)
+        A.scale(-2)
+        assert_same(A.to_scipy(), sp.csr_array(-2 * second))
+    row, column = (int(each[-2]) for each in second.coords)
+    A.set_values(row, column, 1j + A.to_scipy()[row, column] if dtype.kind == "c" else 7)
+    A.assemble()
+    assert not is_mirrored(A)
+
+
 @pytest.mark.parametrize("pair", [(1 + 1j, 1 - 1j), (0.0, -0.0)], ids=["Hermitian", "signed zeros"])
 def test_only_equal_bits_count(create, pair):
     matrix = sp.csr_array((np.array([1, *pair, 1]), [0, 1, 0, 1], [0, 2, 4]))
