@@ -104,21 +104,24 @@ class OurSolvers:
         if self._backend.xp is np:
             return None, None
 
-        def whole_solve() -> None:
+        def apply_cycle(A: mattypes.Matrix, M: Any, factor: float) -> None:
+            on_host(M @ self._b)  # The product copies b, so both b and x count.
+
+        return self._peak(self._solve), self._peak(apply_cycle)
+
+    def _peak(self, use: Callable[[mattypes.Matrix, Any, float], object]) -> float:
+        """Of the upload and three set-ups, the last two for new values, and a `use` after each."""
+
+        def run() -> None:
             with self._uploaded() as A:
-                self._solve(A, self._set_up(A))
+                M = self._set_up(A)
+                use(A, M, 1.0)
+                for factor, product in (2.0, 2.0), (0.5, 1.0):
+                    self._set_up_again(A, M, factor)
+                    use(A, M, product)
 
-        def one_cycle() -> None:
-            b = self._b.copy()
-            with self._uploaded() as A:
-                x = self._set_up(A) @ b
-                on_host(x)
-
-        return self._peak(whole_solve), self._peak(one_cycle)
-
-    def _peak(self, action: Callable[[], None]) -> float:
         self._release_memory()
-        return peak_bytes(self._backend.xp, action) / csr_bytes(self._system.matrix)
+        return peak_bytes(self._backend.xp, run) / csr_bytes(self._system.matrix)
 
     def _release_memory(self) -> None:
         gc.collect()

@@ -84,12 +84,16 @@ class Backend(ABC):
     def reserve_scratch(self, size: int) -> None:  # noqa: B027
         """At the start of a set-up: reserve about `size` bytes for its scratch arrays."""
 
-    def sharing_blocks(self, size: int, most_held: int) -> AbstractContextManager[None]:
+    def sharing_blocks(self, size: int, allowance: Any) -> AbstractContextManager[None]:
         """The scope of kept arrays that die together. Allocations of `size` bytes hold several.
 
-        Before they and the scratch memory grow beyond `most_held` bytes, the unused is freed.
+        Before they and the scratch memory grow beyond the `memory.Allowance`, the unused is freed.
         """
         return nullcontext()
+
+    def empty_apart(self, shape: tuple[int, ...], dtype: Any) -> Array:
+        """As `empty`. Inside `sharing_blocks`, such arrays may die before the others."""
+        return self.empty(shape, dtype)
 
     def keeping_nothing(self) -> AbstractContextManager[None]:
         """Inside a set-up: the scope in which `empty` and `zeros` make scratch arrays too."""

@@ -26,7 +26,7 @@ from .counters import Counters
 from .kernel import LoadedKernel, Stream
 from .launch_table import LaunchTable
 from .launches import Launches
-from .memory import DeviceMemory
+from .memory import Allowance, DeviceMemory
 from .messages import Commit, MessageStream
 from .source import Program, Source
 from .staging import Staging, Transfer
@@ -132,6 +132,9 @@ class CudaBackend(Backend):
     def empty(self, shape: tuple[int, ...], dtype: Any) -> Array:
         return self.memory.empty(shape, dtype)
 
+    def empty_apart(self, shape: tuple[int, ...], dtype: Any) -> Array:
+        return self.memory.empty(shape, dtype, is_apart=True)
+
     def address(self, array: Array) -> int:
         return int(array.data.ptr)
 
@@ -141,8 +144,10 @@ class CudaBackend(Backend):
     def reserve_scratch(self, size: int) -> None:
         self.memory.reserve_scratch(size)
 
-    def sharing_blocks(self, size: int, most_held: int) -> contextlib.AbstractContextManager[None]:
-        return self.memory.sharing_blocks(size, most_held)
+    def sharing_blocks(
+        self, size: int, allowance: Allowance
+    ) -> contextlib.AbstractContextManager[None]:
+        return self.memory.sharing_blocks(size, allowance)
 
     def keeping_nothing(self) -> contextlib.AbstractContextManager[None]:
         return self.memory.keeping_nothing()

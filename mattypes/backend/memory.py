@@ -4,10 +4,11 @@ from __future__ import annotations
 
 import contextlib
 import ctypes
+import functools
 import threading
 import weakref
 from collections.abc import Callable, Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -30,7 +31,7 @@ class _Thread(threading.local):
     is_in_set_up = False
     keeps = True
     reserved: _Reservation | None = None
-    slabs: _Slabs | None = None
+    sharing: _Sharing | None = None
     mailbox: np.ndarray | None = None
 
 
@@ -53,15 +54,23 @@ class _Reservation:
         return self.blocks[-1]
 
 
+class Allowance:
+    """The bytes that some kept arrays leave for scratch memory, over any number of set-ups."""
+
+    def __init__(self, size: int) -> None:
+        self.left = size
+
+    def give_back(self, size: int) -> None:
+        self.left += size
+
+
 class _Slabs:
     """Cuts blocks from allocations of whole pages. Each lasts as long as any of its blocks."""
 
-    def __init__(self, allocate: Callable[[int], Any], size: int, most_held: int) -> None:
+    def __init__(self, allocate: Callable[[int], Any], size: int) -> None:
         self._allocate, self._size = allocate, max(size // PAGE_BYTES, 1) * PAGE_BYTES
         self._rests: list[tuple[int, Any]] = []
         """The size and the start of what is left of each allocation."""
-        self.room = most_held
-        """What the scope's kept arrays leave of `most_held`."""
 
     def malloc(self, size: int) -> Any:
         size = rounded_up(size, ALIGNMENT)
@@ -75,6 +84,12 @@ class _Slabs:
         if left - size > SMALL_BYTES:
             self._rests.append((left - size, block + size))
         return block
+
+
+class _Sharing(NamedTuple):
+    slabs: _Slabs
+    slabs_apart: _Slabs
+    allowance: Allowance
 
 
 def rounded_up(size: int, unit: int) -> int:
@@ -137,13 +152,13 @@ class DeviceMemory:
             self._thread.reserved = None
 
     @contextlib.contextmanager
-    def sharing_blocks(self, size: int, most_held: int) -> Iterator[None]:
-        outer = self._thread.slabs
-        self._thread.slabs = _Slabs(self._allocate_alone, min(size, _LARGEST_SLAB), most_held)
+    def sharing_blocks(self, size: int, allowance: Allowance) -> Iterator[None]:
+        slabs, apart = (_Slabs(self._allocate_alone, min(size, _LARGEST_SLAB)) for _ in range(2))
+        outer, self._thread.sharing = self._thread.sharing, _Sharing(slabs, apart, allowance)
         try:
             yield
         finally:
-            self._thread.slabs = outer
+            self._thread.sharing = outer
 
     @contextlib.contextmanager
     def keeping_nothing(self) -> Iterator[None]:
@@ -167,38 +182,41 @@ class DeviceMemory:
             _empty_if_large(self.transit)
             _empty_if_large(self.small)
 
-    def empty(self, shape: tuple[int, ...], dtype: Any) -> Array:
+    def empty(self, shape: tuple[int, ...], dtype: Any, *, is_apart: bool = False) -> Array:
         if not self._thread.keeps:
             return self._xp.empty(shape, dtype)
         reserved = self._thread.reserved
-        with self._xp.cuda.using_allocator(reserved.malloc if reserved else self._allocate):
+        allocate = functools.partial(self._allocate, is_apart=True) if is_apart else self._allocate
+        with self._xp.cuda.using_allocator(reserved.malloc if reserved else allocate):
             array = self._xp.empty(shape, dtype)
         self.kept[id(array)] = array
         return array
 
-    def _allocate(self, size: int) -> Any:
+    def _allocate(self, size: int, is_apart: bool = False) -> Any:
         if size <= SMALL_BYTES:
             return self.small.malloc(size)
-        slabs = self._thread.slabs
-        if slabs and size <= _LARGEST_IN_A_SLAB:
-            return slabs.malloc(size)
+        if (sharing := self._thread.sharing) and size <= _LARGEST_IN_A_SLAB:
+            return (sharing.slabs_apart if is_apart else sharing.slabs).malloc(size)
         return self._allocate_alone(size)
 
     def _grow_scratch(self, size: int) -> Any:
         """The pool calls this when it has no block for `size`, which its total already counts."""
-        self._make_room(0)
+        self._make_room()
         return self._xp.cuda.MemoryPointer(self._xp.cuda.Memory(size), 0)
 
-    def _make_room(self, kept: int) -> None:
-        if slabs := self._thread.slabs:
-            slabs.room -= kept
-            if self.scratch.total_bytes() > slabs.room:
-                self.scratch.free_all_blocks()
+    def _make_room(self) -> None:
+        if (
+            sharing := self._thread.sharing
+        ) and self.scratch.total_bytes() > sharing.allowance.left:
+            self.scratch.free_all_blocks()
 
     def _allocate_alone(self, size: int) -> Any:
-        self._make_room(size)
         # CuPy frees its own memory in whatever context is current, and makes one if none is.
         cuda, holder, number = self._xp.cuda, _Allocation(), self._context.number
+        if sharing := self._thread.sharing:
+            sharing.allowance.left -= size
+            weakref.finalize(holder, sharing.allowance.give_back, size)
+            self._make_room()
         address = cuda.runtime.malloc(size)
         self._context.when_dropped(holder, cuda.runtime.free, address)
         return cuda.MemoryPointer(cuda.UnownedMemory(address, size, holder, number), 0)

@@ -10,9 +10,11 @@ _SMALL_MATRIX = 10_000  # A smaller one gets the budget of so many entries.
 _PRODUCT_SHARE = 0.625  # Of the whole budget, for A P.
 _LEVEL_SHARE = 0.6  # Of what the finer levels have left.
 _WORKSPACE_BYTES_PER_ENTRY, _LEAST_WORKSPACE = 8, 1 << 24
-_SCRATCH_OVER_VALUES = 2  # About the least that a set-up needs, besides the matrix.
+_SCRATCH_OVER_VALUES = 2  # About the least that a first set-up needs, besides the matrix.
+_SMALL_LEVEL_SHARE = 0.015  # The temporary arrays of a level's set-up add up to six times its size.
 _MOST_RESERVED_BYTES = 1 << 25
 _HELD_OVER_CSR, _INDEX_BYTES = 4.5, 4  # The matrix itself comes on top.
+_ROUNDING_BYTES = 1 << 24  # About what whole pages add to the pool's blocks.
 
 
 class TooDenseError(Exception):
@@ -33,12 +35,15 @@ class Budget:
         local = int(A.blocks.values.size)
         # More near null vectors than rigid-body modes enlarge every coarse block.
         enlargement = max(vectors / (2 * A.block_size), 1) ** 2
-        self._entries = max_complexity * enlargement * max(A.space.comm.sum(local), _SMALL_MATRIX)
+        total = max(A.space.comm.sum(local), _SMALL_MATRIX)
+        self._entries = max_complexity * enlargement * total
+        self.small_entries = max(_SMALL_LEVEL_SHARE * total, _SMALL_MATRIX)
+        """The most entries of a small level."""
         self._workspace = max(_WORKSPACE_BYTES_PER_ENTRY * local, _LEAST_WORKSPACE)
         size = A.blocks.values.nbytes
         self.reserved_bytes = min(_SCRATCH_OVER_VALUES * size, _MOST_RESERVED_BYTES)
-        """The scratch block from which it cuts its small arrays."""
-        self.held_bytes = int(_HELD_OVER_CSR * (size + A.blocks.values.size * _INDEX_BYTES))
+        """The scratch block from which the first set-up cuts its small arrays."""
+        self.held_bytes = int(_HELD_OVER_CSR * (size + local * _INDEX_BYTES)) - _ROUNDING_BYTES
         """A set-up that would hold more than this first frees its unused scratch memory."""
 
     @property

@@ -47,6 +47,7 @@ class Coarsener:
         if depth < len(self._kept):
             scheme, galerkin, snapshot = self._kept[depth]
             if not snapshot.is_stale(level, self._schemes[scheme].coarsening.strength(level)):
+                level.release_node_summary()
                 before, made = galerkin.lumped_pattern, galerkin.coarsen(level, self._arena)
                 if is_new := galerkin.lumped_pattern is not before:
                     del self._kept[depth + 1 :]
@@ -56,9 +57,9 @@ class Coarsener:
         obstacle, earlier = "it does not coarsen", dict[int, Aggregates]()
         for scheme in range(self._kept[-1].scheme if depth else 0, len(self._schemes)):
             try:
-                with self._arena.attempt():
-                    found = self._by_scheme(scheme, level, used_entries, earlier)
+                found = self._by_scheme(scheme, level, used_entries, earlier)
             except TooDenseError:
+                level.restore_summary()
                 obstacle = "any next level would be too dense"
                 continue
             if not found:
@@ -69,12 +70,6 @@ class Coarsener:
     def kept_depths(self, level: Level) -> range:
         """Of the levels from this one on whose coarsening is kept."""
         return range(level.depth, len(self._kept))
-
-    def plan_for_new_values(self, level: Level) -> None:
-        """Make the plans that the first set-up has not kept, from this level on. On one rank."""
-        pattern = level.matrix.blocks.pattern
-        for kept in self._kept[level.depth :]:
-            pattern = kept.galerkin.plan_products(level.space, pattern)
 
     def is_capturable(self, depth: int) -> bool:
         """Whether `repeat` only launches kernels for this coarse level, if it is on one rank."""
@@ -113,6 +108,7 @@ class Coarsener:
         is_scaled = bool(scheme.restriction) and not level.depth
         snapshot = Snapshot(level, strength, scheme.keeps_weights, is_scaled)
         strength.release_weights()
+        level.release_node_summary()
         galerkin = Galerkin(scheme, level, strength, aggregates, limit)
         del strength
         result = galerkin.coarsen(level, self._arena)

@@ -26,11 +26,11 @@ def temporary_plans(space: VectorSpace) -> AbstractContextManager[None]:
 class LocalProduct:
     """The ranks' results together may have `copies` times the entries of the `limit`.
 
-    If it `defers`, its first plan is in scratch arrays, and serves one product. The next is kept.
+    If it `forgets`, each plan is in scratch arrays, and serves one product.
     """
 
-    def __init__(self, limit: Limit | None, copies: int = 1, *, defers: bool = False) -> None:
-        self._limit, self._copies, self._defers = limit, copies, defers
+    def __init__(self, limit: Limit | None, copies: int = 1, *, forgets: bool = False) -> None:
+        self._limit, self._copies, self._forgets = limit, copies, forgets
         self._plan: SpgemmPlan | None = None
 
     @property
@@ -47,7 +47,7 @@ class LocalProduct:
 
         workspace = limit.workspace if limit else None
         if not self._plan:
-            with space.backend.keeping_nothing() if self._defers else nullcontext():
+            with space.backend.keeping_nothing() if self._forgets else nullcontext():
                 self._plan = SpgemmPlan(space.backend, A, B, workspace, check)
         return self._plan
 
@@ -55,8 +55,8 @@ class LocalProduct:
         self, space: VectorSpace, A: BlockCsr, B: BlockCsr, allocate: Allocate | None
     ) -> BlockCsr:
         plan = self.plan(space, A.pattern, B.pattern, A.block[0] * B.block[1])
-        if self._defers:
-            self._plan, self._defers = None, False
+        if self._forgets:
+            self._plan = None
         shape = plan.value_shape(A.block[0], B.block[1])
         return plan.multiply(A, B, allocate(shape, space.dtype) if allocate else None)
 
@@ -64,8 +64,8 @@ class LocalProduct:
 class DistributedProduct:
     """Computes A B, for any values of one pair of patterns."""
 
-    def __init__(self, limit: Limit | None = None, *, defers: bool = False) -> None:
-        self.local = LocalProduct(limit, defers=defers)
+    def __init__(self, limit: Limit | None = None, *, forgets: bool = False) -> None:
+        self.local = LocalProduct(limit, forgets=forgets)
         self._ghost_rows: GhostRows | None = None
 
     @property
@@ -86,8 +86,8 @@ class DistributedProduct:
 class ProductByColumns:
     """Computes R B, where each rank has the columns of R that meet its rows of B."""
 
-    def __init__(self, limit: Limit, ranks: int, *, defers: bool = False) -> None:
-        self.local, self._limit = LocalProduct(limit, ranks, defers=defers), limit
+    def __init__(self, limit: Limit, ranks: int, *, forgets: bool = False) -> None:
+        self.local, self._limit = LocalProduct(limit, ranks, forgets=forgets), limit
         self._sum: SumAtOwners | None = None
 
     @property

@@ -35,18 +35,17 @@ class FinestMatrix:
     _to_blocks: CsrToBsrPlan | None = None
     _transpose: TransposePlan | None = None
     _merge: MergePlan | None = None
-    _is_first = True
 
     def read(self, problem: Problem) -> DistributedMatrix:
         space, size = problem.space, block_size_of(problem)
-        backend, is_first, self._is_first = space.backend, self._is_first, False
+        backend = space.backend
         if self._to_blocks:
-            parts = [each.read_device_values(keep_positions=True) for each in problem.offloads]
+            parts = [each.read_device_values() for each in problem.offloads]
         else:
-            pattern, parts = self._read_pattern(problem, size, not is_first)
-            # A scalar pattern is a third of the matrix, and is kept only once new values come.
+            pattern, parts = self._read_pattern(problem, size)
+            # A scalar pattern is a third of the matrix, and is quick to read again.
             is_plain = size == 1 and not (self._merge or problem.transposed)
-            if is_first and is_plain and not space.comm.is_parallel:
+            if is_plain and not space.comm.is_parallel:
                 blocks = BlockCsr(pattern, parts[0].reshape(-1, 1, 1))
                 backend.trim_scratch()
                 return DistributedMatrix(space, blocks, self._columns.nodes, self._columns)
@@ -61,14 +60,12 @@ class FinestMatrix:
             blocks = self._transpose.apply(blocks.values)
         return DistributedMatrix(space, blocks, self._columns.nodes, self._columns)
 
-    def _read_pattern(
-        self, problem: Problem, size: int, is_again: bool
-    ) -> tuple[Pattern, list[Array]]:
+    def _read_pattern(self, problem: Problem, size: int) -> tuple[Pattern, list[Array]]:
         """The scalar pattern of the local rows, and the values of the problem's blocks."""
         space, ghosts = problem.space, problem.ghost_columns
         nodes = Partition.of(space.size // size, space.comm)
         self._columns = Overlap(space, nodes, None if ghosts is None else np.unique(ghosts // size))
-        parts = [each.read_device_csr(keep_positions=is_again) for each in problem.offloads]
+        parts = [each.read_device_csr() for each in problem.offloads]
         pattern = parts[0].pattern
         if ghosts is not None:
             self._merge = _merge_plan(problem, parts, self._columns, size)

@@ -9,7 +9,6 @@ from mattypes.sparse.block_csr import BlockCsr, TransposePlan
 from mattypes.sparse.csr import Pattern, keep_pattern
 
 from ..core.operator import SparseOperator
-from ..core.space import VectorSpace
 from . import lumping
 from .aggregates import Aggregates
 from .arena import Arena
@@ -54,7 +53,7 @@ class Galerkin:
     def __init__(
         self, scheme: Scheme, level: Level, strength: Strength, aggregates: Aggregates, limit: Limit
     ) -> None:
-        self._members = aggregates.members
+        self._members, self._is_first = aggregates.members, True
         self._transpose: TransposePlan | None = None
         self._restriction: _Restriction | None = None
         """One that new values do not change."""
@@ -68,9 +67,9 @@ class Galerkin:
         is_scalar, comm = level.matrix.block_size == 1, level.space.comm
         lumps = scheme.is_dense and is_scalar and level.total_entries >= lumping.LEAST_ENTRIES
         self._lumping = lumping.Lumping() if lumps else None
-        defers = scheme.is_dense and not comm.is_parallel
-        self._inner_product = DistributedProduct(level.budget.for_product, defers=defers)
-        self._outer_product = ProductByColumns(limit, comm.size, defers=defers and lumps)
+        forgets = not (scheme.keeps_plans or level.is_small or comm.is_parallel)
+        self._inner_product = DistributedProduct(level.budget.for_product, forgets=forgets)
+        self._outer_product = ProductByColumns(limit, comm.size, forgets=forgets and lumps)
         self._coarse_splitter = Splitter()
 
     @property
@@ -84,18 +83,13 @@ class Galerkin:
         parts = self._interpolation, self._inner_product, self._outer_product
         return all(part.capturable for part in parts)
 
-    def plan_products(self, space: VectorSpace, A: Pattern) -> Pattern:
-        """Make any plan that is missing, and return the next level's pattern. On one rank."""
-        R, P, (height, width) = self._factors
-        inner = self._inner_product.local.plan(space, A, P, height * width)
-        outer = self._outer_product.local.plan(space, R, inner.pattern, width * width)
-        return self.lumped_pattern or outer.pattern
-
     def coarsen(
         self, level: Level, arena: Arena, changes: Array | None = None
     ) -> tuple[Transfers, Level]:
         """`changes` is as for `Lumping`."""
         space, backend = level.matrix.space, level.space.backend
+        scale = self._members.max(space, level.summary.scale)
+        level.release_scale()
         # Values that the cycle uses as they are need no temporary array.
         is_final = not (level.precision.is_single or space.comm.is_parallel)
         allocate = arena if is_final else backend.xp.empty
@@ -107,12 +101,9 @@ class Galerkin:
             arena.mark_constant(R.blocks.values)
         else:
             self._transpose = self._transpose or TransposePlan(backend, P.blocks.pattern)
-        if not space.comm.is_parallel:
-            # A level that would be too dense is then given up before A P takes its memory.
-            transposed = R.blocks if R else self._transpose
-            assert transposed is not None
-            self._factors = transposed.pattern, P.blocks.pattern, P.blocks.block
-            self.plan_products(space, level.matrix.blocks.pattern)
+        if self._is_first and not space.comm.is_parallel:
+            self._plan_products(level.matrix, P.blocks)
+        self._is_first = False
         product = self._inner_product(level.matrix, P)
         if not space.comm.is_parallel:  # No product can be too dense any more.
             level.release_entries()
@@ -137,9 +128,17 @@ class Galerkin:
             self._restriction_splitter is self._splitter,
         )
         del R
-        summary = summarize_rows(coarse, self._members.max(space, level.summary.scale))
+        summary = summarize_rows(coarse, scale)
         vectors = self._interpolation.coarse_near_null_space
         return transfers, level.coarser(coarse, summary, vectors, self._coarse_splitter)
+
+    def _plan_products(self, A: DistributedMatrix, P: BlockCsr) -> None:
+        """A level that would be too dense is then given up before A P takes its memory."""
+        space, (height, width) = A.space, P.block
+        R = self._restriction.blocks if self._restriction else self._transpose
+        assert R is not None
+        inner = self._inner_product.local.plan(space, A.blocks.pattern, P.pattern, height * width)
+        self._outer_product.local.plan(space, R.pattern, inner.pattern, width * width)
 
 
 def _adjoint(P: DistributedMatrix, plan: TransposePlan, allocate: Allocate) -> _Restriction:

@@ -6,6 +6,7 @@ import dataclasses
 from collections import defaultdict
 
 from mattypes.backend import Array
+from mattypes.backend.memory import Allowance
 
 from ..core import progress
 from ..core.operator import DeviceOperator
@@ -52,6 +53,7 @@ class Hierarchy:
         self._copies_finest = not parts.schemes[0].is_dense
         self._arena = Arena(A.space.backend)
         self._budget = Budget(A, vectors.shape[2], settings.max_complexity)
+        self._allowance = Allowance(self._budget.held_bytes)
         self._coarsener = Coarsener(parts.schemes, settings, self._arena)
         self._smoothers: dict[int, Smoother] = defaultdict(parts.smoother)
         self._coarse_solvers: dict[int, CoarseSolver] = defaultdict(parts.coarse_solver)
@@ -68,12 +70,14 @@ class Hierarchy:
         return Level(0, dataclasses.replace(A, space=space), summary, *shared, problem)
 
     def setup(self, finest: Level) -> DeviceOperator:
-        """The new cycle, which overwrites the last one."""
+        """The new cycle, which overwrites the small levels of the last one."""
         self.report = Report(finest.space.comm)
         backend, size = finest.space.backend, finest.matrix.blocks.values.nbytes
         # On a GPU an allocation takes as long as several kernels, whatever its size.
-        backend.reserve_scratch(self._budget.reserved_bytes)
-        with self._arena.reusing(), backend.sharing_blocks(size // 4, self._budget.held_bytes):
+        # New values have few temporary arrays, and less room beside what the hierarchy keeps.
+        if not self._smoothers:
+            backend.reserve_scratch(self._budget.reserved_bytes)
+        with backend.sharing_blocks(size // 4, self._allowance):
             cycle = self._cycle_from(finest)
             if self._copies_finest:  # Only now is the scratch memory free to make room.
                 finest.round_operator()
@@ -82,15 +86,18 @@ class Hierarchy:
 
     def _cycle_from(self, level: Level, finer_entries: int = 0) -> DeviceOperator:
         """The cycle over `level` and the coarser levels. The one before has `finer_entries`."""
-        space, is_small = level.space, level.total_rows <= self._settings.coarse_rows
+        space, is_last = level.space, level.total_rows <= self._settings.coarse_rows
         if space.comm.is_parallel and level.depth and level.matrix.rows.owners.size == 1:
             return self._on_one_rank(space, level if space.size else None, finer_entries)
-        if space.comm.is_parallel and is_small:
+        if space.comm.is_parallel and is_last:
             return self._gathered(level)
-        if is_small or level.depth + 1 == self._settings.levels:
+        if is_last or level.depth + 1 == self._settings.levels:
             return self._coarsest(level)
 
-        if level.depth == 1 and (replayed := self._replayed(level)):
+        is_first_small = level.is_small and (
+            level.depth == 1 or finer_entries > self._budget.small_entries
+        )
+        if is_first_small and (replayed := self._replayed(level)):
             return self._cycle_over(*replayed, finer_entries)
 
         level.keeps_entries = not self._smoothers[level.depth].capturable
@@ -108,10 +115,12 @@ class Hierarchy:
         return self._cycle_over([stage], coarse, finer_entries, releases=True)
 
     def _replayed(self, level: Level) -> tuple[list[Stage], Level] | None:
-        if self._replay and self._replay.precision != level.precision:
+        if self._replay and (self._replay.depth, self._replay.precision) != (
+            level.depth,
+            level.precision,
+        ):
             self._replay = None
         if not self._replay and can_replay(level, self._coarsener, self._smoothers):
-            self._arena.release_rest()
             self._replay = Replay(level, self._coarsener, self._smoothers)
         replayed = self._replay.run(level) if self._replay else None
         if not replayed:

@@ -17,7 +17,7 @@ from ..core.preconditioner_method import Problem
 from ..core.space import VectorSpace
 from ..preconditioners import spectrum
 from .budget import Budget
-from .diagonal import RowSummary, invert
+from .diagonal import RowSummary, invert, summarize_rows
 from .distributed import Allocate, DistributedMatrix
 from .extremes import extremes_on_device
 from .layout_operator import LayoutOperator, finest_operator
@@ -52,6 +52,11 @@ class Level:
     def total_entries(self) -> int:
         return self.matrix.space.comm.sum(int(self.matrix.blocks.values.size))
 
+    @property
+    def is_small(self) -> bool:
+        """Whether it is a coarse level whose set-up may keep any array for new values."""
+        return bool(self.depth) and self.total_entries <= self.budget.small_entries
+
     @cached_property
     def space(self) -> VectorSpace:
         """The space of the cycle's vectors."""
@@ -65,10 +70,13 @@ class Level:
         return self.splitter.operator(self.matrix, self.precision)
 
     @cached_property
+    def _gershgorin_bound(self) -> Array:
+        return extremes_on_device(self.space, self.summary.node_bounds, self.summary.scale)
+
+    @cached_property
     def jacobi_spectrum(self) -> Array:
         """On the device: an estimate of the largest eigenvalue of D^-1 A, and an upper bound."""
-        space, summary = self.space, self.summary
-        bound = extremes_on_device(space, summary.node_bounds, summary.scale)
+        space, summary, bound = self.space, self.summary, self._gershgorin_bound
         entries = space.backend.xp.empty(space.size, space.dtype)
         space.run(invert, summary.diagonal, None, None, entries)
         # The finest `operator` is not rounded yet, and would need a kernel of its own.
@@ -89,6 +97,22 @@ class Level:
         """Give the finest level's `operator` its own values, if the cycle uses it."""
         if isinstance(operator := vars(self).get("operator"), LayoutOperator):
             operator.round_to(self.precision, self.space)
+
+    def release_node_summary(self) -> None:
+        """On the finest level, which makes the peak, drop what only the strength needs."""
+        if not (self.keeps_entries or self.depth):
+            self._gershgorin_bound  # noqa: B018
+            self.summary = self.summary._replace(node_bounds=None, factors=None)
+
+    def release_scale(self) -> None:
+        """It follows the rest of the nodes' summary, once the next level has its own."""
+        if self.summary.factors is None:
+            self.summary = self.summary._replace(scale=None)
+
+    def restore_summary(self) -> None:
+        """Collective."""
+        if self.summary.factors is None:
+            self.summary = summarize_rows(self.matrix)
 
     def release_entries(self) -> None:
         """Unless it `keeps_entries`, leave `matrix` with none. `operator` has its own."""

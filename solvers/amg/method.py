@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+from mattypes.backend import Array
+
 from ..core import progress
 from ..core.operator import DeviceOperator
 from ..core.preconditioner import Preconditioner
@@ -27,6 +29,9 @@ class Multigrid(PreconditionerMethod):
 
     name, pc_type, options = "multigrid", "amgcuda", OPTIONS
     multiplies_by_matrix = True
+    _vectors: Array
+    _has_modes: bool
+    _surveyor: Surveyor
 
     def __init__(self, **options: Any) -> None:
         self._settings = Settings(**options)
@@ -54,6 +59,10 @@ class Multigrid(PreconditionerMethod):
         hierarchy, self._hierarchy = self._hierarchy, None
         if hierarchy is None or choice != self._choice or not settings.reuse:
             self._parts, self._choice = self.parts(choice), choice
+            if choice.coarsening == "classical" and not space.comm.is_parallel:
+                # The vectors are constants, so one node's memory serves for all.
+                first = space.backend.keep(self._vectors[:1].copy())
+                self._vectors = space.backend.xp.broadcast_to(first, self._vectors.shape)
             hierarchy = Hierarchy(A, self._vectors, settings, self._parts, choice.is_symmetric)
         finest = hierarchy.finest_level(A, summary, problem, precision)
         advice = advise(choice, A.block_size, self._has_modes)

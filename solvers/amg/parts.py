@@ -80,8 +80,9 @@ class Scheme(NamedTuple):
     """If given, only so many levels from the finest on use `restriction`."""
     is_dense: bool = False
     """Whether its hierarchies have a high complexity and need not be symmetric. To save memory,
-    coarse matrices are then lumped, only new values keep the plans of the products, and the finest
-    level gets no copy in float32."""
+    coarse matrices are then lumped, and the finest level gets no copy in float32."""
+    keeps_plans: bool = True
+    """Whether new values keep a large level's plan of A P, which is about as large as the level."""
 
 
 class Parts(NamedTuple):

@@ -1,7 +1,7 @@
-"""`Replay`: the set-up of the coarse levels for new values, as one CUDA graph.
+"""`Replay`: the set-up of the small levels for new values, as one CUDA graph.
 
-The finest level's kernels are long enough to hide their dispatch, and its scratch arrays are too
-large to keep. So the graph starts at the next level, and ends before the coarsest solver.
+The graph keeps every temporary array, which only small levels can afford. It starts at the first of
+those, and ends before the coarsest solver.
 """
 
 from __future__ import annotations
@@ -23,10 +23,9 @@ from .staleness import has_too_many_changes
 def can_replay(level: Level, coarsener: Coarsener, smoothers: Mapping[int, Smoother]) -> bool:
     depths, space = coarsener.kept_depths(level), level.space
     is_serial_gpu = space.on_gpu and not space.comm.is_parallel
-    if not (is_serial_gpu and depths and all(smoothers[depth].capturable for depth in depths)):
-        return False
-    coarsener.plan_for_new_values(level)
-    return all(map(coarsener.is_capturable, depths))
+    return bool(is_serial_gpu and depths) and all(
+        coarsener.is_capturable(depth) and smoothers[depth].capturable for depth in depths
+    )
 
 
 class Replay:
@@ -35,7 +34,7 @@ class Replay:
     def __init__(
         self, level: Level, coarsener: Coarsener, smoothers: Mapping[int, Smoother]
     ) -> None:
-        backend, self.precision = level.space.backend, level.precision
+        backend, self.depth, self.precision = level.space.backend, level.depth, level.precision
         depths, arena = coarsener.kept_depths(level), Arena(backend)
         self._changes = backend.empty((len(depths),), np.int32)
         self._stages: list[Stage] = []
@@ -48,7 +47,7 @@ class Replay:
                 smoother = smoothers[depth].setup(finer)
                 self._stages.append(Stage(finer, smoother, transfers, note, is_new=False))
 
-        with backend.reserving() as self._memory, arena.reusing():
+        with backend.reserving() as self._memory:
             self._launch = counting.capture(backend, set_up)
 
     def run(self, level: Level) -> tuple[list[Stage], Level] | None:

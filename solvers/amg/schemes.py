@@ -38,7 +38,10 @@ def parts_of(choice: Choice, settings: Settings, vectors: int) -> Parts:
         if is_classical
         else _smoothed(choice, plain.coarsening, vectors)
     )
-    return Parts([*schemes, plain, _LAST_RESORT], partial(smoother, settings.sweeps), coarse_solver)
+    schemes += plain, _LAST_RESORT
+    # The later ones serve a hierarchy that is near its bound on complexity.
+    schemes[1:] = (scheme._replace(keeps_plans=False) for scheme in schemes[1:])
+    return Parts(schemes, partial(smoother, settings.sweeps), coarse_solver)
 
 
 def _smoothed(choice: Choice, coarsening: Coarsening, vectors: int) -> list[Scheme]:
@@ -66,6 +69,7 @@ def _classical(choice: Choice, settings: Settings) -> list[Scheme]:
         keeps_weights=True,
         restricted_levels=None if settings.restriction else _IDEAL_LEVELS,
         is_dense=is_ideal,
+        keeps_plans=not is_ideal,
     )
     name = f"classical multigrid ({'; '.join(details)})"
     return [

@@ -11,7 +11,7 @@ from tiers import slow_except
 
 import systems
 from mattypes import solvers
-from mattypes.solvers.amg.arena import Arena
+from mattypes.solvers.amg.coarsener import Coarsener
 from reference import random_values
 
 
@@ -89,26 +89,25 @@ def test_it_follows_new_values_and_shares_no_array_with_the_cycle(float32, on, r
         assert_array_equal(M @ b, forward)
 
 
-def test_new_values_reuse_the_arrays_and_free_the_adjoint(on, monkeypatch):
-    arenas, reusing = [], Arena.reusing
-    monkeypatch.setattr(Arena, "reusing", lambda self: arenas.append(self) or reusing(self))
-    A = on(nonsymmetric_blocks(14, 1, float))
+def test_new_values_free_the_old_cycle_and_its_adjoint(on, monkeypatch):
+    A, alive, coarsen = on(nonsymmetric_blocks(14, 1, float)), [], Coarsener.coarsen
     M = solvers.multigrid(A, coarse_rows=20)
 
     def cycle():
         M.H @ np.ones(196)
         return M.on(M.space_on(M.backend))
 
-    A.scale(2)  # On a GPU, the first new values move the coarse levels to the arena of a graph.
-    adjoint, arrays = weakref.ref(cycle().kept_adjoint), [list(arena) for arena in arenas]
-    assert all(arrays)
+    def count_and_coarsen(self, level, entries):
+        alive.append(sum(each() is not None for each in old))
+        return coarsen(self, level, entries)
+
+    old = [weakref.ref(each) for each in (cycle().kept_adjoint, cycle(), cycle()._coarse_b)]
+    monkeypatch.setattr(Coarsener, "coarsen", count_and_coarsen)
     gc.disable()
     try:
         A.scale(2)
         cycle()
-        assert arenas[len(arrays) :] == arenas[:1]
-        for arena, before in zip(arenas, arrays, strict=False):
-            assert list(map(id, arena)) == list(map(id, before))
-        assert adjoint() is None
     finally:
         gc.enable()
+    assert alive
+    assert not any(alive)

@@ -13,7 +13,7 @@ from benchmarks.field import problems as field
 from benchmarks.problems import csr_bytes
 from mattypes import solvers
 from mattypes.backend import Kernel, memory
-from mattypes.solvers.amg import lumping
+from mattypes.solvers.amg import budget, lumping
 from simulated_gpu import memory as simulated_memory
 
 MOST = 6
@@ -25,7 +25,7 @@ def method_for(system):
 
 
 def peak_over_csr(system, gpu, monkeypatch, bytes_now, **options):
-    """With the matrix, b and x, as `bytes_now` gives it before each launch."""
+    """Of three set-ups, with the matrix, b and x, as `bytes_now` gives it before each launch."""
     gc.collect()
     samples, run = [bytes_now()], Kernel.run
     with monkeypatch.context() as patch:
@@ -33,7 +33,11 @@ def peak_over_csr(system, gpu, monkeypatch, bytes_now, **options):
         b = gpu.xp.asarray(systems.rhs(system.matrix))
         with mattypes.create("autocuda", system.matrix, device="cuda") as A:
             A.mult(b)
-            solvers.multigrid(A, **options) @ b
+            M = solvers.multigrid(A, **options)
+            for _ in range(2):
+                M @ b
+                A.scale(2)
+            M @ b
     return (max(samples) - samples[0]) / csr_bytes(system.matrix)
 
 
@@ -51,8 +55,9 @@ def test_the_arrays_leave_room_for_the_pools(name, scale, gpu, request, monkeypa
 
     # What has a fixed size shrinks with the problem.
     monkeypatch.setattr(lumping, "LEAST_ENTRIES", 0)
+    monkeypatch.setattr(budget, "_SMALL_MATRIX", 0)
     system = field.make(name, scale, "cpu")
-    assert 3 < peak_over_csr(system, gpu, monkeypatch, live_bytes, coarse_rows=20) <= MOST - 0.6
+    assert 3 < peak_over_csr(system, gpu, monkeypatch, live_bytes, coarse_rows=20) <= MOST - 0.4
 
 
 @pytest.mark.parametrize("name", ["poisson-small", "vortex-2d", "vortex-3d", "network"])
@@ -80,7 +85,7 @@ def test_kept_arrays_fill_whole_pages():
         taken.append(size)
         return len(taken) << 30
 
-    slabs = memory._Slabs(allocate, 3 << 20, 0)
+    slabs = memory._Slabs(allocate, 3 << 20)
     starts = [slabs.malloc(size) for size in sizes]
     blocks = sorted(zip(starts, sizes, strict=True))
     assert all(start + size <= after for (start, size), (after, _) in itertools.pairwise(blocks))
