@@ -65,9 +65,17 @@ class BalancedRows(Layout):
         return exclusive_scan(self._xp, self._xp.maximum(self._offsets[1:] - self._offsets[:-1], 1))
 
     def _position_of(self, items: Array) -> Array:
-        """Transpose each tile: a lane takes consecutive items, and a warp's loads are coalesced."""
+        """Transpose each tile: a lane takes consecutive items, and a warp's loads are coalesced.
+
+        It overwrites `items`, as each temporary array is a third of the matrix.
+        """
         in_tile = items % _TILE
-        return items - in_tile + in_tile % _ITEMS_PER_THREAD * WARP + in_tile // _ITEMS_PER_THREAD
+        items -= in_tile
+        items += in_tile // _ITEMS_PER_THREAD
+        in_tile %= _ITEMS_PER_THREAD
+        in_tile *= WARP
+        items += in_tile
+        return items
 
     def positions(self) -> Array:
         return self._position_of(

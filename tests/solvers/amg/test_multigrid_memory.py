@@ -57,7 +57,7 @@ def test_the_arrays_leave_room_for_the_pools(name, scale, gpu, request, monkeypa
     monkeypatch.setattr(lumping, "LEAST_ENTRIES", 0)
     monkeypatch.setattr(budget, "_SMALL_MATRIX", 0)
     system = field.make(name, scale, "cpu")
-    assert 3 < peak_over_csr(system, gpu, monkeypatch, live_bytes, coarse_rows=20) <= MOST - 0.4
+    assert 2 < peak_over_csr(system, gpu, monkeypatch, live_bytes, coarse_rows=20) <= MOST - 0.4
 
 
 @pytest.mark.parametrize("name", ["poisson-small", "vortex-2d", "vortex-3d", "network"])
@@ -75,7 +75,7 @@ def test_the_memory_that_is_held(name, real_gpu, monkeypatch):
     monkeypatch.setattr(real_gpu.xp.cuda.runtime, "malloc", counted_malloc)
     monkeypatch.setattr(real_gpu.xp.cuda.runtime, "free", lambda at: (alone.pop(at, 0), free(at)))
     system = field.make(name, 1, "cuda")
-    assert 3 < peak_over_csr(system, real_gpu, monkeypatch, held_bytes) <= MOST
+    assert 2 < peak_over_csr(system, real_gpu, monkeypatch, held_bytes) <= MOST
 
 
 def test_kept_arrays_fill_whole_pages():
