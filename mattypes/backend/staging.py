@@ -22,6 +22,7 @@ _MOST_THREADS = 8
 
 Transfer = tuple[np.ndarray, int]
 """A flat array on the host, and its address on the GPU."""
+_Move = Callable[[np.ndarray, np.ndarray, int], None]
 
 
 class Staging:
@@ -48,11 +49,13 @@ class Staging:
 
         self._for_each_piece(transfers, receive)
 
-    def _for_each_piece(
-        self, transfers: Sequence[Transfer], move: Callable[[np.ndarray, np.ndarray, int], None]
-    ) -> None:
+    def _for_each_piece(self, transfers: Sequence[Transfer], move: _Move) -> None:
         """Call `move` on each piece. The calling thread and the pool share the pieces."""
         size = sum(array.nbytes for array, _ in transfers)
+        is_small = len(transfers) == 1 and 0 < size <= _LEAST_PIECE_BYTES
+        if is_small and self._context.current() == self._context.handle:
+            self._move_at_once(*transfers[0], move)  # A solver waits for each copy of its state.
+            return
         step = min(max(-(-size // self._thread_count), _LEAST_PIECE_BYTES), _PIECE_BYTES)
         listed = [
             (array.view(np.uint8)[offset : offset + step], address + offset)
@@ -86,8 +89,16 @@ class Staging:
         for helper in started:
             helper.result()
 
+    def _move_at_once(self, array: np.ndarray, address: int, move: _Move) -> None:
+        pinned = self._take_buffer()
+        try:
+            move(array.view(np.uint8), pinned[: array.nbytes], address)
+        finally:
+            self._idle_buffers.put(pinned)
+
     def _take_buffer(self) -> np.ndarray:
         try:
             return self._idle_buffers.get_nowait()
         except queue.Empty:
-            return self._driver.pagelocked_empty(_PIECE_BYTES, np.uint8)
+            with self._context:  # PyCUDA ties the memory to the last context that it pushed.
+                return self._driver.pagelocked_empty(_PIECE_BYTES, np.uint8)

@@ -81,16 +81,18 @@ def next_step(steps: Steps[T]) -> Step | T:
     raise stop
 
 
-def batch_size(most: float, done: int, first_norm: float, norm: float, threshold: float) -> int:
+def batch_size(
+    most: float, done: int, first_norm: float, norm: float, threshold: float, growth: int = 1
+) -> int:
     """How many iterations to launch before the next look at the state, after `done` of them.
 
     Iterations after the stop change nothing, but their SpMVs take time. So a batch goes half
-    the way that the rate so far predicts, and is no longer than all the batches before it.
+    the way that the rate so far predicts, and is at most `growth` times all the batches before it.
     """
-    if threshold >= 0:
+    if 0 < threshold < norm < first_norm and (gain := math.log(first_norm / norm)):
+        most = min(most, done * min(growth, math.log(norm / threshold) / gain / 2))
+    elif threshold >= 0:
         most = min(most, done)
-        if 0 < threshold < norm < first_norm and (gain := math.log(first_norm / norm)):
-            most = min(most, done * (math.log(norm / threshold) / gain) / 2)
     return max(int(most), 1)
 
 
@@ -197,7 +199,8 @@ class _Loop:
         if self._method.cycle_length:
             count = min(count, self._method.cycle_length - state.column)
         done = state.iteration - first_iteration
-        return batch_size(count, done, first_norm, state.norm, state.threshold)
+        growth = 3 if self._method.is_fused else 1  # Then only the SpMV would be wasted.
+        return batch_size(count, done, first_norm, state.norm, state.threshold, growth)
 
     def _next_cycle(self, state: State) -> State:
         """Test the estimate at the end of a cycle, and report the residual that replaces it."""
