@@ -68,7 +68,7 @@ class Comparison:
 
     def _ours(self) -> tuple[Any, Any, int]:
         modes = self._start.shape[1]
-        result = solvers.lobpcg(self._A, modes, None, self._M, rtol=TOLERANCE)
+        result = solvers.lobpcg(self._A, modes, None, self._M, rtol=TOLERANCE, on_device=True)
         return result.values, result.vectors, result.steps
 
     def ours(self, rounds: int) -> Timing:
