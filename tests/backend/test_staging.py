@@ -15,6 +15,7 @@ MIB = 1 << 20
 
 class Driver:
     pagelocked_empty = staticmethod(np.empty)
+    handle = 1
 
     def __init__(self, size):
         self.memory = np.zeros(size, np.uint8)
@@ -25,6 +26,15 @@ class Driver:
 
     def pop(self):
         self.pushed.remove(threading.get_ident())
+
+    def __enter__(self):
+        self.push()
+
+    def __exit__(self, *exception):
+        self.pop()
+
+    def current(self):
+        return self.handle if threading.get_ident() in self.pushed else 0
 
     def memcpy_htod(self, address, pinned):
         assert threading.get_ident() in self.pushed
@@ -39,21 +49,24 @@ def staging_of(driver, cores, monkeypatch):
     return Staging(driver, driver)
 
 
+@pytest.mark.parametrize("is_current", [False, True])
 @pytest.mark.parametrize("cores", [1, 3, 16])
 @pytest.mark.parametrize(
     "sizes", [[0], [8, 0, 24], [2 * MIB], [2 * MIB + 8], [14 * MIB + 8, MIB, 0, 7 * MIB]], ids=str
 )
-def test_every_byte_arrives_once_and_returns(sizes, cores, rng, monkeypatch):
+def test_every_byte_arrives_once_and_returns(sizes, cores, is_current, rng, monkeypatch):
     arrays = [rng.random(size // 8) for size in sizes]
     addresses = np.cumsum([0, *sizes[:-1]]).tolist()
     driver = Driver(sum(sizes))
     staging = staging_of(driver, cores, monkeypatch)
+    if is_current:
+        driver.push()
     staging.upload(list(zip(arrays, addresses, strict=True)))
     assert_array_equal(driver.memory.view(float), np.concatenate(arrays))
     copies = [np.full_like(array, np.nan) for array in arrays]
     staging.download(list(zip(copies, addresses, strict=True)))
     assert_array_equal(np.concatenate(copies), np.concatenate(arrays))
-    assert not driver.pushed
+    assert len(driver.pushed) == is_current
 
 
 @pytest.mark.parametrize("in_caller", [True, False])
