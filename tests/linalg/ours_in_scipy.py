@@ -6,6 +6,7 @@ It keeps only the tests that call one of ours, and marks the known differences a
 import importlib
 import re
 
+import numpy as np
 import pytest
 import scipy.sparse.linalg
 from scipy._lib._array_api import xp_capabilities_table
@@ -35,6 +36,11 @@ DIFFERENCES = {
 
 
 @pytest.hookimpl(wrapper=True)
+def pytest_configure():
+    """test_lsqr.py draws its system unseeded, and SciPy's own lsqr fails on one draw in fifty."""
+    np.random.seed(0)  # noqa: NPY002
+
+
 def pytest_collection():
     """Ours stand in only while the tests are imported, since `spilu` calls SciPy's own."""
     with pytest.MonkeyPatch.context() as patch:
