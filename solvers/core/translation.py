@@ -68,6 +68,8 @@ def record_type(state_type: type, dtype: np.dtype) -> np.dtype:
         layout["itemsize"] = offset + kind.itemsize
         for key, value in ("names", field.name), ("formats", kind), ("offsets", offset):
             layout[key].append(value)
+    # As in C, so that every struct in an array of them is aligned.
+    layout["itemsize"] += -layout["itemsize"] % max(f.base.itemsize for f in layout["formats"])
     return np.dtype(layout)
 
 
