@@ -35,12 +35,12 @@ DIFFERENCES = {
 }
 
 
-@pytest.hookimpl(wrapper=True)
 def pytest_configure():
     """test_lsqr.py draws its system unseeded, and SciPy's own lsqr fails on one draw in fifty."""
     np.random.seed(0)  # noqa: NPY002
 
 
+@pytest.hookimpl(wrapper=True)
 def pytest_collection():
     """Ours stand in only while the tests are imported, since `spilu` calls SciPy's own."""
     with pytest.MonkeyPatch.context() as patch:
