@@ -148,8 +148,10 @@ def test_a_slow_ordering_is_shown_before_it_starts(terminal, monkeypatch, on):
 @pytest.mark.gpu
 @pytest.mark.usefixtures("gpu")
 def test_columns_that_are_solved_together(watch):
-    columns = np.column_stack([B, B**2, B**3])
-    lines = watch(Batch, "_take_together", lambda: solvers.cg(A, columns, device="cuda"))
+    # A batch reports its position when the history of norms is full, so it needs many iterations.
+    rod = sparse.diags_array([-1.0, 2, -1], offsets=[-1, 0, 1], shape=(400, 400), format="csr")
+    columns = np.arange(400.0)[:, None] ** [1, 2, 3]
+    lines = watch(Batch, "_take_together", lambda: solvers.cg(rod, columns, device="cuda"))
     assert has(f"from column 1 of 3, 3 columns left, cg{POSITION}, target .*", lines)
 
 
