@@ -62,6 +62,18 @@ def test_both_devices_agree(gpu, dtype, tmp_path):
         np.testing.assert_allclose(getattr(found, name), getattr(expected, name), rtol=1e-15)
 
 
+def test_states_that_lie_side_by_side_are_aligned(dtype):
+    """A GPU faults on a misaligned field. The simulated one does not."""
+
+    @dataclass
+    class EndsShort(Mixed):
+        last: int = 0
+
+    record = translation.record_type(EndsShort, dtype)
+    for kind, offset in record.fields.values():
+        assert offset % kind.base.itemsize == record.itemsize % kind.base.itemsize == 0
+
+
 def test_python_that_has_no_translation_is_refused():
     @dataclass
     class Chained(State):
