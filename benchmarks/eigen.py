@@ -2,8 +2,8 @@
 
     python -m benchmarks.eigen [--problem elastic-p1] [--modes 10] [--scale 1] [--device cpu]
 
-Both start from the same random block, with everything on the device and multigrid set up. SciPy
-checks each result: every |A x - λ x| must be within 1e-6 of |λ x|. On the host, SciPy is the peer.
+Each starts from a random block, with everything on the device and multigrid set up. SciPy checks
+each result: every |A x - λ x| must be within 1e-6 of |λ x|. On the host, SciPy is the peer.
 
 CuPy's tolerance is one bound for all residuals, so it is set for the lowest value. A first run,
 which is not timed, finds the first iteration that passes the check, and the timed runs stop there.

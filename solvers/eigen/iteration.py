@@ -34,7 +34,7 @@ class Outcome(NamedTuple):
 
 def basis_shape(rows: int, wanted: int, fixed: int) -> Shape:
     """X has guard vectors, so that a cluster around the last wanted value does not slow it."""
-    block = _round_up(wanted + max(2, wanted // 5), _WIDTH_UNIT)
+    block = _round_up(wanted + max(3, wanted // 4), _WIDTH_UNIT)
     if rows - fixed < 4 * block:  # X spans everything, and the first projection is exact.
         return Shape(fixed, rows - fixed, rows)
     return Shape(fixed, block, fixed + 3 * block)
