@@ -25,7 +25,7 @@ export OMPI_MCA_btl ?= self,sm
 help:
 	@echo 'make solve      solve a system; set MATRIX or PROBLEM, RANKS, OPTIONS'
 	@echo 'make test       run the quick tests in JOBS processes; ARGS go to pytest'
-	@echo 'make test-full  run all the tests'
+	@echo 'make test-full  run all the tests, in JOBS processes'
 	@echo 'make test-gpu   run the few tests that launch every kernel on a GPU'
 	@echo 'make lint       check style and types'
 	@echo 'make kernels    compile every CUDA kernel'
@@ -39,7 +39,7 @@ env:
 	@$(PYTHON) -m tools.environment $(EXTRA_PACKAGES)
 
 # Each process gets one BLAS thread, or their threads compete for the cores.
-solve test: export OMP_NUM_THREADS ?= 1
+solve test test-full: export OMP_NUM_THREADS ?= 1
 solve: env
 	$(if $(NOTICE),@echo '$(NOTICE)')
 	$(IN_ENV) mpiexec -n $(RANKS) mattypes solve $(SYSTEM) $(OPTIONS) $(ARGS)
@@ -47,9 +47,11 @@ solve: env
 test: env
 	$(IN_ENV) python -m pytest -m 'not slow' -n $(JOBS) --dist worksteal $(ARGS)
 
-# This runs in one process, as the soak test measures the free memory of the whole GPU.
+# The long soak measures the free memory of the whole GPU, so it runs alone.
+# pytest's status 5 says that ARGS have chosen no test of that part.
 test-full: env
-	$(IN_ENV) python -m pytest $(ARGS)
+	$(IN_ENV) python -m pytest -m 'not alone' -n $(JOBS) --dist worksteal $(ARGS) || [ $$? = 5 ]
+	$(IN_ENV) python -m pytest -m alone $(ARGS) || [ $$? = 5 ]
 
 test-gpu: env
 	$(IN_ENV) MATTYPES_REQUIRE_GPU=1 python -m pytest -m 'quick_gpu and gpu' --unlaunched $(ARGS)

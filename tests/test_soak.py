@@ -10,7 +10,9 @@ from support import run_python
 pytest.importorskip("petsc4py")
 
 
-@pytest.mark.parametrize("count", [1000, pytest.param(10_000, marks=pytest.mark.slow)])
+@pytest.mark.parametrize(
+    "count", [1000, pytest.param(10_000, marks=[pytest.mark.slow, pytest.mark.alone])]
+)
 def test_many_reassemblies_and_solves(count, device):
     program = Path(__file__).with_name("programs") / "soak.py"
     lines = run_python(program, count, device, timeout=900).stdout.splitlines()
