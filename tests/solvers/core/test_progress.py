@@ -46,13 +46,15 @@ class Terminal:
                     self._arrival.notify_all()
 
     def wait_for_line(self):
-        """One that is drawn after this call has begun."""
+        """Return one that is drawn after this call has begun."""
         start = len(self.text)
         os.write(self.file.fileno(), b"\0")
         with self._arrival:
-            assert self._arrival.wait_for(
+            found = self._arrival.wait_for(
                 lambda: LINE.search(self.text[start:].partition("\0")[2]), timeout=60
             )
+        assert found
+        return found[1]
 
     def close(self):
         """The lines that were shown, and what is left on the screen."""
@@ -79,21 +81,27 @@ def terminal(monkeypatch):
 
 @pytest.fixture
 def watch(terminal, monkeypatch):
-    """Runs `work`, which waits for a line in the first calls of `owner.name`."""
+    """Runs `work`, which waits for a line in the first calls of `owner.name`.
+
+    It returns only those lines, since any other is drawn by chance.
+    """
 
     def run(owner, name, work, calls=8):
-        original, waits = getattr(owner, name), iter(range(calls))
+        lines = []
 
-        def wait_and_call(*arguments, **keywords):
-            if threading.get_ident() in progress._LINE._stacks and next(waits, None) is not None:
-                terminal.wait_for_line()
-            return original(*arguments, **keywords)
+        def after_a_line(original):
+            def wait_and_call(*arguments, **keywords):
+                if threading.get_ident() in progress._LINE._stacks and len(lines) < calls:
+                    lines.append(terminal.wait_for_line())
+                return original(*arguments, **keywords)
 
-        monkeypatch.setattr(owner, name, wait_and_call)
+            return wait_and_call
+
+        for each in owner, *(child for child in owner.__subclasses__() if name in vars(child)):
+            monkeypatch.setattr(each, name, after_a_line(getattr(each, name)))
         with terminal.in_use():
             work()
-        lines, left = terminal.close()
-        assert not left
+        assert not terminal.close()[1]
         return lines
 
     return run
