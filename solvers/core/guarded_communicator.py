@@ -42,14 +42,21 @@ class GuardedCommunicator(Communicator):
         local, sizes = _pickled(value), np.zeros(self.size, np.int64)
         sizes[self.rank] = local.size
         self.sum_in_place(sizes)
-        whole = np.empty(sizes.sum(), np.uint8)
-        parts = np.split(whole, np.cumsum(sizes[:-1]))
-        if whole.size > _SMALL_BYTES:
-            self.lockstep.barrier()
-        if whole.size > _MOST_MESSAGE_BYTES:
-            self.exchange(_in_pieces([local] * self.size), _in_pieces(parts))
+        # mpi4py frees the counts of an Iallgatherv before it ends, so the parts are padded.
+        longest, total = int(sizes.max()), int(sizes.sum())
+        is_even = longest * self.size <= min(max(2 * total, _SMALL_BYTES), _MOST_MESSAGE_BYTES)
+        if is_even:
+            local = np.pad(local, (0, longest - local.size))
+            whole = np.empty((self.size, longest), np.uint8)
+            parts = [row[:size] for row, size in zip(whole, sizes, strict=True)]
         else:
-            self.lockstep.collective("Iallgatherv", local, whole, sizes.tolist())
+            parts = [np.empty(size, np.uint8) for size in sizes]
+        if total > _SMALL_BYTES:
+            self.lockstep.barrier()
+        if is_even:
+            self.lockstep.collective("Iallgather", local, whole)
+        else:
+            self.exchange(_in_pieces([local] * self.size), _in_pieces(parts))
         return [pickle.loads(part.data) for part in parts]
 
     def alltoall(self, values: Sequence[T]) -> list[T]:

@@ -40,10 +40,9 @@ class _Collective(NamedTuple):
 
     name: str
     dtype: np.dtype
-    size: int
-    """The number of elements received."""
-    counts: list[int] | None
-    """For a gather, the number of elements from each rank."""
+    sent: int
+    received: int
+    """Both count elements."""
 
 
 class _Report(NamedTuple):
@@ -76,26 +75,26 @@ class Lockstep:
         self._steps = self._collectives = self._notices = 0
         self._last_possible_step = math.inf
         self._last_collective: _Collective | None = None
-        self._requests: list[Any] = []  # mpi4py's requests keep their buffers alive.
+        self._requests: list[Any] = []
+        self._buffers: list[np.ndarray] = []  # mpi4py holds a message's, but not a collective's.
         # For each rank: the messages and bytes sent to it, then those expected from it.
         self._traffic = [[0, 0, 0, 0] for _ in range(self._data.size)]
 
-    def collective(
-        self, name: str, send: np.ndarray, receive: np.ndarray, counts: list[int] | None = None
-    ) -> None:
+    def collective(self, name: str, send: np.ndarray, receive: np.ndarray) -> None:
         """Call the nonblocking collective `name`, and wait. No rank's part may be empty."""
         self._raise_error()
-        self._collective(name, send, receive, counts)
+        self._collective(name, send, receive)
         self._raise_error()
 
-    def _collective(
-        self, name: str, send: np.ndarray, receive: np.ndarray, counts: list[int] | None = None
-    ) -> None:
-        request = getattr(self._data, name)(send, (receive, counts) if counts else receive)
-        self._requests.append(request)
+    def _collective(self, name: str, send: np.ndarray, receive: np.ndarray) -> None:
+        self._start_collective(name, send, receive)
         self._collectives += 1
-        self._last_collective = _Collective(name, receive.dtype, receive.size, counts)
+        self._last_collective = _Collective(name, send.dtype, send.size, receive.size)
         self._finish_step()
+
+    def _start_collective(self, name: str, send: np.ndarray, receive: np.ndarray) -> None:
+        self._buffers += send, receive
+        self._requests.append(getattr(self._data, name)(send, receive))
 
     def barrier(self) -> None:
         self.collective("Iallreduce", np.zeros(1), np.zeros(1))
@@ -153,6 +152,7 @@ class Lockstep:
             test_all = requests[0].Testall
             self._wait(lambda: test_all(requests), self._steps)
             requests.clear()
+            self._buffers.clear()
 
     def _wait(self, is_done: Callable[[], bool], step: int) -> None:
         while True:
@@ -236,8 +236,9 @@ class Lockstep:
             steps, rank = np.array([self._steps], np.int64), self._control.rank
             others = (other for other in range(self._control.size) if other != rank)
             notices = [self._control.Isend(steps, other) for other in others]
-        failures = np.zeros(1)
-        request = self._control.Iallreduce(np.array([float(self._error is not None)]), failures)
+        # The request does not hold these, so each needs a name.
+        has_failed, failures = np.array([float(self._error is not None)]), np.zeros(1)
+        request = self._control.Iallreduce(has_failed, failures)
         while not any(request.Test() for _ in range(_TESTS_BETWEEN_POLLS)):
             self._idle()
         if failures[0]:
@@ -268,11 +269,8 @@ class Lockstep:
     def _join_collective(self, furthest: _Report) -> None:
         """No rank ends a collective call before all have started it, so at most one is open."""
         if furthest.last_collective and furthest.collectives > self._collectives:
-            name, dtype, size, counts = furthest.last_collective
-            send = np.zeros(counts[self._data.rank] if counts else size, dtype)
-            receive = np.empty(size, dtype)
-            request = getattr(self._data, name)(send, (receive, counts) if counts else receive)
-            self._requests.append(request)
+            name, dtype, sent, received = furthest.last_collective
+            self._start_collective(name, np.zeros(sent, dtype), np.empty(received, dtype))
 
     def _match_messages(self) -> None:
         """Give every open receive an empty message, and receive every message that is left."""

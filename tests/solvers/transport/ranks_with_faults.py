@@ -7,6 +7,7 @@ import signal
 import sys
 import threading
 import time
+import weakref
 
 import numpy as np
 import pytest
@@ -63,6 +64,8 @@ def work(salt, point=lambda: None):
     assert comm.exclusive_sum(salt) == RANK * salt
     joined = np.concatenate(comm.allgather(np.full(RANK, salt)))
     assert joined.tolist() == [salt] * (SIZE * LAST // 2)
+    lopsided = [b""] * LAST + [bytes([salt % 256]) * 4 * ROWS]
+    assert comm.allgather(lopsided[RANK]) == lopsided
     point()
 
 
@@ -223,6 +226,27 @@ def check_refusals():
     assert not transport.connect(MPI.COMM_SELF, HOST).is_parallel
 
 
+def check_buffers_outlive_their_requests(rounds):
+    """mpi4py lets the buffers of some collective calls be freed while MPI still uses them."""
+    freed_early = []
+
+    def watched(name):
+        def start(self, *buffers):
+            request = getattr(MPI.Intracomm, name)(self, *buffers)
+            for buffer in buffers:
+                weakref.finalize(buffer, lambda: request and freed_early.append(name))
+            return request
+
+        return start
+
+    methods = {name: watched(name) for name in ("Iallreduce", "Iallgather", "Ialltoall")}
+    world = type("Watched", (MPI.Intracomm,), methods)(WORLD)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setitem(globals(), "comm", transport.connect(world, HOST))
+        check_faults_at_random_points(rounds)
+    assert not freed_early
+
+
 def interrupt_twice():
     lockstep._SAME_INTERRUPT_SECONDS = 0
     signal.signal(signal.SIGALRM, lambda *_: signal.raise_signal(signal.SIGINT))
@@ -246,4 +270,5 @@ else:
     check_waits_notice_poll_and_ctrl_c()
     check_long_messages_go_in_pieces()
     check_refusals()
+    check_buffers_outlive_their_requests(30)
     print("passed")
