@@ -48,10 +48,11 @@ test: env
 	$(IN_ENV) python -m pytest -m 'not slow' -n $(JOBS) --dist worksteal $(ARGS)
 
 # The long soak measures the free memory of the whole GPU, so it runs alone.
-# pytest's status 5 says that ARGS have chosen no test of that part.
+# pytest's status is 5 if ARGS choose no test, which is an error only if that holds for both parts.
 test-full: env
-	$(IN_ENV) python -m pytest -m 'not alone' -n $(JOBS) --dist worksteal $(ARGS) || [ $$? = 5 ]
-	$(IN_ENV) python -m pytest -m alone $(ARGS) || [ $$? = 5 ]
+	$(IN_ENV) python -m pytest -m 'not alone' -n $(JOBS) --dist worksteal $(ARGS); shared=$$?; \
+	  python -m pytest -m alone $(ARGS); \
+	  case $$shared,$$? in 0,0|0,5|5,0) ;; *) exit 1;; esac
 
 test-gpu: env
 	$(IN_ENV) MATTYPES_REQUIRE_GPU=1 python -m pytest -m 'quick_gpu and gpu' --unlaunched $(ARGS)
