@@ -133,9 +133,10 @@ def test_the_line_names_the_work_and_is_erased(watch, on, owner, name, work, exp
 
 
 @pytest.mark.parametrize(("factor", "name"), [(solvers.lu, "LU"), (solvers.cholesky, "Cholesky")])
-def test_the_line_is_drawn_while_a_library_factors(watch, factor, name):
+def test_the_line_is_drawn_while_a_library_factors(watch, terminal, factor, name):
     matrix = create("csrcuda", A, device="cpu")
-    assert set(watch(LuSolver, "factorize", lambda: factor(matrix))) == {f"{name} factorisation"}
+    assert watch(LuSolver, "factorize", lambda: factor(matrix))
+    assert set(terminal.close()[0]) == {f"{name} factorisation"}
 
 
 def test_qr_counts_its_fronts(watch, on, device):
@@ -163,13 +164,13 @@ def test_columns_that_are_solved_together(watch):
     assert has(f"from column 1 of 3, 3 columns left, cg{POSITION}, target .*", lines)
 
 
-def test_an_inner_solve_is_not_shown(watch, on):
+def test_an_inner_solve_is_not_shown(watch, terminal, on):
     inner = solvers.Solver("cg", on(A), rtol=1e-12)
     lines = watch(
         Driver, "launch", lambda: solvers.bicgstab(on(A), B, preconditioner=inner), calls=20
     )
     assert has("bicgstab: .*", lines)
-    assert not has(".*cg: .*", lines)
+    assert not has(".*cg: .*", terminal.close()[0])
 
 
 def test_the_batches_are_those_of_a_silent_solve(terminal, monkeypatch, on):
