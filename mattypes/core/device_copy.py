@@ -116,7 +116,7 @@ class DeviceCopy:
     def product_of_columns(self, count: int) -> FusedProduct | None:
         """The SpMM for `count` columns, or None if an SpMV for each is quicker.
 
-        For a layout that has no SpMM, a copy in CSR is kept until the values change.
+        For a layout that has no SpMM, a copy in another or in CSR is kept until the values change.
         """
         backend, dtype = self._spec.backend, self.values.dtype
         if count > 1 and backend.name == "cuda":
@@ -125,6 +125,8 @@ class DeviceCopy:
                 return own
         if count < _COLUMNS_WORTH_A_COPY:
             return None
+        if other := self.for_columns():
+            return other.product_of_columns(count)
         if bind_spmm not in self.cache:
             with backend.set_up():
                 pattern = keep_pattern(backend, self.layout.pattern())
@@ -132,6 +134,18 @@ class DeviceCopy:
                 self.cache[bind_spmm] = bind_spmm(backend, blocks, dtype)
         product: FusedProduct = self.cache[bind_spmm]
         return product
+
+    def for_columns(self) -> DeviceCopy | None:
+        """The same matrix in `Layout.type_for_columns`, if there is such a type."""
+        backend, wanted = self._spec.backend, self.layout.type_for_columns()
+        if backend.name != "cuda" or not wanted:
+            return None
+        if wanted not in self.cache:
+            spec = StorageSpec.parse(wanted[0].name, {}, backend, self.shape, wanted[1])
+            with backend.set_up():
+                self.cache[wanted] = DeviceCopy(spec, self.to_csr(False), self._counters)
+        other: DeviceCopy = self.cache[wanted]
+        return other
 
     def own_order(self) -> tuple[Array, Product] | None:
         """`Layout.own_order`, computed once."""

@@ -231,6 +231,13 @@ class Layout(ABC):
         """
         return None
 
+    def type_for_columns(self) -> tuple[type[Layout], int] | None:
+        """Return a type that has an SpMM, and its block size, if that suits better than CSR.
+
+        On a GPU, a layout with no SpMM then multiplies several columns by a copy of that type.
+        """
+        return None
+
     def own_order(self, values: Array) -> tuple[Array, Product] | None:
         """Return the permutation p and the SpMV with A[p][:, p], or None.
 
@@ -240,6 +247,16 @@ class Layout(ABC):
         ----------
         values : array
             The `size` stored values, on the layout's device.
+        """
+        return None
+
+    def own_order_with_dot(self, values: Array) -> tuple[Product, Array] | None:
+        """As `cuda_product_with_dot`, for the SpMV of `own_order`.
+
+        Parameters
+        ----------
+        values : cupy.ndarray
+            The `size` stored values.
         """
         return None
 

@@ -9,7 +9,6 @@ import numpy as np
 
 from ..backend import Array, Backend, numba_kernel
 from .csr import Csr, Pattern
-from .transpose import transpose
 
 
 def _first_difference(xp: Any, a: Array, b: Array) -> int | None:
@@ -19,21 +18,21 @@ def _first_difference(xp: Any, a: Array, b: Array) -> int | None:
     return int(differing[0]) * word.itemsize // a.itemsize if differing.size else None
 
 
-def mirror_entries(xp: Any, pattern: Pattern) -> Array | None:
+def mirror_entries(backend: Backend, pattern: Pattern) -> Array | None:
     """Return the index of entry (j, i) for each entry (i, j); None if empty or not symmetric."""
-    if pattern.shape[0] != pattern.shape[1] or not pattern.entries:
+    rows, entries = pattern.shape[0], pattern.entries
+    if rows != pattern.shape[1] or not entries:
         return None
-    transposed, permutation = transpose(xp, pattern)
-    pairs = (transposed.offsets, pattern.offsets), (transposed.columns, pattern.columns)
-    if any(_first_difference(xp, *pair) is not None for pair in pairs):
-        return None
-    return permutation.astype(xp.int32)
+    mirrors = backend.xp.empty(entries, np.int32)
+    arguments = rows, entries, pattern.offsets, pattern.columns, mirrors
+    find_mirrors.run(backend, None, entries, *arguments)
+    return None if int(mirrors.min()) < 0 else mirrors
 
 
 class SymmetryTracker:
     """Tests a matrix for symmetry if its layout asks, and again whenever its values change.
 
-    The mirror map (see `mirror_entries`) costs a sort and 4 bytes per entry, so the tracker keeps
+    The mirror map (see `mirror_entries`) takes 4 bytes per entry, so the tracker keeps
     it only if it is asked to. Without it, new values are tested by a search in the pattern. For a
     nonsymmetric matrix the tracker remembers one pair of unequal entries, and skips the full test
     while those two still differ.
@@ -49,7 +48,7 @@ class SymmetryTracker:
     def mirror(self) -> Array | None:
         """Return the mirror map, or None if the matrix is not symmetric."""
         if (matrix := self._untested) is not None:
-            self._untested, self._map = None, mirror_entries(self._backend.xp, matrix.pattern)
+            self._untested, self._map = None, mirror_entries(self._backend, matrix.pattern)
             if self._map is not None:
                 self._is_symmetric(matrix.values)
         return None if self._unequal_pair else self._map
@@ -88,6 +87,16 @@ class SymmetryTracker:
         if entry is not None:
             self._unequal_pair = [entry, int(self._map[entry])]
         return entry is None
+
+
+@numba_kernel
+def find_mirrors(rows: int, entries: int, offsets: Array, columns: Array, mirrors: Array) -> None:
+    """An entry that has no mirror image gets -1."""
+    for row in range(rows):
+        for entry in range(offsets[row], offsets[row + 1]):
+            first, end = offsets[columns[entry]], offsets[columns[entry] + 1]
+            mirror = first + np.searchsorted(columns[first:end], row)
+            mirrors[entry] = mirror if mirror < end and columns[mirror] == row else -1
 
 
 @numba_kernel

@@ -25,6 +25,8 @@ class MatrixOperator(SparseOperator):
     `space` gives the device and the scalar type. SpMVs are counted in `counters`, if given.
     """
 
+    _is_reordered = False
+
     def __init__(
         self,
         space: VectorSpace,
@@ -89,7 +91,10 @@ class MatrixOperator(SparseOperator):
         if not self.space.on_gpu:
             return None
         with self.space.backend.set_up():
-            fused = self._layout.cuda_product_with_dot(self.space.backend, self.values)
+            if self._is_reordered:
+                fused = self._layout.own_order_with_dot(self.values)
+            else:
+                fused = self._layout.cuda_product_with_dot(self.space.backend, self.values)
         return fused and (self._with_product(fused[0]).apply, fused[1])
 
     def fused_product(self, values: Array) -> FusedProduct | None:
@@ -118,11 +123,11 @@ class MatrixOperator(SparseOperator):
 
     def product_of_columns(self, width: int, values: Array | None = None) -> FusedProduct | None:
         """The SpMM, or that of the layout itself over other stored `values`."""
-        space, copy = self.space, self._copy
+        copy = self._copy
         if values is None and self._product is copy.product:
             product = copy.product_of_columns(width)
         elif values is not None:
-            product = self._layout.cuda_product_of_columns(space.backend, values, space.dtype)
+            product = self._product_of_other_values(values)
         else:  # The copy has other values by now, or this is a variant of its SpMV.
             return None
 
@@ -134,6 +139,15 @@ class MatrixOperator(SparseOperator):
 
         return counted if product else None
 
+    def _product_of_other_values(self, values: Array) -> FusedProduct | None:
+        backend, layout = self.space.backend, self._layout
+        if layout is self._copy.layout and (other := self._copy.for_columns()):
+            with backend.set_up():
+                moved = backend.zeros(other.layout.size, values.dtype)
+                moved[other.layout.positions()] = values[layout.positions()]
+            layout, values = other.layout, moved
+        return layout.cuda_product_of_columns(backend, values, self.space.dtype)
+
     def with_values(self, values: Array) -> MatrixOperator:
         """The matrix of this layout with other stored `values`."""
         values = self.space.backend.keep(values)
@@ -142,8 +156,11 @@ class MatrixOperator(SparseOperator):
         return other
 
     def reordered(self) -> tuple[Array, MatrixOperator] | None:
-        found = self._copy.own_order()
-        return found and (found[0], self._with_product(found[1]))
+        if not (found := self._copy.own_order()):
+            return None
+        reordered = self._with_product(found[1])
+        reordered._is_reordered = True
+        return found[0], reordered
 
     def _with_product(self, product: Product) -> MatrixOperator:
         return MatrixOperator(self.space, self._copy, self._counters, product=product)

@@ -35,7 +35,13 @@ BY_COLUMNS = SPMM | {
     "SUMS": False,
     "SHORT_STRIDES": True,
 }
+PACKETS = {"THREADS": 256, "RESIDENT_BLOCKS": 2, "IN_FLIGHT": 2, "ROUNDS": 2, "CELLS": 1024}
 MACROS = {
+    "formats/pkt/symmetric/kernels.cu": [
+        PLAIN | PACKETS | {"OWN_ORDER": False, "DOT": False},
+        block_macros((3, 3), height=32) | PACKETS | {"OWN_ORDER": True, "DOT": True},
+    ],
+    "formats/pkt/symmetric/fused.cu": [PLAIN | PACKETS | {"OWN_ORDER": False, "SINGLE": True}],
     "solvers/krylov/cg.cu": [{}, {"COLUMN_COUNT": 5}],
     "formats/sliced/kernels.cu": [
         PLAIN | {"SLICE_THREADS": 32, "MIRRORED": False, "DOT": False},
@@ -54,7 +60,7 @@ MACROS = {
         BY_ROWS | {"HEIGHT": 1, "WIDTH": 1, "SINGLE": False, "VALUE_PACK": 1, "SHUFFLED": True},
         BY_COLUMNS | {"HEIGHT": 3, "WIDTH": 6, "SINGLE": True, "VALUE_PACK": 1, "SHUFFLED": False},
     ],
-    "formats/csrcuda/kernels.cu": [{"ITEMS_PER_THREAD": 8}],
+    "formats/csrcuda/kernels.cu": [{"ITEMS_PER_THREAD": 8, "HUBS": hubs} for hubs in (0, 1)],
     "sparse/spgemm/hashing.cu": STRIPS,
     "sparse/spgemm/merging.cu": STRIPS[:1],
     "sparse/spgemm/expansion.cu": STRIPS[:1],

@@ -64,7 +64,7 @@ def test_partitions_find_the_neighbours_that_a_shuffle_hides(create):
         for method in METHODS
     )
     assert metis < 5
-    assert grow < 25
+    assert grow < 12
     assert rows > 70
 
 
@@ -76,7 +76,7 @@ def test_metis_gives_way_where_it_would_dominate_set_up(create):
 def test_more_columns_than_shared_memory_holds(create, dtype, rng):
     matrix = with_values(rows_of_lengths([100] * 600, 90_000), rng, dtype)
     A = create(matrix, packet_rows=2000, partition="rows")
-    assert layout_of(A).local_size > 48 * 1024 // 4
+    assert layout_of(A).chosen.local_size > 48 * 1024 // 4
     x = random_values(rng, 90_000, dtype)
     assert_product(A @ x, matrix, x)
 
@@ -84,7 +84,7 @@ def test_more_columns_than_shared_memory_holds(create, dtype, rng):
 def test_threads_get_even_work(create):
     lengths = np.random.default_rng(0).integers(1, 12, 4000)
     A = create(rows_of_lengths(lengths[:3500], 3500), packet_rows=16_000)
-    counts = layout_of(A).thread_counts
+    counts = layout_of(A).chosen.thread_counts
     assert int(counts.max()) - int(counts.min()) <= 11
 
 

@@ -21,7 +21,7 @@ from reference import (
 )
 
 
-@pytest.fixture(params=["sellcuda", "bsr"])
+@pytest.fixture(params=["sellcuda", "bsr", "pkt"])
 def create(request, device):
     return functools.partial(mattypes.create, request.param, device=device, symmetric_storage=True)
 
@@ -57,6 +57,7 @@ def test_products_and_export(create, pattern, dtype, rng):
 
 
 @pytest.mark.parametrize("settings", [{"slice_height": 4}, {"slice_height": 32, "kernel": "row"}])
+@pytest.mark.parametrize("create", ["sellcuda", "bsr"], indirect=True)
 def test_other_slices(create, settings, rng):
     matrix = symmetric(blocks_with_holes(), rng)
     A = create(matrix, sort_window=50, **settings)
@@ -83,7 +84,7 @@ def test_it_follows_the_values_with_no_new_upload_of_the_pattern(create, rng):
 
 
 @pytest.mark.quick_gpu
-def test_new_values_are_tested_with_no_sort(create, dtype, rng, monkeypatch):
+def test_new_values_are_tested_with_no_map(create, dtype, rng, monkeypatch):
     first, second = (symmetric(PATTERNS["grid"](), rng, dtype).tocoo() for _ in range(2))
     A = create(first)
     assert is_mirrored(A)

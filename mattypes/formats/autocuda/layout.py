@@ -6,19 +6,17 @@ import dataclasses
 import statistics
 import time
 from collections.abc import Iterable
-from typing import Any
 
-from ...backend import Array, FusedProduct, Product
 from ...core import registry
 from ...core.layout import Layout, Source, make_product
 from ...core.options import Option
-from ...sparse.csr import Pattern
 from .. import sliced
+from ..delegation import Delegating
 
 _ROUNDS, _BATCH = 5, 4
 
 
-class Automatic(Layout):
+class Automatic(Delegating):
     """Picks one of the other types, and its parameters, from the matrix's structure."""
 
     name = "autocuda"
@@ -40,40 +38,12 @@ class Automatic(Layout):
         }
         proposals = {layout_type: proposal for layout_type, proposal in asked.items() if proposal}
         if source.settings["timing"]:
-            self.chosen, self._reason = _fastest(source, proposals)
+            chosen, self._reason = _fastest(source, proposals)
         else:
             layout_type = min(proposals, key=lambda layout_type: proposals[layout_type].cost)
-            self.chosen = layout_type(_source_for(layout_type, source))
+            chosen = layout_type(_source_for(layout_type, source))
             self._reason = proposals[layout_type].reason
-        self.size, self.index_bytes = self.chosen.size, self.chosen.index_bytes
-        self.mirrored = self.chosen.mirrored
-
-    def positions(self) -> Array:
-        return self.chosen.positions()
-
-    def pattern(self) -> Pattern:
-        return self.chosen.pattern()
-
-    def cuda_product(self, backend: Any, values: Array) -> Product:
-        return make_product(self.chosen, backend, values)
-
-    host_product = cuda_product
-
-    def cuda_product_with_dot(self, backend: Any, values: Array) -> tuple[Product, Array] | None:
-        return self.chosen.cuda_product_with_dot(backend, values)
-
-    def cuda_product_with_update(
-        self, backend: Any, values: Array, dtype: Any
-    ) -> FusedProduct | None:
-        return self.chosen.cuda_product_with_update(backend, values, dtype)
-
-    def cuda_product_of_columns(
-        self, backend: Any, values: Array, dtype: Any
-    ) -> FusedProduct | None:
-        return self.chosen.cuda_product_of_columns(backend, values, dtype)
-
-    def own_order(self, values: Array) -> tuple[Array, Product] | None:
-        return self.chosen.own_order(values)
+        self.delegate_to(chosen)
 
     def describe(self) -> str:
         return f"chose {self.chosen.name}, as {self._reason}; {self.chosen.describe()}"

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 from typing import Any
+from weakref import WeakKeyDictionary
 
+from ...core.layout import Source
 from ...sparse.blocks import MAX_BLOCK_SIDE
 from ...sparse.csr import Pattern
 from ...sparse.segments import exclusive_scan, segment_ids, segmented_arange, sorted_unique
@@ -11,6 +13,20 @@ from ...sparse.segments import exclusive_scan, segment_ids, segmented_arange, so
 MIN_FILL = 0.88
 _WINDOWS, _WINDOW_ROWS = 8, 840
 _INDEX_BYTES = 2.5
+
+# By pattern and item size. Detection is slow, and autocuda asks for each proposal and the layout.
+_DETECTED: WeakKeyDictionary[Pattern, dict[int, tuple[int, int]]] = WeakKeyDictionary()
+
+
+def block_size(source: Source, sample: RowSample | None = None) -> tuple[int, int]:
+    """Return the matrix's own block size if it has one, and otherwise the best for its pattern."""
+    if source.block:
+        return largest_tile(source.block)
+    known, itemsize = _DETECTED.setdefault(source.pattern, {}), source.dtype.itemsize
+    if itemsize not in known:
+        sample = sample or RowSample(source.backend.xp, source.pattern)
+        known[itemsize] = sample.best_block(itemsize)
+    return known[itemsize]
 
 
 def bytes_per_entry(block: tuple[int, int], fill: float, itemsize: int) -> float:

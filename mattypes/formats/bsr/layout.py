@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from typing import Any
-from weakref import WeakKeyDictionary
 
 from ...backend import Array, Backend, FusedProduct, Product
 from ...core.layout import Layout, Proposal, Source
@@ -15,10 +14,6 @@ from ...sparse.segments import segment_ids
 from ...sparse.symmetry import mirror_entries
 from .. import sliced
 from . import detection
-
-# The detected block size, by pattern and item size. Detection is slow, and autocuda would run it
-# twice: for the proposal and for the layout.
-_DETECTED: WeakKeyDictionary[Pattern, dict[int, tuple[int, int]]] = WeakKeyDictionary()
 
 
 class BlockRows(Layout):
@@ -31,7 +26,7 @@ class BlockRows(Layout):
         backend, pattern = source.backend, source.pattern
         xp = backend.xp
         self._given = source.block
-        block = _block_size(source, None)
+        block = detection.block_size(source)
         block_pattern, block_ids = blocks.to_blocks(backend, pattern, block)
         stored = block_pattern.entries * block[0] * block[1]
         if not source.block and pattern.entries < 0.9 * detection.MIN_FILL * stored:
@@ -40,7 +35,7 @@ class BlockRows(Layout):
         r, c = block
 
         def mirror() -> Array | None:
-            return None if source.mirror() is None else mirror_entries(xp, block_pattern)
+            return None if source.mirror() is None else mirror_entries(backend, block_pattern)
 
         self.slices = slices = sliced.Slices(source, block_pattern, block, mirror)
         self.size, self.index_bytes = slices.size * r * c, slices.index_bytes
@@ -76,7 +71,7 @@ class BlockRows(Layout):
     @classmethod
     def propose(cls, source: Source) -> Proposal | None:
         sample = detection.RowSample(source.backend.xp, source.pattern)
-        r, c = block = _block_size(source, sample)
+        r, c = block = detection.block_size(source, sample)
         if block == (1, 1) or (fill := sample.fill(block)) < detection.MIN_FILL:
             return None
         cost = detection.bytes_per_entry(block, fill, source.dtype.itemsize)
@@ -134,13 +129,3 @@ class BlockRows(Layout):
         if self._given and self._given != self.slices.block:
             origin = "tiles of the given {} x {}".format(*self._given)
         return f"{r} x {c} blocks ({origin}), {self._fill:.0%} full, {self.slices.describe()}"
-
-
-def _block_size(source: Source, sample: detection.RowSample | None) -> tuple[int, int]:
-    if source.block:
-        return detection.largest_tile(source.block)
-    known, itemsize = _DETECTED.setdefault(source.pattern, {}), source.dtype.itemsize
-    if itemsize not in known:
-        sample = sample or detection.RowSample(source.backend.xp, source.pattern)
-        known[itemsize] = sample.best_block(itemsize)
-    return known[itemsize]

@@ -8,10 +8,27 @@
 
 constexpr int NO_COLUMN = 0x7fffffff;
 
+extern "C" __global__ void gather_hubs(int count, const int* __restrict__ hubs, Scalar* __restrict__ x_at_hubs,
+                                       const Scalar* __restrict__ x) {
+    if (own_element() < count) x_at_hubs[own_element()] = x[hubs[own_element()]];
+}
+
+// Loads past the multiprocessor's cache, which is left to the hubs.
+template <typename T>
+__device__ inline T load_from_l2(const T* address) {
+    return __ldcg(address);
+}
+
+__device__ inline Complex load_from_l2(const Complex* address) {
+    const double2 pair = __ldcg(reinterpret_cast<const double2*>(address));
+    return {pair.x, pair.y};
+}
+
 extern "C" __global__ void __launch_bounds__(256, sizeof(Scalar) > 8 ? 3 : 4)
     csr_spmv(int tile_count, const int* __restrict__ first_rows, const int* __restrict__ columns,
-             const Scalar* __restrict__ values, Scalar* __restrict__ carries, double alpha,
-             const Scalar* __restrict__ x, double beta, const Scalar* z, Scalar* y) {
+             const Scalar* __restrict__ values, Scalar* __restrict__ carries, int column_count,
+             const Scalar* __restrict__ x_at_hubs, double alpha, const Scalar* __restrict__ x, double beta,
+             const Scalar* z, Scalar* y) {
     const int tile = from_lane(int(warp_number()), 0), lane = own_lane();
     if (tile >= tile_count) return;
     const int first = tile * ITEMS_PER_THREAD * WARP + lane, first_row = first_rows[tile];
@@ -22,7 +39,10 @@ extern "C" __global__ void __launch_bounds__(256, sizeof(Scalar) > 8 ? 3 : 4)
 #pragma unroll
     for (int k = 0; k < ITEMS_PER_THREAD; ++k) {
         const int column = index[k] & NO_COLUMN;
-        product[k] = load_once(values + first + k * WARP) * (column != NO_COLUMN ? x[column] : Scalar{});
+        Scalar factor{};
+        if (column < column_count) factor = HUBS ? load_from_l2(x + column) : x[column];
+        if (HUBS && column >= column_count && column != NO_COLUMN) factor = x_at_hubs[column - column_count];
+        product[k] = load_once(values + first + k * WARP) * factor;
     }
 
     int row_ends = 0;

@@ -11,10 +11,10 @@ from ...backend import Array
 from ...core.layout import Source
 from ...sparse.csr import Pattern
 from ...sparse.segments import segment_ids
+from . import growth
 
 METHODS = ("metis", "grow", "rows")
 _MAX_ENTRIES_FOR_METIS = 2_000_000  # METIS takes about a second per million entries.
-_MAX_BFS_LEVELS = 100
 
 
 def choose_method(source: Source) -> str:
@@ -23,26 +23,26 @@ def choose_method(source: Source) -> str:
 
 
 def label_rows(source: Source, method: str, weights: Array, parts: int) -> Array:
-    """Return each row's part. There are about `parts` parts, and METIS balances their weights."""
+    """Return each row's part. There are about `parts` parts, of about equal weights."""
     xp, count = source.backend.xp, source.pattern.shape[0]
     if method == "rows" or parts <= 1 or not source.pattern.entries:
         return xp.zeros(count, xp.int32)
-    rows, neighbours = _edges(xp, source.pattern)
+    offsets, neighbours = source.pattern.offsets, _neighbours(xp, source.pattern)
     if method == "grow":
-        # Regions vary widely in size, and an oversized one is split without regard to the graph.
-        return _grow(xp, rows, neighbours, count, 2 * parts)
-    on_host = (source.backend.download(a, source.counters) for a in (rows, neighbours, weights))
+        graph = growth.Graph(count, offsets, neighbours, weights.astype(xp.int32, copy=False))
+        return growth.grow(source.backend, graph, parts)
+    arrays = segment_ids(xp, offsets), neighbours, weights
+    on_host = (source.backend.download(array, source.counters) for array in arrays)
     return source.backend.upload(_metis(*on_host, parts=parts), source.counters)
 
 
-def _edges(xp: Any, pattern: Pattern) -> tuple[Array, Array]:
-    """Return an edge per entry. A rectangular matrix's column stands for its last row."""
-    rows = segment_ids(xp, pattern.offsets)
+def _neighbours(xp: Any, pattern: Pattern) -> Array:
+    """Return a row for each entry. A rectangular matrix's column stands for its last row."""
     if pattern.shape[0] == pattern.shape[1]:
-        return rows, pattern.columns
+        return pattern.columns
     last_rows = xp.zeros(pattern.shape[1], xp.int32)
-    xp.maximum.at(last_rows, pattern.columns, rows)
-    return rows, last_rows[pattern.columns]
+    xp.maximum.at(last_rows, pattern.columns, segment_ids(xp, pattern.offsets))
+    return last_rows[pattern.columns]
 
 
 def _metis(rows: np.ndarray, neighbours: np.ndarray, weights: np.ndarray, *, parts: int) -> Array:
@@ -71,21 +71,3 @@ def _metis(rows: np.ndarray, neighbours: np.ndarray, weights: np.ndarray, *, par
     else:
         label[connected] = 1
     return label
-
-
-def _grow(xp: Any, rows: Array, neighbours: Array, count: int, parts: int) -> Array:
-    """Grow regions by breadth-first search from evenly spread seeds, until the regions meet."""
-    label = xp.zeros(count, xp.int32)
-    # Multiples of the golden ratio are spread evenly, and do not alias with any grid.
-    seeds = xp.sort((xp.arange(parts) * 0.6180339887498949 % 1 * count).astype(xp.int32))
-    xp.maximum.at(label, seeds, xp.arange(1, parts + 1, dtype=xp.int32))
-    for level in range(_MAX_BFS_LEVELS):
-        if level % 4 == 3:
-            unlabelled = xp.flatnonzero(label[rows] == 0)
-            rows, neighbours = rows[unlabelled], neighbours[unlabelled]
-        neighbour_labels = label[neighbours]
-        frontier = xp.flatnonzero((neighbour_labels > 0) & (label[rows] == 0))
-        if not frontier.size:
-            break
-        xp.maximum.at(label, rows[frontier], neighbour_labels[frontier])
-    return label  # Rows that no seed has reached share the label 0, and keep their order.

@@ -1,0 +1,153 @@
+"""Whether a matrix gets symmetric packets, and which rows go together."""
+
+from __future__ import annotations
+
+import dataclasses
+import math
+from dataclasses import dataclass
+from typing import Any
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from ....backend import Array
+from ....core.layout import Source
+from ....sparse.csr import Pattern
+from ....sparse.dense_blocks import block_pattern
+from ....sparse.segments import exclusive_scan, sorted_unique
+from ...bsr.detection import block_size
+from .. import partition
+from ..schedule import split_into_packets
+from . import roles
+from .roles import CUT, RECEIVED
+
+SHARED_BYTES = 48 * 1024  # The most that every GPU gives a block unasked.
+MOST_ROWS = 1024
+LONGEST_ROW = 255  # A row's counts are bytes.
+_LARGEST_SIDE = 4
+# The partition aims at these shares of the limits. An entry needs about 0.44 cells.
+_ENTRIES_PER_CELL, _SHARE_OF_ROWS = 2.0, 0.85
+_WORST_REMAINDER, _LEAST_MEAN_LENGTH, _SAMPLED_ROWS = 0.4, 6, 1024
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The packets of a pattern of `side` x `side` blocks. Rows and entries here count blocks."""
+
+    side: int
+    blocks: Pattern
+    method: str
+    packets: Array
+    """The packet of each row."""
+    counts: Array
+    """For each row, how many of its entries have each of the `roles`."""
+    halo: Array
+    """packet * rows + column, for each column that a packet needs from another, in order."""
+    halo_offsets: Array
+    remainder: float
+    """The share of the entries that connect different packets."""
+    bytes_per_entry: float
+
+
+# autocuda would otherwise partition twice: for the proposal and for the layout.
+_PROPOSED: WeakKeyDictionary[Pattern, Plan] = WeakKeyDictionary()
+
+
+def cell_count(side: int, itemsize: int) -> int:
+    """How many blocks of x fit in shared memory."""
+    return min(SHARED_BYTES // (side * itemsize), SHARED_BYTES // 8)
+
+
+def look_ahead(source: Source) -> Plan | None:
+    """The plan, if symmetric packets are the best that the matrix can have."""
+    if source.settings["symmetric_storage"] is False or not _is_large(source):
+        return None
+    side = _side(source)
+    if _is_grid(source.backend.xp, source.pattern, side):  # Slices then need almost no indices.
+        return None
+    plan = _make_plan(source, side)
+    if isinstance(plan, str) or plan.remainder > _WORST_REMAINDER:
+        return None
+    _PROPOSED[source.pattern] = plan
+    return plan
+
+
+def take_plan(source: Source) -> Plan | str | None:
+    """The plan, or why there is none although the user has asked for symmetric storage."""
+    if source.pattern not in _PROPOSED and not look_ahead(source):
+        return _make_plan(source, _side(source)) if source.settings["symmetric_storage"] else None
+    return _PROPOSED.pop(source.pattern)
+
+
+def _is_large(source: Source) -> bool:
+    """A matrix that stays in the cache gains nothing from fewer bytes."""
+    backend, pattern = source.backend, source.pattern
+    if backend.name != "cuda" or pattern.shape[0] != pattern.shape[1]:
+        return False
+    has_pairs = pattern.entries >= _LEAST_MEAN_LENGTH * pattern.shape[0]
+    return has_pairs and pattern.entries * source.dtype.itemsize > backend.cache_bytes
+
+
+def _side(source: Source) -> int:
+    common = math.gcd(*block_size(source))
+    return max(side for side in range(1, _LARGEST_SIDE + 1) if not common % side)
+
+
+def _is_grid(xp: Any, pattern: Pattern, side: int) -> bool:
+    """Whether most sampled rows begin and end as the row of the node before, moved by one node."""
+    offsets, columns, count = pattern.offsets, pattern.columns, pattern.shape[0] - side
+    rows = (xp.arange(_SAMPLED_ROWS) * 0.6180339887498949 % 1 * count).astype(xp.int32)
+    ends = offsets[rows[:, None] + xp.asarray([0, 1, side, side + 1])] - xp.asarray([0, 1, 0, 1])
+    outer = columns[xp.clip(ends, 0, columns.size - 1)]
+    return bool((outer[:, 2:] - outer[:, :2] == side).all(axis=1).mean() > 0.75)
+
+
+def _make_plan(source: Source, side: int) -> Plan | str:
+    backend, pattern, xp = source.backend, source.pattern, source.backend.xp
+    if not pattern.entries:
+        return "there are no entries"
+    blocks = block_pattern(backend, pattern, (side, side)) if side > 1 else None
+    if blocks is None:  # A copy, as `_PROPOSED` must not keep its own key alive.
+        side, blocks = 1, dataclasses.replace(pattern)
+    lengths = blocks.lengths()
+    if int(lengths.max()) > LONGEST_ROW:
+        return "some rows are long"
+    if source.mirror() is None:
+        return "the matrix is not exactly symmetric"
+
+    rows, cells = blocks.shape[0], cell_count(side, source.dtype.itemsize)
+    most_rows = min(source.settings["packet_rows"] or MOST_ROWS, MOST_ROWS)
+    parts = max(blocks.entries / (_ENTRIES_PER_CELL * cells), rows / (_SHARE_OF_ROWS * most_rows))
+    method = source.settings["partition"] or "grow"
+    graph = dataclasses.replace(source, pattern=blocks)
+    labels = partition.label_rows(graph, method, lengths, min(math.ceil(parts), rows))
+    packets = split_into_packets(xp, labels, xp.ones(rows, xp.int32), most_rows)
+    counts, halo, halo_offsets = _survey(source, blocks, packets)
+
+    needed = halo_offsets[1:] - halo_offsets[:-1]
+    xp.add.at(needed, packets, counts[:, RECEIVED].astype(xp.int32))
+    if int(needed.max()) > cells:
+        # An entry needs at most one cell, so the pieces are sure to fit.
+        weights = xp.where(needed[packets] > cells, xp.maximum(lengths, 1), 1)
+        packets = split_into_packets(xp, packets, weights, cells - LONGEST_ROW)
+        counts, halo, halo_offsets = _survey(source, blocks, packets)
+
+    remainder = int(counts[:, CUT].sum(dtype=np.int64)) / blocks.entries
+    stored = 1 - int(counts[:, RECEIVED].sum(dtype=np.int64)) / blocks.entries
+    indices = 2 * stored + (6 * rows + 4 * halo.size) / blocks.entries
+    cost = stored * source.dtype.itemsize + indices / side**2
+    return Plan(side, blocks, method, packets, counts, halo, halo_offsets, remainder, cost)
+
+
+def _survey(source: Source, blocks: Pattern, packets: Array) -> tuple[Array, Array, Array]:
+    """Return `Plan`'s counts, halo and halo offsets."""
+    backend, xp, rows = source.backend, source.backend.xp, blocks.shape[0]
+    graph = roles.PartitionedGraph(rows, blocks.offsets, blocks.columns, packets)
+    counts = xp.empty((rows, roles.ROLES), xp.uint8)
+    roles.count_roles.run(backend, None, rows, graph, counts)
+    cut_offsets = exclusive_scan(xp, counts[:, CUT])
+    keys = xp.empty(int(cut_offsets[-1]), xp.int64)
+    roles.list_cut_entries.run(backend, None, rows, graph, cut_offsets, keys)
+    halo = sorted_unique(xp, keys)
+    starts = xp.arange(int(packets.max()) + 2, dtype=xp.int64) * rows
+    return counts, halo, xp.searchsorted(halo, starts).astype(xp.int32)

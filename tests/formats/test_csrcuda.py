@@ -1,0 +1,32 @@
+"""The hubs of csrcuda: the columns whose elements of x are copied together."""
+
+import numpy as np
+import pytest
+import scipy.sparse as sp
+
+import mattypes
+from mattypes.formats.csrcuda import hubs
+from reference import assert_all_products, assert_same, laplacian, with_values
+
+
+@pytest.fixture
+def create(gpu, monkeypatch):
+    monkeypatch.setattr(hubs, "_BYTES", 512)
+    monkeypatch.setattr(hubs, "_LEAST_ENTRIES", 1000)
+    return lambda matrix: mattypes.create("csrcuda", matrix, device="cuda")
+
+
+@pytest.mark.quick_gpu
+def test_a_power_law_graph_has_hubs(create, dtype, rng):
+    columns = rng.permutation(2000)[(2000 * rng.random(9000) ** 5).astype(int)]
+    rows = rng.integers(0, 1500, columns.size)
+    pattern = sp.csr_array((np.ones(rows.size), (rows, columns)), (1600, 2000))
+    matrix = with_values(pattern, rng, dtype)
+    A = create(matrix)
+    assert f"{512 // dtype.itemsize} hubs" in A.describe()
+    assert_all_products(A, matrix, rng)
+    assert_same(A.transpose().to_scipy(), sp.csr_array(matrix.T))
+
+
+def test_a_grid_has_none(create):
+    assert "hubs" not in create(laplacian(50)).describe()
