@@ -8,18 +8,14 @@ call that rewrites the values without increasing the state.
 from __future__ import annotations
 
 import functools
-import os
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from ..backend import launcher
+from ..backend import threads
 from . import capi, structs
 
 _SAMPLE_SIZE = 256  # Each sampled value costs a cache miss.
-_CHUNK_SIZE = 1 << 20  # elements
-_MAX_THREADS = 8  # Memory bandwidth limits any more.
 _GOLDEN = (5**0.5 - 1) / 2  # Its multiples do not alias with the period of any stencil.
 
 
@@ -61,10 +57,10 @@ class Fingerprint:
         self.is_full_copy = not structs.owns_values(handle)
         """Whether the arrays are the user's, and may change between any two calls."""
         values, *own_indices = self._parts(handle)
-        self._copies = [np.array(values), *(indices or map(np.array, own_indices))]
+        self._copies = [threads.copy(values), *(indices or map(threads.copy, own_indices))]
 
     def matches(self, handle: int) -> bool:
-        return all(map(same_bits, self._parts(handle), self._copies))
+        return all(map(threads.same_bits, self._parts(handle), self._copies))
 
     def _parts(self, handle: int) -> list[np.ndarray]:
         _, offsets, columns, values = capi.mat.csr_arrays(handle)
@@ -76,25 +72,3 @@ class Fingerprint:
 @functools.lru_cache(64)
 def _sample(size: int) -> np.ndarray:
     return np.sort((np.arange(_SAMPLE_SIZE) * _GOLDEN % 1 * size).astype(np.intp))
-
-
-def same_bits(first: np.ndarray, second: np.ndarray) -> bool:
-    if first.size != second.size:
-        return False
-    first, second = (array.view(f"u{min(array.itemsize, 8)}") for array in (first, second))
-
-    def compare(start: int) -> bool:
-        return np.array_equal(
-            first[start : start + _CHUNK_SIZE], second[start : start + _CHUNK_SIZE]
-        )
-
-    if first.size <= _CHUNK_SIZE:
-        return compare(0)
-    # Wait for every chunk, even after a mismatch: PETSc may free the arrays once this returns.
-    return False not in list(_threads(os.getpid()).map(compare, range(0, first.size, _CHUNK_SIZE)))
-
-
-@functools.cache
-def _threads(process: int) -> ThreadPoolExecutor:
-    """A pool for each `process`, as a forked child has none of its parent's threads."""
-    return ThreadPoolExecutor(min(launcher.own_cores(), _MAX_THREADS), "mattypes-compare")

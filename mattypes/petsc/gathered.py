@@ -13,13 +13,14 @@ from petsc4py import PETSc
 
 from ..backend import Array
 from ..backend.counters import Counters
+from ..backend.threads import same_bits
 from ..core.background import in_background
 from ..core.offload import Offload
 from ..core.spec import StorageSpec
 from ..sparse import row_blocks
 from ..sparse.csr import Csr, Pattern, check_index_range
 from . import capi
-from .fingerprint import EditWatch, same_bits
+from .fingerprint import EditWatch
 from .teams import SharedTeam
 from .tracked_block import UPLOADS, borrowed_csr, with_block_size
 

@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from ..backend import threads
 from .csr import Csr, Pattern, check_index_range, empty_pattern, scalar_type
 from .triplets import cast
 
@@ -44,6 +45,8 @@ def to_csr(source: Any, dtype: Any = None) -> Csr:
         matrix = scipy.sparse.csr_array(cast(source, dtype, "the source"))
     elif source.format == "csr":
         arrays = cast(source.data, dtype, "the source"), source.indices, source.indptr
+        if arrays[0].size > threads.PIECE_SIZE and _is_canonical(source.shape, *arrays):
+            return _copy_on_threads(source, arrays[0])
         matrix = scipy.sparse.csr_array(arrays, shape=source.shape, copy=True)
     else:
         coo = source.tocoo()
@@ -54,6 +57,42 @@ def to_csr(source: Any, dtype: Any = None) -> Csr:
     check_index_range(matrix.nnz, "entries")
     offsets, columns = (a.astype(np.int32, copy=False) for a in (matrix.indptr, matrix.indices))
     return Csr(Pattern(matrix.shape, offsets, columns), matrix.data)
+
+
+def _is_canonical(shape: tuple[int, int], values: Any, columns: Any, offsets: Any) -> bool:
+    """Whether these CSR arrays are valid, with sorted and distinct columns and no spare room.
+
+    Any others are left to SciPy, which repairs them or names their fault, on one thread.
+    """
+    rows, entries = shape[0], values.size
+    if not (
+        all(isinstance(a, np.ndarray) and a.dtype.kind == "i" for a in (columns, offsets))
+        and values.shape == columns.shape == (entries,)
+        and offsets.shape == (rows + 1,)
+        and (offsets[0], offsets[-1]) == (0, entries)
+    ):
+        return False
+
+    def test(piece: slice) -> bool:
+        bounds = offsets[piece.start : piece.stop + 1]
+        if bounds[0] < 0 or bounds[-1] > entries or (bounds[1:] < bounds[:-1]).any():
+            return False
+        own = columns[bounds[0] : bounds[-1]]
+        in_order = np.empty(own.size + 1, bool)
+        np.greater(own[1:], own[:-1], out=in_order[1:-1])
+        in_order[np.subtract(bounds, bounds[0], dtype=np.intp)] = True  # A row starts anywhere.
+        return bool(in_order.all() and (not own.size or 0 <= own.min() <= own.max() < shape[1]))
+
+    return threads.holds_everywhere(test, rows, max(rows * threads.PIECE_SIZE // entries, 1))
+
+
+def _copy_on_threads(source: Any, values: np.ndarray) -> Csr:
+    """A copy of a canonical CSR matrix. `values` are its own, or have been cast from them."""
+    check_index_range(values.size, "entries")
+    offsets, columns = (threads.copy(a, np.int32) for a in (source.indptr, source.indices))
+    if np.may_share_memory(values, source.data):
+        values = threads.copy(values)
+    return Csr(Pattern(parse_shape(source.shape), offsets, columns), values)
 
 
 def promote_scalar_type(dtype: np.dtype) -> np.dtype:

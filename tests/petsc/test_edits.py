@@ -10,6 +10,7 @@ PETSc = pytest.importorskip("petsc4py.PETSc")
 
 import mattypes  # noqa: E402
 import systems  # noqa: E402
+from mattypes.backend import threads  # noqa: E402
 from mattypes.core import registry  # noqa: E402
 from mattypes.petsc import capi, fingerprint  # noqa: E402
 from petsc_support import SCALAR, WORLD, dense, fill, load, mat, own_rows, solve  # noqa: E402
@@ -251,7 +252,7 @@ def test_an_unchanged_matrix_is_not_sent_again(users, solver):
 
 
 def test_one_entry_of_large_arrays_of_the_users(solver, monkeypatch):
-    monkeypatch.setattr(fingerprint, "_CHUNK_SIZE", 1000)
+    monkeypatch.setattr(threads, "PIECE_SIZE", 1000)
     matrix = systems.definite(50, SCALAR)
     (A, block), b = over_arrays(matrix), systems.rhs(matrix)
     ours, theirs = (solver(name, A, TIGHT) for name in ("cgcuda", "cg"))
