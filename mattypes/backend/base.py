@@ -118,6 +118,16 @@ class Backend(ABC):
     def upload_all(self, arrays: Sequence[np.ndarray], counters: Counters) -> list[Array]:
         """Upload several arrays in one transfer, which is faster than one transfer for each."""
 
+    def upload_during(
+        self, array: np.ndarray, counters: Counters, work: Callable[[Callable[[], Array]], None]
+    ) -> None:
+        """Upload `array` while `work` runs. That gets a function which waits for the copy.
+
+        The copy is a scratch array. Its transfer has ended when this returns or raises.
+        """
+        copy = self.upload(array, counters)
+        work(lambda: copy)
+
     @abstractmethod
     def download(self, array: Array, counters: Counters) -> np.ndarray:
         """Return a device array as a NumPy array. On the host the two share their memory."""

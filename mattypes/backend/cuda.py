@@ -175,6 +175,23 @@ class CudaBackend(Backend):
         self._send([(a.ravel(), c.data.ptr) for a, c in zip(arrays, copies, strict=True)], counters)
         return copies
 
+    def upload_during(
+        self, array: np.ndarray, counters: Counters, work: Callable[[Callable[[], Array]], None]
+    ) -> None:
+        copy = self.xp.empty(array.shape, array.dtype)
+
+        def meanwhile(finish: Callable[[], None]) -> None:
+            @functools.cache
+            def arrived() -> Array:
+                with self.counting_transfer(True, array.nbytes, counters):
+                    finish()
+                return copy
+
+            work(arrived)
+            arrived()
+
+        self._staging.upload_during((array.ravel(), copy.data.ptr), meanwhile)
+
     def download(self, array: Array, counters: Counters) -> np.ndarray:
         copy = np.empty(array.shape, array.dtype)
         self._receive(self.xp.ascontiguousarray(array).data.ptr, copy.ravel(), counters)
