@@ -42,12 +42,12 @@ class DeviceCopy:
 
     def _build(self, matrix: Csr) -> None:
         """No attribute changes until everything is built, so a failure leaves the old copy."""
-        spec, backend, values = self._spec, self._spec.backend, matrix.values
+        spec, backend = self._spec, self._spec.backend
         symmetry = SymmetryTracker(backend, matrix)
         source = Source(
             backend=backend,
             pattern=matrix.pattern,
-            dtype=values.dtype,
+            dtype=matrix.dtype,
             settings=spec.settings,
             block=spec.block,
             mirror=symmetry.mirror,
@@ -56,9 +56,9 @@ class DeviceCopy:
         layout = spec.layout_type(source)
         symmetry.finish_set_up(layout.mirrored, keep_map=self._expect_updates)
         backend.trim_scratch()
-        stored = backend.zeros(layout.size, values.dtype)
+        stored = backend.zeros(layout.size, matrix.dtype)
         positions = layout.positions()
-        stored[positions] = values
+        stored[positions] = matrix.values  # Read late, as they may be an `ArrivingCsr`'s.
         positions = backend.keep(positions) if self._expect_updates else None
         product = make_product(layout, backend, stored)
         self.layout, self.entries = layout, matrix.pattern.entries

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import contextlib
 import enum
-import functools
 import threading
 import weakref
 from collections.abc import Callable
@@ -14,13 +12,13 @@ import numpy as np
 
 from ..backend import Array, Operand, Product
 from ..backend.counters import PROCESS, Counters
-from ..sparse.csr import Csr, Pattern, copy_pattern, keep_pattern, same_pattern
-from .background import in_background
+from ..sparse.csr import ArrivingCsr, Csr, Pattern, copy_pattern, keep_pattern, same_pattern
 from .dense_columns import multiply_columns
 from .device_copy import DeviceCopy
 from .spec import StorageSpec
 
-_MIN_ENTRIES_TO_COPY_IN_THREAD = 1 << 20
+_MOST_ENTRIES_TO_COPY = 1 << 20  # Of a borrowed pattern.
+_LEAST_BYTES_TO_OVERLAP = 1 << 25  # Fewer values arrive before a second transfer would pay.
 _SCRATCH_BYTES_PER_ENTRY = 16  # Besides its value, while a layout is built.
 
 
@@ -47,7 +45,7 @@ class Offload:
         self.pattern_version = 0
         self._mask = Mask.UNALLOCATED
         self._pattern: Pattern | None = None
-        """The host's pattern. If it was computed on the device, this is None until it is read."""
+        """The host's pattern. If only the device has it, this is None until it is read."""
         self._values: np.ndarray | None = None
         self._device: DeviceCopy | None = None
         self._device_csr: Csr | None = None
@@ -130,7 +128,7 @@ class Offload:
         with self.lock:
             if self._mask is Mask.CPU:
                 with self.backend.set_up():
-                    self._store_in_layout(self._upload(self.read_host()))
+                    self._upload_to_layout(self.read_host())
                 self._mask = Mask.BOTH
             if self._device_csr is not None:
                 with self.backend.set_up():
@@ -210,31 +208,48 @@ class Offload:
     def upload_borrowed(self, matrix: Csr, spec: StorageSpec) -> None:
         """Update the device from a host copy whose arrays are valid only during this call."""
         with self.lock:
-            if self._pattern is None and (self._device or self._device_csr):  # It was adopted.
+            pattern = matrix.pattern
+            may_be_same = (self.shape, self.entries) == (pattern.shape, pattern.entries)
+            if may_be_same and (self._device or self._device_csr):
                 self.read_pattern()
             self._mask, self._device_csr = Mask.CPU, None
             if spec != self.spec:
                 self.spec, self._device = spec, None
-            self._register_pattern(matrix.pattern)
-            # The next change is compared with a copy of the pattern, made during the upload.
-            is_large = (
-                self._pattern is None and matrix.pattern.entries >= _MIN_ENTRIES_TO_COPY_IN_THREAD
-            )
-            copy = functools.partial(copy_pattern, matrix.pattern)
-            beside = in_background(copy) if is_large else contextlib.nullcontext()
-            with beside as copying, self.backend.set_up():
-                self._store_in_layout(self._upload(matrix))
-            if self._pattern is None:
-                self._pattern = copying.result() if copying else copy()
+            self._register_pattern(pattern)
+            with self.backend.set_up():
+                self._upload_to_layout(matrix)
+            # The next change is compared with this pattern. Copying a large one to new pages takes
+            # longer than the upload, so it is read from the layout if a change ever comes.
+            if self._pattern is None and pattern.entries <= _MOST_ENTRIES_TO_COPY:
+                self._pattern = copy_pattern(pattern)
             self._mask = Mask.BOTH
+
+    def _upload_to_layout(self, matrix: Csr) -> None:
+        """A large matrix's pattern goes first, and is laid out while the values travel."""
+        backend, counters, values = self.backend, self.counters, matrix.values
+        if self._device is not None or values.nbytes < _LEAST_BYTES_TO_OVERLAP:
+            self._store_in_layout(self._upload(matrix))
+            return
+        self._reserve_scratch(matrix)
+        indices = backend.upload_all((matrix.pattern.offsets, matrix.pattern.columns), counters)
+        pattern = Pattern(matrix.pattern.shape, *indices)
+        counters.add("pattern_uploads")
+        backend.upload_during(
+            values,
+            counters,
+            lambda arrived: self._store_in_layout(ArrivingCsr(pattern, values.dtype, arrived)),
+        )
+        counters.add("value_uploads")
+
+    def _reserve_scratch(self, matrix: Csr) -> None:
+        size = matrix.values.nbytes + _SCRATCH_BYTES_PER_ENTRY * matrix.pattern.entries
+        self.backend.reserve_scratch(size)
 
     def _upload(self, matrix: Csr) -> Csr:
         """Upload `matrix`. If a layout already holds the pattern, upload only the values."""
         backend, counters, pattern = self.backend, self.counters, matrix.pattern
         if self._device is None:
-            backend.reserve_scratch(
-                matrix.values.nbytes + _SCRATCH_BYTES_PER_ENTRY * pattern.entries
-            )
+            self._reserve_scratch(matrix)
             arrays = matrix.values, pattern.offsets, pattern.columns
             values, *indices = backend.upload_all(arrays, counters)
             pattern = Pattern(pattern.shape, *indices)

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from ..backend import Array, Backend
+from ..backend import Array, Backend, threads
 from .segments import exclusive_scan, segmented_arange
 
 if TYPE_CHECKING:
@@ -98,7 +99,7 @@ def empty_pattern(shape: tuple[int, int]) -> Pattern:
 
 
 def copy_pattern(pattern: Pattern) -> Pattern:
-    return Pattern(pattern.shape, pattern.offsets.copy(), pattern.columns.copy())
+    return Pattern(pattern.shape, threads.copy(pattern.offsets), threads.copy(pattern.columns))
 
 
 def keep_pattern(backend: Backend, pattern: Pattern) -> Pattern:
@@ -125,8 +126,14 @@ def pattern_from_linear_indices(xp: Any, shape: tuple[int, int], keys: Array) ->
 def same_pattern(first: Pattern, second: Pattern) -> bool:
     return first is second or (
         first.shape == second.shape
-        and np.array_equal(first.offsets, second.offsets)
-        and np.array_equal(first.columns, second.columns)
+        and _same_indices(first.offsets, second.offsets)
+        and _same_indices(first.columns, second.columns)
+    )
+
+
+def _same_indices(first: Array, second: Array) -> bool:
+    return first.size == second.size and threads.holds_everywhere(
+        lambda piece: np.array_equal(first[piece], second[piece]), first.size, threads.PIECE_SIZE
     )
 
 
@@ -137,12 +144,32 @@ class Csr:
     pattern: Pattern
     values: Array
 
+    @property
+    def dtype(self) -> np.dtype:
+        return np.dtype(self.values.dtype)
+
     def to_scipy(self) -> scipy.sparse.csr_array:
         """Return a SciPy matrix that shares these host arrays."""
         import scipy.sparse
 
         arrays = self.values, self.pattern.columns, self.pattern.offsets
         return scipy.sparse.csr_array(arrays, shape=self.pattern.shape)
+
+
+class ArrivingCsr(Csr):
+    """A matrix whose values are still on their way to the device. Reading `values` waits."""
+
+    def __init__(self, pattern: Pattern, dtype: np.dtype, arrived: Callable[[], Array]) -> None:
+        object.__setattr__(self, "pattern", pattern)  # The base class is frozen.
+        self._dtype, self._arrived = dtype, arrived
+
+    @property
+    def dtype(self) -> np.dtype:
+        return self._dtype
+
+    @property
+    def values(self) -> Array:
+        return self._arrived()
 
 
 def submatrix(xp: Any, matrix: Csr, rows: Array, columns: Array) -> Csr:
