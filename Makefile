@@ -39,7 +39,7 @@ env:
 	@$(PYTHON) -m tools.environment $(EXTRA_PACKAGES)
 
 # Each process gets one BLAS thread, or their threads compete for the cores.
-solve test test-full: export OMP_NUM_THREADS ?= 1
+solve test test-full test-gpu: export OMP_NUM_THREADS ?= 1
 solve: env
 	$(if $(NOTICE),@echo '$(NOTICE)')
 	$(IN_ENV) mpiexec -n $(RANKS) mattypes solve $(SYSTEM) $(OPTIONS) $(ARGS)
@@ -54,8 +54,10 @@ test-full: env
 	  python -m pytest -m alone $(ARGS); \
 	  case $$shared,$$? in 0,0|0,5|5,0) ;; *) exit 1;; esac
 
+# Most of its time goes to compiling kernels, which takes one core in each process.
 test-gpu: env
-	$(IN_ENV) MATTYPES_REQUIRE_GPU=1 python -m pytest -m 'quick_gpu and gpu' --unlaunched $(ARGS)
+	$(IN_ENV) MATTYPES_REQUIRE_GPU=1 python -m pytest -m 'quick_gpu and gpu' --unlaunched \
+	  -n auto --maxprocesses 8 --dist worksteal $(ARGS)
 
 lint: env
 	$(IN_ENV) ruff check .

@@ -22,7 +22,7 @@ def pytest_addoption(parser):
     parser.addoption(
         "--unlaunched",
         action="store_true",
-        help="list the declared kernels that no test launched in this process",
+        help="list the declared kernels that no test launched, other than in a child process",
     )
     parser.addoption(
         "--simulate-gpu",
@@ -74,7 +74,7 @@ class LaunchReport:
                 @functools.wraps(launch)
                 def note_and_launch(*arguments):
                     if blocks:
-                        launched.add((program.source.path, name))
+                        launched.add((str(program.source.path), name))
                     launch(*arguments)
 
                 return note_and_launch
@@ -83,9 +83,17 @@ class LaunchReport:
 
         CudaBackend.load = load_and_note
 
+    def pytest_sessionfinish(self, session):
+        if hasattr(session.config, "workeroutput"):  # A worker of pytest-xdist.
+            session.config.workeroutput["launched"] = list(self.launched)
+
+    @pytest.hookimpl(optionalhook=True)
+    def pytest_testnodedown(self, node):
+        self.launched.update(getattr(node, "workeroutput", {}).get("launched", ()))
+
     def pytest_terminal_summary(self, terminalreporter):
         kernels = {
-            (kernel.source.path, kernel.name): kernel for kernel in support.declared_kernels()
+            (str(kernel.source.path), kernel.name): kernel for kernel in support.declared_kernels()
         }
         missed = [kernel for key, kernel in kernels.items() if key not in self.launched]
         terminalreporter.section(f"{len(missed)} of {len(kernels)} kernels were never launched")

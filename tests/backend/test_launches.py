@@ -17,7 +17,7 @@ def test_the_gpu_tier_passes_on_a_simulated_gpu_and_launches_every_kernel(simula
     pytest.importorskip("petsc4py")
     options = "-q", "--color=no", "--tb=short", "-p", "no:cacheprovider", "--unlaunched"
     command = "-m", "pytest", *options, "--simulate-gpu", "-m", "quick_gpu and gpu"
-    output = simulate(*command, timeout=900).stdout
+    output = simulate(*command, "-n", "2", timeout=900).stdout
     assert re.search(r"= 0 of [1-9]\d* kernels were never launched", output), output
 
 
