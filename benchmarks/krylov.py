@@ -2,8 +2,8 @@
 
     python -m benchmarks.krylov [steps] [long-solve] [PETSc options]
 
-`steps` times one iteration, and needs a PETSc with CUDA. Run `long-solve` once from a PETSc with
-CUDA and once from one without.
+`steps` divides the time of a repeated solve by its iterations, and needs a PETSc with CUDA. Run
+`long-solve` once from a PETSc with CUDA and once from one without.
 """
 
 from __future__ import annotations
@@ -28,6 +28,7 @@ from .tables import print_table  # noqa: E402
 
 _BASELINES = (("aijcusparse",), ("seqsell", "seqsellcuda"))
 _GRID = problems.LARGE_SUITE[1]
+_CG_ITERATIONS = 100  # Few, so that the fixed costs of a solve count.
 _LONG_ITERATIONS = 1000
 
 
@@ -76,12 +77,9 @@ def per_iteration() -> None:
     lines, speedups = [], []
     for problem in (problems.SMALL, *problems.LARGE_SUITE):
         matrix = problem.matrix(cupy)
-        is_small = problem is problems.SMALL
-        figures, speedup = _compare(
-            Case(problems.barely_dominant(matrix)), "cg", 1000 if is_small else 200
-        )
+        figures, speedup = _compare(Case(problems.barely_dominant(matrix)), "cg", _CG_ITERATIONS)
         lines.append([problem.name, "cg", *figures])
-        speedups += [] if is_small else [speedup]
+        speedups += [] if problem is problems.SMALL else [speedup]
         if problem is _GRID:
             flow = Case(problems.barely_dominant(matrix, upwind=1.5))
             name = "convection-diffusion, 200^3"

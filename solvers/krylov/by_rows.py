@@ -132,7 +132,7 @@ def by_rows(
 ) -> ByRows | None:
     """None unless the method, A and M all work on such blocks."""
     columns, space = [driver.method for driver in drivers], workspace.space
-    if "carried_vectors" not in vars(type(columns[0])) or space.size >= INDEX_LIMIT - INDEX_MARGIN:
+    if not columns[0].only_launches() or space.size >= INDEX_LIMIT - INDEX_MARGIN:
         return None
     A, M = system.A.widened(len(columns)), system.M
     if not A:

@@ -47,6 +47,12 @@ class Driver:
         self._faults = comm.faults
         self._graphs: dict[int, Callable[[], None]] = {}
         self._spare: Array | None = None
+        self.last_run = 0, 1.0
+        """The iterations of the last solve's first recurrence, and by what factor its norm fell."""
+        self._starts: list[Callable[[], None]]
+        self._starts = [functools.partial(method.start, from_zero) for from_zero in (False, True)]
+        if self.uses_graphs and method.is_fused and method.only_launches() and not comm.is_parallel:
+            self._starts = [counting.prepack(space.backend, start) for start in self._starts]
 
     def spare_vector(self) -> Array:
         """One vector beyond the method's own, allocated at the first call."""
@@ -68,6 +74,10 @@ class Driver:
             self.space.run(vector_kernels.scatter, source, self._unpermuted, self._order, False)
             source = self._unpermuted
         self.space.copy_out(source, target)
+
+    def start(self, from_zero: bool) -> None:
+        """Launch the method's `start`."""
+        self._starts[from_zero]()
 
     def launch(self, count: int) -> None:
         """Launch `count` iterations, which must be 1 unless `uses_graphs`."""

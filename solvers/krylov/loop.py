@@ -39,7 +39,7 @@ class Step(NamedTuple):
         if self.iterations:
             self.iterate.advance(self.iterations)
         else:
-            self.iterate.driver.method.start(self.from_zero)
+            self.iterate.driver.start(self.from_zero)
 
 
 Steps = Generator[Step, None, T]
@@ -192,12 +192,18 @@ class _Loop:
                 state = self._next_cycle(state)
             elif not runs_ahead:
                 self._report(state)
+        if state.iteration and not first_iteration:
+            reduction = first_norm / state.norm if state.norm else math.inf
+            self._driver.last_run = state.iteration, reduction
         return state
 
     def _batch_size(self, state: State, first_norm: float, first_iteration: int) -> int:
         count = min(MOST_AT_ONCE, state.max_iterations - state.iteration)
         if self._method.cycle_length:
             count = min(count, self._method.cycle_length - state.column)
+        if self._method.is_fused and not state.iteration:  # The last solve's rate is all we have.
+            done, reduction = self._driver.last_run
+            return batch_size(count, done, reduction * state.norm, state.norm, state.threshold)
         done = state.iteration - first_iteration
         growth = 3 if self._method.is_fused else 1  # Then only the SpMV would be wasted.
         return batch_size(count, done, first_norm, state.norm, state.threshold, growth)
@@ -261,11 +267,18 @@ class _Loop:
         """The last norm before a stop waits for the verdict, unless the observer has a test."""
         report, has_test = self._observer.report, bool(self._observer.test)
         end = state.recorded - bool(state.reason and not tested and not has_test)
+        if end <= self._reported:
+            return
+        places = np.arange(self._reported, end) % HISTORY_LENGTH
+        norms, unit = state.history[places], self._iterate.norm_unit
         with self._callbacks:
-            for iteration in range(self._reported, end):
-                norm = float(state.history[iteration % HISTORY_LENGTH])
-                report(iteration, norm * self._iterate.norm_unit)
-                if has_test and not tested:
-                    reason = self._ask(iteration, norm)
-                    state.reason, self._observer_has_accepted = reason or state.reason, reason > 0
-        self._reported = max(self._reported, end)
+            if not has_test:
+                report(self._reported, (norms * unit).tolist())
+            else:
+                for iteration, norm in enumerate(norms.tolist(), self._reported):
+                    report(iteration, [norm * unit])
+                    if not tested:
+                        reason = self._ask(iteration, norm)
+                        state.reason = reason or state.reason
+                        self._observer_has_accepted = reason > 0
+        self._reported = end

@@ -155,6 +155,11 @@ class KrylovMethod(ABC):
         """
         raise NotImplementedError
 
+    @classmethod
+    def only_launches(cls) -> bool:
+        """Whether the class makes the promise of `carried_vectors`."""
+        return "carried_vectors" in vars(cls)
+
     def plain_residual(self, from_zero: bool, r: Array) -> None:
         """r = b - A x"""
         if from_zero:

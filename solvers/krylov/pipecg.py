@@ -159,9 +159,9 @@ class PetscPipelinedCg(PipelinedCg):
             return super().adapt_test(stop, observer)
         limit = observer.max_iterations or (lambda: stop.max_iterations)
 
-        def report(iteration: int, norm: float) -> None:
-            if iteration <= limit():
-                observer.report(iteration, norm)
+        def report(first: int, norms: list[float]) -> None:
+            if first <= limit():
+                observer.report(first, norms[: limit() + 1 - first])
 
         def test(iteration: int, norm: float) -> int:
             reason = observer.test(iteration, norm) if observer.test else 0

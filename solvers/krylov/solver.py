@@ -246,15 +246,16 @@ class Solver(LinearOperator):
         b, guess, x = vectors
         history: list[float] = []
 
-        def report(iteration: int, norm: float) -> None:
-            history.append(norm)
-            if self._monitor:
-                with locking.released_for_callback(), self.backend.as_caller():
-                    self._monitor(iteration, norm)
-            if on_iterate and iteration:
-                current = _copy_of(iterate, on_host=isinstance(x, np.ndarray))
-                with locking.released_for_callback():
-                    self.backend.call(functools.partial(on_iterate, iteration, norm), current)
+        def report(first: int, norms: list[float]) -> None:
+            history.extend(norms)
+            for iteration, norm in enumerate(norms, first):
+                if self._monitor:
+                    with locking.released_for_callback(), self.backend.as_caller():
+                        self._monitor(iteration, norm)
+                if on_iterate and iteration:
+                    current = _copy_of(iterate, on_host=isinstance(x, np.ndarray))
+                    with locking.released_for_callback():
+                        self.backend.call(functools.partial(on_iterate, iteration, norm), current)
 
         if projection:
             b = _project_out(projection, b, driver)

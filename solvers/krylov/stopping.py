@@ -34,9 +34,10 @@ class Stopping:
 
 @dataclass(frozen=True)
 class Observer:
-    """`report(iteration, norm)` gets every residual norm, usually some iterations late."""
+    """Watches the residual norms of a solve."""
 
-    report: Callable[[int, float], None]
+    report: Callable[[int, list[float]], None]
+    """Gets an iteration and the norms from it onwards, usually late. With a `test`, one norm."""
     test: Callable[[int, float], int] | None = None
     """Returns a reason to stop, or 0, in place of the test on the device. With it, the host waits
     for each iteration before it launches the next."""
@@ -48,7 +49,7 @@ class Observer:
     """Whether the progress line must make way for `report` and `test`."""
 
 
-NO_OBSERVER = Observer(lambda iteration, norm: None, may_print=False)
+NO_OBSERVER = Observer(lambda first, norms: None, may_print=False)
 
 
 @dataclass(frozen=True)

@@ -13,11 +13,6 @@ from ..core.state import Norm, Reason
 from ..krylov.stopping import Observer, Stopping
 
 
-def needs_host(ksp: PETSc.KSP) -> bool:
-    """Whether a user's test or a monitor must be called at each iteration."""
-    return not capi.ksp.convergence_test(ksp.handle)[0] or capi.ksp.has_monitors(ksp.handle)
-
-
 class Settings(NamedTuple):
     """All that a KSP's stop depends on."""
 
@@ -29,6 +24,11 @@ class Settings(NamedTuple):
 def settings_of(ksp: PETSc.KSP) -> Settings:
     test = capi.ksp.convergence_test(ksp.handle)
     return Settings(ksp.getTolerances(), test, capi.ksp.minimum_iterations(ksp.handle))
+
+
+def needs_host(ksp: PETSc.KSP, settings: Settings) -> bool:
+    """Whether a user's test or a monitor must be called at each iteration."""
+    return not settings.test[0] or capi.ksp.has_monitors(ksp.handle)
 
 
 def stopping_of(settings: Settings, b_norm_type: Norm | None, has_null_space: bool) -> Stopping:
@@ -57,10 +57,10 @@ def stopping_of(settings: Settings, b_norm_type: Norm | None, has_null_space: bo
 
 
 def recorder(team: Team, history: list[float]) -> Observer:
-    """For a test that runs on the device. It only appends each norm to `history`."""
+    """For a test that runs on the device. It only appends the norms to `history`."""
 
-    def record(iteration: int, norm: float) -> None:
-        history.append(norm)
+    def record(first: int, norms: list[float]) -> None:
+        history.extend(norms)
         team.poll()
 
     return Observer(record, may_print=False)
@@ -76,10 +76,11 @@ def observer_of(ksp: PETSc.KSP, team: Team) -> Observer:
         ksp.setIterationNumber(iteration)
         ksp.setResidualNorm(norm)
 
-    def report(iteration: int, norm: float) -> None:
-        publish(iteration, norm)
-        ksp.logConvergenceHistory(norm)
-        ksp.monitor(iteration, norm)
+    def report(first: int, norms: list[float]) -> None:
+        for iteration, norm in enumerate(norms, first):
+            publish(iteration, norm)
+            ksp.logConvergenceHistory(norm)
+            ksp.monitor(iteration, norm)
 
     def test(iteration: int, norm: float) -> int:
         publish(iteration, norm)

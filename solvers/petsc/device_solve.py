@@ -85,9 +85,10 @@ class DeviceSolve:
         version = team, team.faults, choice, A.version, M.version, x.getType(), transposed
         is_new = self._kept is None or version != self._kept.version
         # PETSc's test is collective, so a monitor on one rank makes all of them call it.
-        flags = np.array([is_new, ksp.getPC().getFailedReason(), convergence.needs_host(ksp)], bool)
-        communicator_of(ksp).sum_in_place(flags := flags.astype(int))
-        is_stale, has_failed, tests_on_host = map(bool, flags)
+        needs_host = convergence.needs_host(ksp, settings := convergence.settings_of(ksp))
+        flags = np.array([is_new, ksp.getPC().getFailedReason() != 0, needs_host], int)
+        communicator_of(ksp).sum_in_place(flags)
+        is_stale, has_failed, tests_on_host = map(bool, flags.tolist())
         if has_failed:
             x.set(np.inf)
             ksp.setResidualNorm(np.inf)
@@ -106,8 +107,8 @@ class DeviceSolve:
 
             team.run(build)
             self._kept = _Kept(version, team, space, matrix.getLocalSize()[0], reader.held)
-        settings, has_null_space = convergence.settings_of(ksp), null_space_of(matrix, transposed)
-        stop = convergence.stopping_of(settings, choice.b_norm_type, bool(has_null_space))
+        has_null_space = bool(null_space_of(matrix, transposed))
+        stop = convergence.stopping_of(settings, choice.b_norm_type, has_null_space)
         outcome = self._solve(ksp, stop, tests_on_host)
         self.last = LastSolve(self._system, choice, stop) if self._system else None
         LOG.count_device_solve(ksp.handle, team.backend.name)
@@ -134,7 +135,8 @@ class DeviceSolve:
                     guess = loans.enter_context(self._borrowed(x, "Read", 1)) if has_guess else None
                     self._iterate = Iterate(self.driver, rhs, guess)
                 outcome = loop.solve(self._iterate, stop, observer)
-                self._write_solution(x)
+                with self._borrowed(x, "Write", 0) as target:
+                    self._iterate.write_solution(target)
             log.flops(counting.take_flops(), space.on_gpu)
             return outcome, history, space.counters.mults - products
 

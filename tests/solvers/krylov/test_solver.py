@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from mattypes import solvers
 from mattypes.backend import select
+from mattypes.solvers.krylov.driver import Driver
 from systems import boundary_problem, definite, neumann, residual, rhs
 
 pytestmark = pytest.mark.filterwarnings("error")
@@ -37,6 +38,24 @@ def test_later_solves_make_no_vector_and_no_graph(method, system, on, device, mo
         result = solver.solve(b)
         assert_array_equal(result.x, fresh.x)
         assert_array_equal(result.norms, fresh.norms)
+
+
+def test_a_repeated_solve_starts_with_a_long_batch(on, device, monkeypatch):
+    matrix = sp.diags_array([-1.0, 2.0, -1.0], offsets=[-1, 0, 1], shape=(200, 200), format="csr")
+    solver = solvers.Solver("cg", on(matrix), preconditioner="jacobi", rtol=1e-8, max_steps=40)
+    launch, counts = Driver.launch, []
+    monkeypatch.setattr(Driver, "launch", lambda self, n: (counts.append(n), launch(self, n)))
+    b, eigenvector = rhs(matrix), np.sin(np.arange(1, 201) * np.pi / 201)
+    solutions = []
+    for _ in range(2):
+        counts.clear()
+        with pytest.warns(solvers.ConvergenceWarning, match="after 40 iterations"):
+            solutions.append(solver.solve(b).x)
+    assert_array_equal(*solutions)
+    assert counts == ([40] if device == "cuda" else [1] * 40)
+    easy = solver.solve(eigenvector)  # It stops inside that batch.
+    assert (easy.converged, easy.steps) == (True, 1)
+    assert residual(matrix, easy.x, eigenvector) < 1e-8
 
 
 def test_it_follows_the_matrix_and_that_of_its_preconditioner(on):
