@@ -15,10 +15,12 @@ from typing import Any
 import cupy
 import numpy as np
 
+from . import sliced_ell
+
 _INT32, _PLAIN, _ZERO_BASED = 2, 0, 0
 _INDEXING = _INT32, _INT32, _ZERO_BASED
 _CSR_ALGORITHM_1, _CSR_ALGORITHM_2, _BSR_ALGORITHM, _ROW_MAJOR = 2, 3, 6, 2
-_COLUMN_MAJOR = 1
+_SELL_ALGORITHM, _COLUMN_MAJOR = 5, 1
 # The format, the cusparseSpMMAlg_t, and whether preprocessing has an effect.
 _SPMMS = {
     "CSR 1": ("Csr", 4, True),
@@ -78,7 +80,11 @@ def _generic(descriptor: c_void_p, algorithm: int, arrays: list[Any], x: Any, y:
     workspace = cupy.empty(size.value + 8, "uint8")
     # The preprocessing came with CUDA 12.4.
     if algorithm != _BSR_ALGORITHM and hasattr(_library, "cusparseSpMV_preprocess"):
-        _call("SpMV_preprocess", *common, _address(workspace))
+        try:
+            _call("SpMV_preprocess", *common, _address(workspace))
+        except RuntimeError:
+            if algorithm != _SELL_ALGORITHM:  # It is optional, and SELL may have none.
+                raise
     return _bound("SpMV", (*common, _address(workspace)), [*arrays, workspace, x, y])
 
 
@@ -87,6 +93,18 @@ def _csr(algorithm: int, matrix: Any, x: Any, y: Any) -> Multiply:
     scalar = _DATA_TYPES[x.dtype.name]
     descriptor = _create("Csr", *sizes, *map(_address, arrays), *_INDEXING, scalar)
     return _generic(descriptor, algorithm, arrays, x, y)
+
+
+def _sell(height: int, matrix: Any, x: Any, y: Any) -> Multiply:
+    offsets, columns, values = _upload(matrix)
+    arrays = sliced_ell.from_csr(cupy, offsets, columns, values, height)
+    sizes = map(c_int64, (*matrix.shape, matrix.nnz, arrays[-1].size, height))
+    scalar = _DATA_TYPES[x.dtype.name]
+    try:
+        descriptor = _create("SlicedEll", *sizes, *map(_address, arrays), *_INDEXING, scalar)
+        return _generic(descriptor, _SELL_ALGORITHM, arrays, x, y)
+    except (RuntimeError, AttributeError) as error:
+        raise NotImplementedError(f"this cuSPARSE has no SELL product: {error}") from error
 
 
 def _block_counts(blocks: Any) -> tuple[int, int, int]:
@@ -160,11 +178,13 @@ class Spmm:
         return _create("DnMat", *sizes, _address(X), self._scalar, order)
 
 
-# Each takes a SciPy matrix of its format and CuPy's x and y, all of float64 or all of complex128.
-# It uploads the matrix, and returns what sets y = A x. Blocks are square.
+# Each takes a SciPy matrix in CSR or BSR, and CuPy's x and y, all of float64 or all of complex128.
+# It uploads the matrix, and returns what sets y = A x. Blocks are square. SELL is made on the GPU.
 CSR_PRODUCTS: dict[str, Callable[[Any, Any, Any], Multiply]] = {
     "cuSPARSE CSR 1": functools.partial(_csr, _CSR_ALGORITHM_1),
     "cuSPARSE CSR 2": functools.partial(_csr, _CSR_ALGORITHM_2),
+    "cuSPARSE SELL 32": functools.partial(_sell, 32),
+    "cuSPARSE SELL 256": functools.partial(_sell, 256),
 }
 BSR_PRODUCTS: dict[str, Callable[[Any, Any, Any], Multiply]] = {
     "cuSPARSE BSR by rows": functools.partial(_bsr, _BY_ROWS),

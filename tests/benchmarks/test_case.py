@@ -27,7 +27,7 @@ def test_on_host_vectors(case, device, options):
 @pytest.mark.gpu
 def test_on_cuda_vectors(gpu, case, options):
     times = case.with_cusparse(gpu.xp, block=3)
-    assert {"cuSPARSE CSR 1", "cuSPARSE BSR by rows"} <= set(times)
+    assert {f"cuSPARSE {name}" for name in ("CSR 1", "SELL 32", "BSR by rows")} <= set(times)
     if PETSc.Sys.hasExternalPackage("cuda"):
         options(mattypes_device="cuda")
         assert case.on_gpu(gpu.xp, "sellcuda", set_ups=2).bytes_per_entry > 4

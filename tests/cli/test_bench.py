@@ -162,6 +162,7 @@ def test_on_a_gpu_all_that_is_installed_is_timed(gpu, bench, dtype, before):
     assert json.loads(result.stdout)["device"] == gpu.description
     scalars, has_cuda = (None, False) if before else petsc_facts()
     ours, direct = set(registry.types()), {"CSR 1", "CSR 2", "BSR by rows", "BSR by columns"}
+    direct |= {"SELL 32", "SELL 256"}
     expected = {"host": {*ours, "SciPy"}, "gpu": ours | {f"cuSPARSE {name}" for name in direct}}
     if scalars == dtype:
         expected["host"] |= {"aij"}
