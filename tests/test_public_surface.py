@@ -27,7 +27,7 @@ PUBLIC = {
     "Plan": "update",
     "Layout": "name options size index_bytes mirrored check propose positions pattern "
     "cuda_product host_product cuda_product_with_dot cuda_product_with_update own_order describe "
-    "cuda_product_of_columns",
+    "cuda_product_of_columns own_order_with_dot type_for_columns",
     "Option": "name flag help accepts",
     "Pattern": "shape offsets columns longest_row entries lengths",
     "Proposal": "cost reason",

@@ -141,7 +141,7 @@ class DeviceCopy:
         if backend.name != "cuda" or not wanted:
             return None
         if wanted not in self.cache:
-            spec = StorageSpec.parse(wanted[0].name, {}, backend, self.shape, wanted[1])
+            spec = StorageSpec.parse(wanted[0], {}, backend, self.shape, wanted[1])
             with backend.set_up():
                 self.cache[wanted] = DeviceCopy(spec, self.to_csr(False), self._counters)
         other: DeviceCopy = self.cache[wanted]

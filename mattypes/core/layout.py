@@ -231,8 +231,8 @@ class Layout(ABC):
         """
         return None
 
-    def type_for_columns(self) -> tuple[type[Layout], int] | None:
-        """Return a type that has an SpMM, and its block size, if that suits better than CSR.
+    def type_for_columns(self) -> tuple[str, int] | None:
+        """Return the name of a type with an SpMM, and a block size, if that suits better than CSR.
 
         On a GPU, a layout with no SpMM then multiplies several columns by a copy of that type.
         """

@@ -40,7 +40,7 @@ class Delegating(Layout):
     ) -> FusedProduct | None:
         return self.chosen.cuda_product_of_columns(backend, values, dtype)
 
-    def type_for_columns(self) -> tuple[type[Layout], int] | None:
+    def type_for_columns(self) -> tuple[str, int] | None:
         return self.chosen.type_for_columns()
 
     def own_order(self, values: Array) -> tuple[Array, Product] | None:

@@ -9,7 +9,7 @@ import scipy.sparse as sp
 
 import mattypes
 from mattypes.core import registry
-from mattypes.formats.bsr.detection import RowSample
+from mattypes.formats.block_detection import RowSample
 from reference import PATTERNS, assert_all_products, laplacian, with_values
 
 

@@ -28,5 +28,16 @@ def test_a_power_law_graph_has_hubs(create, dtype, rng):
     assert_same(A.transpose().to_scipy(), sp.csr_array(matrix.T))
 
 
+def test_more_hubs_than_the_cache_holds(create, monkeypatch, dtype, rng):
+    monkeypatch.setattr(hubs, "_BYTES", 100 * 1024)
+    columns = (110_000 * rng.random(120_000) ** 2).astype(int)
+    rows = rng.integers(0, 3000, columns.size)
+    pattern = sp.csr_array((np.ones(rows.size), (rows, columns)), (3000, 110_000))
+    matrix = with_values(pattern, rng, dtype)
+    A = create(matrix)
+    assert f"{100 * 1024 // dtype.itemsize} hubs" in A.describe()
+    assert_all_products(A, matrix, rng)
+
+
 def test_a_grid_has_none(create):
     assert "hubs" not in create(laplacian(50)).describe()

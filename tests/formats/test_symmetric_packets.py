@@ -12,6 +12,7 @@ import mattypes
 from mattypes import solvers
 from mattypes.formats.pkt.partition import METHODS
 from mattypes.formats.pkt.symmetric import planning
+from mattypes.formats.pkt.symmetric.limits import LONGEST_ROW
 from reference import (
     assert_all_products,
     assert_product,
@@ -31,7 +32,7 @@ def create(device):
 
 @pytest.fixture
 def small_cache(gpu, monkeypatch):
-    monkeypatch.setattr(gpu, "cache_bytes", 1 << 16)
+    monkeypatch.setattr(gpu, "cache_bytes", 1 << 14)
 
 
 @functools.cache
@@ -76,7 +77,7 @@ def test_islands_empty_rows_and_missing_diagonals(create, partition, packet_rows
     assert_array_equal(np.isnan(A @ x), np.isnan(matrix @ x))
 
 
-@pytest.mark.parametrize("length", [60, planning.LONGEST_ROW])
+@pytest.mark.parametrize("length", [60, LONGEST_ROW])
 def test_packets_that_overflow_shared_memory_are_split(create, length, rng):
     size, steps = 3000, rng.choice(np.arange(1, 1500), length // 2, replace=False)
     rows = np.repeat(np.arange(size), steps.size)
@@ -88,7 +89,7 @@ def test_packets_that_overflow_shared_memory_are_split(create, length, rng):
 
 
 def test_a_row_of_one_more_entry_is_too_long(create):
-    size = planning.LONGEST_ROW
+    size = LONGEST_ROW
     assert layout_of(create(np.ones((size, size)), block_size=1)).mirrored
     assert "as some rows are long" in create(np.ones((size + 1, size + 1)), block_size=1).describe()
 

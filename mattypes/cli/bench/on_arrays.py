@@ -13,7 +13,7 @@ from scipy.sparse import csr_array
 import mattypes
 
 from ...backend import Array
-from ...formats.bsr.detection import RowSample
+from ...formats.block_detection import RowSample
 from ...sparse.csr import Pattern
 from .timing import Action
 from .workload import Implementation, Trial, Workload
@@ -46,7 +46,7 @@ def stand_alone(work: Workload, name: str, device: str, gpu: Any = None) -> Iter
 
 
 def cusparse(work: Workload, gpu: Any, side: int | None = None) -> dict[str, Implementation]:
-    """cuSPARSE's CSR SpMVs, and its BSR ones if the block `side`, given or detected, exceeds 1."""
+    """cuSPARSE's SpMVs in CSR and SELL, and in BSR if the `side`, given or detected, exceeds 1."""
     with gpu.active():
         from ...backend.cusparse import BSR_PRODUCTS, CSR_PRODUCTS
 

@@ -12,8 +12,7 @@ from ...sparse.csr import Pattern
 from ...sparse.dense_blocks import scalar_pattern
 from ...sparse.segments import segment_ids
 from ...sparse.symmetry import mirror_entries
-from .. import sliced
-from . import detection
+from .. import block_detection, sliced
 
 
 class BlockRows(Layout):
@@ -26,10 +25,10 @@ class BlockRows(Layout):
         backend, pattern = source.backend, source.pattern
         xp = backend.xp
         self._given = source.block
-        block = detection.block_size(source)
+        block = block_detection.block_size(source)
         block_pattern, block_ids = blocks.to_blocks(backend, pattern, block)
         stored = block_pattern.entries * block[0] * block[1]
-        if not source.block and pattern.entries < 0.9 * detection.MIN_FILL * stored:
+        if not source.block and pattern.entries < 0.9 * block_detection.MIN_FILL * stored:
             block = 1, 1  # The sample was not representative.
             block_pattern, block_ids = blocks.to_blocks(backend, pattern, block)
         r, c = block
@@ -70,11 +69,11 @@ class BlockRows(Layout):
 
     @classmethod
     def propose(cls, source: Source) -> Proposal | None:
-        sample = detection.RowSample(source.backend.xp, source.pattern)
-        r, c = block = detection.block_size(source, sample)
-        if block == (1, 1) or (fill := sample.fill(block)) < detection.MIN_FILL:
+        sample = block_detection.RowSample(source.backend.xp, source.pattern)
+        r, c = block = block_detection.block_size(source, sample)
+        if block == (1, 1) or (fill := sample.fill(block)) < block_detection.MIN_FILL:
             return None
-        cost = detection.bytes_per_entry(block, fill, source.dtype.itemsize)
+        cost = block_detection.bytes_per_entry(block, fill, source.dtype.itemsize)
         return Proposal(cost, f"the entries nearly fill {r} x {c} blocks")
 
     def positions(self) -> Array:

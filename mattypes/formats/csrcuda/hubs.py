@@ -1,7 +1,7 @@
 """The most used columns of a power-law graph, whose elements of x are first copied together.
 
-Scattered over x, each would take a whole line of a multiprocessor's cache. Packed, they all stay
-there, and their gathers no longer reach the L2 cache, which bounds the product.
+Scattered over x, each would take a whole line of a cache. Packed, the most used ones stay in each
+multiprocessor's cache, and their gathers no longer reach the L2 cache, which bounds the product.
 """
 
 from __future__ import annotations
@@ -10,7 +10,7 @@ from ...backend import Array
 from ...core.layout import Source
 from ...sparse.csr import INDEX_LIMIT
 
-_BYTES = 192 * 1024
+_BYTES = 1 << 20
 _LEAST_ENTRIES, _LEAST_SHARE = 1 << 22, 0.2  # Below these, the extra launch does not pay.
 _SAMPLING_STEP = 7
 

@@ -7,13 +7,14 @@
 #include "scalar.cuh"
 
 constexpr int NO_COLUMN = 0x7fffffff;
+constexpr unsigned CACHED_HUBS = 96 * 1024 / sizeof(Scalar);
 
 extern "C" __global__ void gather_hubs(int count, const int* __restrict__ hubs, Scalar* __restrict__ x_at_hubs,
                                        const Scalar* __restrict__ x) {
     if (own_element() < count) x_at_hubs[own_element()] = x[hubs[own_element()]];
 }
 
-// Loads past the multiprocessor's cache, which is left to the hubs.
+// Loads past the multiprocessor's cache, which is left to the most used hubs.
 template <typename T>
 __device__ inline T load_from_l2(const T* address) {
     return __ldcg(address);
@@ -24,7 +25,7 @@ __device__ inline Complex load_from_l2(const Complex* address) {
     return {pair.x, pair.y};
 }
 
-extern "C" __global__ void __launch_bounds__(256, sizeof(Scalar) > 8 ? 3 : 4)
+extern "C" __global__ void __launch_bounds__(256, sizeof(Scalar) > 8 ? 3 : HUBS ? 6 : 4)
     csr_spmv(int tile_count, const int* __restrict__ first_rows, const int* __restrict__ columns,
              const Scalar* __restrict__ values, Scalar* __restrict__ carries, int column_count,
              const Scalar* __restrict__ x_at_hubs, double alpha, const Scalar* __restrict__ x, double beta,
@@ -39,9 +40,11 @@ extern "C" __global__ void __launch_bounds__(256, sizeof(Scalar) > 8 ? 3 : 4)
 #pragma unroll
     for (int k = 0; k < ITEMS_PER_THREAD; ++k) {
         const int column = index[k] & NO_COLUMN;
-        Scalar factor{};
+        const unsigned hub = column - column_count;
+        Scalar factor{};  // Three predicated loads are quicker than one load from a chosen address.
         if (column < column_count) factor = HUBS ? load_from_l2(x + column) : x[column];
-        if (HUBS && column >= column_count && column != NO_COLUMN) factor = x_at_hubs[column - column_count];
+        if (HUBS && hub < CACHED_HUBS && column != NO_COLUMN) factor = x_at_hubs[hub];
+        if (HUBS && int(hub) >= int(CACHED_HUBS) && column != NO_COLUMN) factor = load_from_l2(x_at_hubs + hub);
         product[k] = load_once(values + first + k * WARP) * factor;
     }
 

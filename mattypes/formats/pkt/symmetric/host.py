@@ -6,7 +6,7 @@ import numpy as np
 
 from ....backend import WARP, Array
 from ....backend.intrinsics import helper, store_row
-from .products import PacketArrays
+from .arrays import PacketArrays
 
 
 @helper

@@ -1,4 +1,4 @@
-"""The kernels of roles.py for the host. Positions count blocks, except in `place_scalars`."""
+"""The kernels of set_up.py for the host. Positions count blocks, except in `place_scalars`."""
 
 from __future__ import annotations
 

@@ -12,11 +12,11 @@ from ....core.layout import Layout, Source
 from ....sparse.csr import Pattern, check_index_range, keep_pattern
 from ....sparse.dense_blocks import scalar_pattern
 from ....sparse.segments import exclusive_scan, run_offsets, segment_ids, sorted_unique
-from ...bsr.layout import BlockRows
-from ...sellcuda.layout import SlicedEllpack
-from . import roles
-from .planning import LONGEST_ROW, Plan
-from .products import PacketArrays, Products
+from . import roles, set_up
+from .arrays import PacketArrays
+from .limits import LONGEST_ROW
+from .planning import Plan
+from .products import Products
 from .roles import CUT, DIAGONAL, RECEIVED, SENT
 
 
@@ -57,10 +57,11 @@ class SymmetricPackets(Layout):
 
         counts = (received << 8 | stored).astype(xp.uint16).ravel()
         arrays = packets[_launch_order(source, plan, halo)], slices, rows.ravel(), counts, halo
+        packets, slices, rows, counts, halo = map(backend.keep, arrays)
         codes = backend.zeros(self.size // plan.side**2, np.dtype(np.uint16))
-        self._arrays = A = PacketArrays._make([*map(backend.keep, arrays), codes])
+        self._arrays = A = PacketArrays(packets, slices, rows, counts, halo, codes)
         tables = A.slices, A.rows, plan.halo_offsets, A.halo, self._stored_positions(), codes
-        roles.encode_columns.run(backend, None, A.rows.size, A.rows.size, self._graph(), *tables)
+        set_up.encode_columns.run(backend, None, A.rows.size, A.rows.size, self._graph(), *tables)
         self.index_bytes = sum(array.nbytes for array in A) - 2 * A.rows.size
         self._products = Products(backend, A, self._side, self._most_rows, own_order=False)
 
@@ -74,14 +75,14 @@ class SymmetricPackets(Layout):
         backend, A = self._backend, self._arrays
         positions = backend.xp.empty(self._blocks.entries, np.int32)
         arguments = A.rows.size, self._graph(), A.slices, A.rows, positions
-        roles.place_stored.run(backend, None, A.rows.size, *arguments)
+        set_up.place_stored.run(backend, None, A.rows.size, *arguments)
         return positions
 
     def positions(self) -> Array:
         backend, graph, side = self._backend, self._graph(), self._side
         stored = self._stored_positions()
         positions = stored if side == 1 else backend.xp.empty(stored.size * side**2, np.int32)
-        roles.place_scalars.run(backend, None, graph.size, graph, side, stored, positions)
+        set_up.place_scalars.run(backend, None, graph.size, graph, side, stored, positions)
         return positions
 
     def pattern(self) -> Pattern:
@@ -99,9 +100,9 @@ class SymmetricPackets(Layout):
     def cuda_product_with_update(self, backend: Any, values: Array, dtype: Any) -> FusedProduct:
         return self._products.with_update(values, dtype)
 
-    def type_for_columns(self) -> tuple[type[Layout], int]:
+    def type_for_columns(self) -> tuple[str, int]:
         """Shared memory has no room for the mailboxes of several columns."""
-        return BlockRows if self._side > 1 else SlicedEllpack, self._side
+        return "bsr" if self._side > 1 else "sellcuda", self._side
 
     @functools.cached_property
     def _reordered(self) -> tuple[Array, Products]:

@@ -15,19 +15,17 @@ from ....core.layout import Source
 from ....sparse.csr import Pattern
 from ....sparse.dense_blocks import block_pattern
 from ....sparse.segments import exclusive_scan, sorted_unique
-from ...bsr.detection import block_size
+from ...block_detection import block_size
 from .. import partition
 from ..schedule import split_into_packets
-from . import roles
+from . import limits, roles, set_up
+from .limits import LONGEST_ROW
 from .roles import CUT, RECEIVED
 
-SHARED_BYTES = 48 * 1024  # The most that every GPU gives a block unasked.
-MOST_ROWS = 1024
-LONGEST_ROW = 255  # A row's counts are bytes.
-_LARGEST_SIDE = 4
 # The partition aims at these shares of the limits. An entry needs about 0.44 cells.
 _ENTRIES_PER_CELL, _SHARE_OF_ROWS = 2.0, 0.85
 _WORST_REMAINDER, _LEAST_MEAN_LENGTH, _SAMPLED_ROWS = 0.4, 6, 1024
+_LEAST_CACHES = 4
 
 
 @dataclass(frozen=True)
@@ -53,11 +51,6 @@ class Plan:
 _PROPOSED: WeakKeyDictionary[Pattern, Plan] = WeakKeyDictionary()
 
 
-def cell_count(side: int, itemsize: int) -> int:
-    """How many blocks of x fit in shared memory."""
-    return min(SHARED_BYTES // (side * itemsize), SHARED_BYTES // 8)
-
-
 def look_ahead(source: Source) -> Plan | None:
     """The plan, if symmetric packets are the best that the matrix can have."""
     if source.settings["symmetric_storage"] is False or not _is_large(source):
@@ -80,17 +73,18 @@ def take_plan(source: Source) -> Plan | str | None:
 
 
 def _is_large(source: Source) -> bool:
-    """A matrix that stays in the cache gains nothing from fewer bytes."""
+    """Nearer the cache's size, the plan takes as long as thousands of SpMVs would save."""
     backend, pattern = source.backend, source.pattern
     if backend.name != "cuda" or pattern.shape[0] != pattern.shape[1]:
         return False
     has_pairs = pattern.entries >= _LEAST_MEAN_LENGTH * pattern.shape[0]
-    return has_pairs and pattern.entries * source.dtype.itemsize > backend.cache_bytes
+    value_bytes = pattern.entries * source.dtype.itemsize
+    return has_pairs and value_bytes > _LEAST_CACHES * backend.cache_bytes
 
 
 def _side(source: Source) -> int:
     common = math.gcd(*block_size(source))
-    return max(side for side in range(1, _LARGEST_SIDE + 1) if not common % side)
+    return max(side for side in range(1, limits.LARGEST_SIDE + 1) if not common % side)
 
 
 def _is_grid(xp: Any, pattern: Pattern, side: int) -> bool:
@@ -115,8 +109,8 @@ def _make_plan(source: Source, side: int) -> Plan | str:
     if source.mirror() is None:
         return "the matrix is not exactly symmetric"
 
-    rows, cells = blocks.shape[0], cell_count(side, source.dtype.itemsize)
-    most_rows = min(source.settings["packet_rows"] or MOST_ROWS, MOST_ROWS)
+    rows, cells = blocks.shape[0], limits.cell_count(side, source.dtype.itemsize)
+    most_rows = min(source.settings["packet_rows"] or 2**31, limits.most_rows(side))
     parts = max(blocks.entries / (_ENTRIES_PER_CELL * cells), rows / (_SHARE_OF_ROWS * most_rows))
     method = source.settings["partition"] or "grow"
     graph = dataclasses.replace(source, pattern=blocks)
@@ -144,10 +138,10 @@ def _survey(source: Source, blocks: Pattern, packets: Array) -> tuple[Array, Arr
     backend, xp, rows = source.backend, source.backend.xp, blocks.shape[0]
     graph = roles.PartitionedGraph(rows, blocks.offsets, blocks.columns, packets)
     counts = xp.empty((rows, roles.ROLES), xp.uint8)
-    roles.count_roles.run(backend, None, rows, graph, counts)
+    set_up.count_roles.run(backend, None, rows, graph, counts)
     cut_offsets = exclusive_scan(xp, counts[:, CUT])
     keys = xp.empty(int(cut_offsets[-1]), xp.int64)
-    roles.list_cut_entries.run(backend, None, rows, graph, cut_offsets, keys)
+    set_up.list_cut_entries.run(backend, None, rows, graph, cut_offsets, keys)
     halo = sorted_unique(xp, keys)
     starts = xp.arange(int(packets.max()) + 2, dtype=xp.int64) * rows
     return counts, halo, xp.searchsorted(halo, starts).astype(xp.int32)

@@ -3,42 +3,26 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from ....backend import WARP, Array, Backend, FusedProduct, Kernel, Product
 from ...block_values import block_macros
 from ...host_binding import bind_host
-from .planning import cell_count
+from . import limits
+from .arrays import PacketArrays
 
 _SPMV = Kernel(Path(__file__).with_name("kernels.cu"), "symmetric_pkt_spmv")
 _UPDATE = Kernel(Path(__file__).with_name("fused.cu"), "symmetric_pkt_update")
-
-
-class PacketArrays(NamedTuple):
-    """The matrix's structure. A packet's rows fill slices of a warp's size, a row in each slot."""
-
-    packets: Array
-    """For each packet: its first slice, its rows, and the start and the length of its halo."""
-    slices: Array
-    """For each slice: its first position, its first mailbox, its first row in the layout's own
-    order, and a bit for each slot that has a diagonal entry."""
-    rows: Array
-    """The row in each slot, or -1."""
-    counts: Array
-    """For each slot: 256 times its mailboxes, plus the entries that it stores off the diagonal."""
-    halo: Array
-    codes: Array
-    """For each position, the cell of shared memory that has its factor."""
 
 
 def _shape(side: int, itemsize: int) -> tuple[int, int, int]:
     """The threads of a block, the blocks that should be resident, and the loads in flight."""
     words = side**2 * max(itemsize // 8, 1)
     if side == 1:
-        return 512, 2, 10 // words
-    return 320 if side == 3 else 256, 3 if words <= 9 else 1, max(18 // words, 1)
+        return limits.most_rows(side) // 2, 3, 8 // words**2
+    return limits.most_rows(side) // 2, 4 if words <= 9 else 2, max(18 // words, 1)
 
 
 class Products:
@@ -57,7 +41,7 @@ class Products:
             "RESIDENT_BLOCKS": resident,
             "IN_FLIGHT": in_flight,
             "ROUNDS": -(-self._most_rows // threads),
-            "CELLS": cell_count(self._side, dtype.itemsize),
+            "CELLS": limits.cell_count(self._side, dtype.itemsize),
             "OWN_ORDER": self._own_order,
         }
         return (len(self.arrays.packets), threads), macros
@@ -67,7 +51,7 @@ class Products:
             return self._bind(values, None)
         from . import host  # Importing Numba takes a second.
 
-        cells = cell_count(self._side, values.itemsize)
+        cells = limits.cell_count(self._side, values.itemsize)
         return bind_host(host.spmv, self.arrays, self._side, cells, self._own_order, values)
 
     def with_dot(self, values: Array) -> tuple[Product, Array]:

@@ -10,6 +10,8 @@
 #include "slices.cuh"
 
 constexpr int SIDE = BLOCK_ROWS, WARPS = THREADS / WARP;
+constexpr int HALO_AT_ONCE = SIDE == 1 ? ROUNDS : (SIDE + 1) * ROUNDS;  // Enough for most packets of a mesh.
+constexpr int MAILBOXES_AT_ONCE = 4, PREFETCHED_ENTRIES = 16;  // For each row.
 
 struct PacketArrays {
     const Packet* packets;
@@ -26,7 +28,8 @@ struct OwnRow {
     Sums sums;
 
     __device__ int stored() const { return counts & 255; }
-    __device__ int received() const { return counts >> 8; }
+    __device__ int received() const { return counts >> 8 & 255; }
+    __device__ bool has_diagonal() const { return counts >> 16; }
 };
 
 // The slices are sorted by width, so dealing them out in zigzag order gives the warps even work.
@@ -35,30 +38,36 @@ __device__ inline int slice_of_round(int round) {
     return round * WARPS + (round % 2 ? WARPS - 1 - warp : warp);
 }
 
-template <typename Value>
-__device__ __forceinline__ OwnRow start_row(const PacketArrays& A, Packet packet, int local_slice,
-                                            const Value* __restrict__ values, const Scalar* __restrict__ x) {
-    OwnRow row{-1};
-    if (local_slice * WARP + own_lane() >= packet.row_count) return row;
-    const int slice_id = packet.first_slice + local_slice, slot = slice_id * WARP + own_lane();
+// Starts to bring a slice's entries into the L2 cache, while the block still waits for x.
+template <typename T>
+__device__ inline void prefetch(const T* first, int count) {
+#if __CUDA_ARCH__ >= 900 && defined(__CUDACC__)
+    if (own_lane() == 0 && count)
+        asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(first), "r"(count * int(sizeof(T))));
+#endif
+}
+
+__device__ inline OwnRow find_row(const PacketArrays& A, Packet packet, int local_slice) {
+    const bool exists = local_slice * WARP + own_lane() < packet.row_count;
+    // A row that does not exist reads the first slice, as a branch would hold back the later loads.
+    const int slice_id = packet.first_slice + (exists ? local_slice : 0), slot = slice_id * WARP + own_lane();
     const Slice slice = A.slices[slice_id];
-    row.index = OWN_ORDER ? slice.first_row + own_lane() : load_once(A.rows + slot);
-    row.counts = load_once(A.counts + slot);
-    row.start = slice.start + own_lane();
-    row.first_mailbox = slice.first_mailbox;
-    row.x = gather(x, row.index, false);
-    if (slice.diagonal_lanes >> own_lane() & 1) {
-        const Place place = place_of(row.start);
+    const int index = OWN_ORDER ? slice.first_row + own_lane() : load_once(A.rows + slot);
+    const int counts = load_once(A.counts + slot) | (slice.diagonal_lanes >> own_lane() & 1) << 16;
+    return {exists ? index : -1, slice.start + own_lane(), slice.first_mailbox, exists ? counts : 0};
+}
+
+// Only the upper triangle of a diagonal block is read.
+template <typename Value>
+__device__ inline Block load_diagonal(const OwnRow& row, const Value* __restrict__ values) {
+    Block block;
 #pragma unroll
-        for (int r = 0; r < SIDE; ++r)
+    for (int r = 0; r < SIDE; ++r)
 #pragma unroll
-            for (int c = r; c < SIDE; ++c) {
-                const Scalar value = load_once(values + place.of(r, c));
-                row.sums.at[r] = row.sums.at[r] + value * row.x.at[c];
-                if (c > r) row.sums.at[c] = row.sums.at[c] + value * row.x.at[r];
-            }
-    }
-    return row;
+        for (int c = r; c < SIDE; ++c)
+            block.at[r][c] = block.at[c][r] =
+                row.has_diagonal() ? Scalar(load_once(values + place_of(row.start).of(r, c))) : Scalar{};
+    return block;
 }
 
 template <typename Value>
@@ -104,24 +113,56 @@ __device__ __forceinline__ void multiply_rows(const PacketArrays& A, const Value
                                               const Scalar* __restrict__ x, Store store) {
     __shared__ Scalar cells[SIDE][CELLS];
     const Packet packet = A.packets[blockIdx.x];
+    const int halo_size = packet.halo_count * SIDE;
+    const auto halo_column = [&](int k) { return load_once(A.halo + packet.halo_start + k / SIDE) * SIDE + k % SIDE; };
+
+    // All indices are loaded first, and then all of x, so that the block waits only twice.
     OwnRow rows[ROUNDS];
+    int columns[HALO_AT_ONCE];
 #pragma unroll
-    for (int round = 0; round < ROUNDS; ++round) rows[round] = start_row(A, packet, slice_of_round(round), values, x);
-#pragma unroll 4
-    for (int k = threadIdx.x; k < packet.halo_count * SIDE; k += THREADS)
-        cells[k % SIDE][k / SIDE] = x[load_once(A.halo + packet.halo_start + k / SIDE) * SIDE + k % SIDE];
+    for (int n = 0; n < ROUNDS; ++n) rows[n] = find_row(A, packet, slice_of_round(n));
 #pragma unroll
-    for (OwnRow& row : rows)
-        for_each_mailbox(row.first_mailbox, row.received(), [&](int cell) {
+    for (int n = 0, k = threadIdx.x; n < HALO_AT_ONCE; ++n, k += THREADS) columns[n] = k < halo_size ? halo_column(k) : -1;
+
+    Block diagonals[ROUNDS];
+    Scalar halo_x[HALO_AT_ONCE];
+#pragma unroll
+    for (int n = 0; n < ROUNDS; ++n) {
+        rows[n].x = gather(x, rows[n].index, rows[n].index < 0);
+        diagonals[n] = load_diagonal(rows[n], values);
+    }
+#pragma unroll
+    for (int n = 0; n < HALO_AT_ONCE; ++n) halo_x[n] = columns[n] < 0 ? Scalar{} : x[columns[n]];
+    if constexpr (SIDE == 1)
+#pragma unroll
+        for (int n = 0; n < ROUNDS; ++n) {
+            const int first = from_lane(rows[n].start, 0) + WARP;
+            const int count = min(from_lane(rows[n].stored(), 0), PREFETCHED_ENTRIES) * WARP;
+            prefetch(A.codes + first, count);
+            prefetch(values + first, count);
+        }
+
+#pragma unroll
+    for (int n = 0, k = threadIdx.x; n < HALO_AT_ONCE; ++n, k += THREADS)
+        if (k < halo_size) cells[k % SIDE][k / SIDE] = halo_x[n];
+    for (int k = threadIdx.x + HALO_AT_ONCE * THREADS; k < halo_size; k += THREADS)
+        cells[k % SIDE][k / SIDE] = x[halo_column(k)];
+#pragma unroll
+    for (int n = 0; n < ROUNDS; ++n) {
+        OwnRow& row = rows[n];
+        if (row.has_diagonal()) add_block(row.sums, diagonals[n], row.x, {}, nullptr);
+        for_each_mailbox<MAILBOXES_AT_ONCE>(row.first_mailbox, row.received(), [&](int cell) {
             for (int c = 0; c < SIDE; ++c) cells[c][cell] = row.x.at[c];
         });
+    }
     __syncthreads();
 #pragma unroll
-    for (OwnRow& row : rows) multiply_stored(row, A.codes, values, packet.halo_count, cells);
+    for (int n = 0; n < ROUNDS; ++n) multiply_stored(rows[n], A.codes, values, packet.halo_count, cells);
     __syncthreads();
 #pragma unroll
-    for (OwnRow& row : rows) {
-        for_each_mailbox(row.first_mailbox, row.received(), [&](int cell) {
+    for (int n = 0; n < ROUNDS; ++n) {
+        OwnRow& row = rows[n];
+        for_each_mailbox<MAILBOXES_AT_ONCE>(row.first_mailbox, row.received(), [&](int cell) {
             for (int c = 0; c < SIDE; ++c) row.sums.at[c] = row.sums.at[c] + cells[c][cell];
         });
         if (row.index >= 0)

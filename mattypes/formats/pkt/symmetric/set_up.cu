@@ -1,4 +1,4 @@
-// The kernels of roles.py, with a thread for each row or slot. host_set_up.py documents them.
+// The kernels of set_up.py, with a thread for each row or slot. host_set_up.py documents them.
 #include "search.cuh"
 #include "slices.cuh"
 

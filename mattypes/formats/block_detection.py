@@ -1,14 +1,14 @@
-"""Detection of a pattern's block size from a sample of its rows."""
+"""Detection of a pattern's block size from a sample of its rows. A shared part, not a type."""
 
 from __future__ import annotations
 
 from typing import Any
 from weakref import WeakKeyDictionary
 
-from ...core.layout import Source
-from ...sparse.blocks import MAX_BLOCK_SIDE
-from ...sparse.csr import Pattern
-from ...sparse.segments import exclusive_scan, segment_ids, segmented_arange, sorted_unique
+from ..core.layout import Source
+from ..sparse.blocks import MAX_BLOCK_SIDE
+from ..sparse.csr import Pattern
+from ..sparse.segments import exclusive_scan, segment_ids, segmented_arange
 
 MIN_FILL = 0.88
 _WINDOWS, _WINDOW_ROWS = 8, 840
@@ -61,19 +61,23 @@ class RowSample:
 
     def fill(self, block: tuple[int, int]) -> float:
         """Return the fraction of the values in blocks of this size that would be entries."""
-        r, c = block
+        xp, (r, c) = self._xp, block
         if r * c == 1:
             return 1.0
         in_window = self._rows % self._step - self._rows % r
-        complete = self._xp.flatnonzero((in_window >= 0) & (in_window + r <= self._window_rows))
-        keys = self._rows[complete] // r * self._shape[1] + self._columns[complete] // c
-        return float(complete.size / max(sorted_unique(self._xp, keys).size * r * c, 1))
+        complete = (in_window >= 0) & (in_window + r <= self._window_rows)
+        keys = xp.sort((self._rows // r * self._shape[1] + self._columns // c)[complete])
+        blocks = 1 + int(xp.count_nonzero(keys[1:] != keys[:-1]))
+        return keys.size / (blocks * r * c)
 
     def best_block(self, itemsize: int) -> tuple[int, int]:
         """Return the block size that takes the fewest bytes, among those filled to MIN_FILL."""
 
         def best(blocks: list[tuple[int, int]]) -> tuple[int, int]:
-            fills = {block: self.fill(block) for block in blocks}
+            fills: dict[tuple[int, int], float] = {}
+            for r, c in blocks:  # A block is no fuller than the smaller ones that tile it.
+                parts = (fill for (m, n), fill in fills.items() if not (r % m or c % n))
+                fills[r, c] = self.fill((r, c)) if min(parts, default=1) >= MIN_FILL else 0
             full = [block for block in blocks if fills[block] >= MIN_FILL]
             return min(full, key=lambda block: bytes_per_entry(block, fills[block], itemsize))
 
