@@ -15,7 +15,6 @@ from .case import Case, GpuResult
 from .tables import print_table
 
 _TYPES = ("sellcuda", "bsr", "pkt", "csrcuda", "autocuda")
-_TYPES_WITH_COSTS = ("sellcuda", "bsr")
 
 
 @dataclass
@@ -45,11 +44,11 @@ def _measure(problem: problems.Problem) -> Row:
     names = [name for name in _TYPES if name != "bsr" or problem.block > 1]
     ours = [
         {
-            name: each.on_gpu(cupy, name, set_ups=set_ups if name in _TYPES_WITH_COSTS else 1)
+            name: each.on_gpu(cupy, name, set_ups=set_ups if name == "autocuda" else 1)
             for name in chosen
         }
         for each, chosen in (
-            (case, [name for name in names if name not in ("pkt", "csrcuda")]),
+            (case, [name for name in names if name != "csrcuda"]),
             (case.with_nonsymmetric_values(), names),
         )
     ]
@@ -108,19 +107,16 @@ def _print_costs(rows: list[Row], bandwidth: float) -> None:
     lines = []
     for row in rows:
         entries, vector_bytes, csr_bytes = row.sizes
-        for name in _TYPES_WITH_COSTS[: 1 + (row.problem.block > 1)]:
-            both = row.nonsymmetric[name], row.symmetric[name]
-            figures = (
-                [f"{o.bytes_per_entry:.1f}" for o in both],
-                [
-                    f"{(o.bytes_per_entry * entries + vector_bytes) / o.spmv / bandwidth:.0%}"
-                    for o in both
-                ],
-                [f"{1e3 * o.set_up:.0f}" for o in both],
-                [f"{o.set_up / row.baselines['aijcusparse'].set_up:.2f}" for o in both],
-                [f"{o.device_bytes / csr_bytes:.2f}" for o in both],
-            )
-            lines.append([row.problem.name, name, *map(" / ".join, figures)])
+        both = row.nonsymmetric["autocuda"], row.symmetric["autocuda"]
+        moved = [o.bytes_per_entry * entries + vector_bytes for o in both]
+        figures = (
+            [f"{o.bytes_per_entry:.1f}" for o in both],
+            [f"{size / o.spmv / bandwidth:.0%}" for size, o in zip(moved, both, strict=True)],
+            [f"{1e3 * o.set_up:.0f}" for o in both],
+            [f"{o.set_up / row.baselines['aijcusparse'].set_up:.2f}" for o in both],
+            [f"{o.device_bytes / csr_bytes:.2f}" for o in both],
+        )
+        lines.append([row.problem.name, *map(" / ".join, figures)])
     header = [
         "bytes per entry",
         "of bandwidth",
@@ -128,8 +124,8 @@ def _print_costs(rows: list[Row], bandwidth: float) -> None:
         "over aijcusparse's",
         "memory over CSR's",
     ]
-    title = f"Costs, nonsymmetric / symmetric. The read bandwidth is {bandwidth / 1e12:.2f} TB/s."
-    print_table(title, ["problem", "type", *header], lines)
+    title = f"autocuda's costs, nonsymmetric / symmetric, with {bandwidth / 1e12:.2f} TB/s to read."
+    print_table(title, ["problem", *header], lines)
 
 
 def run() -> None:
