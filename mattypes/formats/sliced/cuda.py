@@ -16,7 +16,6 @@ from .indices import SellStructure
 _SELL_SPMV = Kernel(Path(__file__).with_name("kernels.cu"), "sell_spmv")
 _SELL_UPDATE = Kernel(Path(__file__).with_name("fused.cu"), "sell_update")
 _SELL_SPMM = Kernel(Path(__file__).with_name("spmm.cu"), "sell_spmm")
-_LOOKAHEAD_BYTES = 2 << 20
 _MIN_THREADS = 256  # Per block, as in rows.cuh.
 _GATHERS_FOR_A_COPY, _LEAST_GATHERS = 8, 1 << 24  # For each element of X, and in all.
 _MOST_STAGED_BYTES = 128  # Of a block in shared memory.
@@ -46,14 +45,7 @@ def bind_spmv(
     """Return the SpMV. If `dots` is given, each warp also writes its part of y^H x there."""
     arguments, macros = _operands(A, stored)
     dtype, grid = stored.values.dtype, _grid(A, stored.height)
-    arguments = *arguments, _lookahead(stored.values, grid[0]), dots
-    return _SELL_SPMV.bind(backend, dtype, grid, *arguments, **macros, DOT=dots is not None)
-
-
-def _lookahead(values: Array, blocks: int) -> tuple[int, int, int]:
-    """The `Lookahead` of kernels.cu. A share is whole pieces of 16 bytes in each scalar type."""
-    share = (values.size // max(blocks, 1) // 4 + 1) * 4
-    return _LOOKAHEAD_BYTES // (share * values.itemsize), values.size, share
+    return _SELL_SPMV.bind(backend, dtype, grid, *arguments, dots, **macros, DOT=dots is not None)
 
 
 def bind_update(
