@@ -112,9 +112,11 @@ class _GpuWorkspace(Workspace):
         backend, wide = space.backend, wide_type(space.dtype)
         self._is_fetched = self._is_held = False
         self._max_blocks = backend.resident_threads // _THREADS
+        self._block_sums = backend.zeros(max_sums * self._max_blocks, wide)
+        if space.size < 2 * backend.resident_threads:  # Starting blocks then outweighs their work.
+            self._max_blocks = max(self._max_blocks // 2, 1)
         self._record = np.zeros(1, translation.record_type(state_type, space.dtype))
         self._device_state = backend.zeros(self._record.nbytes, np.dtype(np.uint8))
-        self._block_sums = backend.zeros(max_sums * self._max_blocks, wide)
         self._rank_sums = None
         if space.comm.is_parallel:
             make = backend.zeros if space.comm.capturable else backend.mapped_zeros
@@ -183,7 +185,8 @@ class ColumnsWorkspace(Workspace):
         """The states as they were last read or written."""
         self._device_states = backend.zeros(count * size, np.dtype(np.uint8))
         self._block_sums = backend.zeros(count * first._block_sums.size, first._block_sums.dtype)
-        self._threads, self._max_blocks = _THREADS // count * count, first._max_blocks
+        self._threads = _THREADS // count * count
+        self._max_blocks = backend.resident_threads // _THREADS
         for k, column in enumerate(columns):
             column._record = self.records[k : k + 1]
             column._device_state = self._device_states[k * size : (k + 1) * size]
