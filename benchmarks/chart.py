@@ -7,29 +7,27 @@ from __future__ import annotations
 
 import io
 import re
-import textwrap
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from PIL import Image
 
 PAGE = Path(__file__).resolve().parent.parent / "docs" / "benchmarks.md"
 
-# For each column of the tables: its name in the legend, and its colour.
-_BASELINES = {
-    "aijcusparse": ("PETSc aijcusparse", "#cfcfcf"),
-    "seqsellcuda": ("PETSc seqsellcuda", "#9e9e9e"),
-    "cuSPARSE's best": ("cuSPARSE, best of CSR and BSR", "#666666"),
-}
-_OURS = {
-    "autocuda": ("mattypes autocuda, nonsymmetric values", "#1f5fa8"),
-    "autocuda, symmetric values": ("mattypes autocuda, symmetric values", "#5fb0e8"),
-}
-_BAR_WIDTH = 0.17
+_COLOURS, _SLOWER_COLOUR = ("#1f5fa8", "#5fb0e8"), "#c8502d"
 
-Table = dict[str, dict[str, str]]
-"""The cells, by problem and column."""
+Table = list[dict[str, str]]
+"""Each row's cells, by column."""
+
+
+class Panel(NamedTuple):
+    title: str
+    problems: list[str]
+    speedups: dict[str, list[float]]
+    """By the name in the legend."""
 
 
 def table_under(page: str, heading: str) -> Table:
@@ -37,54 +35,63 @@ def table_under(page: str, heading: str) -> Table:
     if found is None:
         raise ValueError(f"{PAGE.name} has no table under the heading {heading!r}")
     header, _, *rows = (
-        [cell.strip() for cell in line.split("|")[1:-1]] for line in found[1].splitlines()
+        [cell.strip().replace("`", "") for cell in line.split("|")[1:-1]]
+        for line in found[1].splitlines()
     )
-    return {row[0]: dict(zip(header, row, strict=True)) for row in rows}
+    return [dict(zip(header, row, strict=True)) for row in rows]
+
+
+def _products(page: str) -> Panel:
+    rows = [row for row in table_under(page, "Our types") if row["problem"] != "mean"]
+    columns = {"nonsymmetric": "autocuda", "symmetric": "autocuda, symmetric values"}
+    speedups = {
+        name: [float(row[column].split()[1].strip("()")) for row in rows]
+        for name, column in columns.items()
+    }
+    title = "One product\nover PETSc, and cuSPARSE's CSR and BSR\n(H100, release 0.1)"
+    return Panel(title, [row["problem"] for row in rows], speedups)
+
+
+def _solves(page: str) -> Panel:
+    rows = [row for row in table_under(page, "PETSc's own solvers") if row["speedup"]]
+    problems = [f"{row['problem'].split()[0]}, {row['rows']} rows\n{row['solver']}" for row in rows]
+    title = "A script's set-up and solve\nover PETSc's aijcusparse\n(H200)"
+    return Panel(title, problems, {"": [float(row["speedup"]) for row in rows]})
+
+
+def _multigrid(page: str) -> Panel:
+    rows = table_under(page, "Beside AmgX")
+    title = "Multigrid's set-up and solve\nover AmgX\n(H200)"
+    speedups = [float(row["speedup"]) for row in rows]
+    return Panel(title, [row["problem"] for row in rows], {"": speedups})
+
+
+def _draw_panel(axes: Axes, panel: Panel) -> None:
+    count = len(panel.speedups)
+    height, rows = 0.76 / count, np.arange(len(panel.problems))
+    for k, (name, speedups) in enumerate(panel.speedups.items()):
+        colours = [_COLOURS[k] if speedup >= 1 else _SLOWER_COLOUR for speedup in speedups]
+        centres = rows + (k - (count - 1) / 2) * height
+        bars = axes.barh(centres, speedups, height, color=colours, label=name)
+        axes.bar_label(bars, fmt="%.1f", padding=2, size=9)
+    axes.axvline(1, color="0.2", linewidth=0.8, linestyle="--")
+    axes.set_yticks(rows, panel.problems, size=9)
+    axes.tick_params(axis="y", length=0)
+    axes.invert_yaxis()
+    axes.margins(x=0.12)
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.set_title(panel.title, size=10)
+    if count > 1:
+        axes.legend(loc="lower left", bbox_to_anchor=(0.53, 0), frameon=False, handlelength=1)
 
 
 def draw(page: str) -> Figure:
-    baselines, ours = table_under(page, "The large suite"), table_under(page, "Our types")
-    means = ours.pop("mean")
-    if len(baselines) != len(ours) or not all(map(str.startswith, baselines, ours)):
-        raise ValueError(f"the two tables list different problems: {[*baselines]} and {[*ours]}")
-
-    figure = Figure(figsize=(10, 4.6), layout="constrained")
-    axes = figure.subplots()
-    series = _BASELINES | _OURS
-    for position, (column, (label, colour)) in enumerate(series.items()):
-        cells = [row[column] for row in (ours if column in _OURS else baselines).values()]
-        times = [float(cell.split()[0].replace(",", "")) for cell in cells]
-        centres = np.arange(len(cells)) + (position - (len(series) - 1) / 2) * _BAR_WIDTH
-        mean = f": mean speedup {means[column]}" if column in _OURS else ""
-        bars = axes.bar(centres, times, _BAR_WIDTH, color=colour, label=label + mean)
-        if column in _OURS:
-            speedups = [cell.split()[1].strip("()") for cell in cells]
-            axes.bar_label(bars, speedups, padding=3, rotation=90, size=9)
-
-    names = [
-        f"{textwrap.fill(name, 16)}\n{row['entries']} entries" for name, row in baselines.items()
-    ]
-    axes.set_xticks(range(len(names)), names, size=9)
-    axes.tick_params(axis="x", length=0)
-    axes.margins(x=0.01)
-    axes.set(ylabel="microseconds; shorter is faster", axisbelow=True)
-    axes.grid(axis="y", color="0.92")
-    axes.spines[["top", "right"]].set_visible(False)
-    figure.suptitle(f"Sparse matrix-vector product (SpMV) on {_conditions(page)}")
-    note = "Vectors on the GPU. The number above a bar is its speedup over the fastest baseline."
-    axes.set_title(note, size=9.5, color="0.3")
-    figure.legend(loc="outside lower center", ncols=2, frameon=False, fontsize=9.5)
+    figure = Figure(figsize=(11, 4.2), layout="constrained")
+    panels = _solves(page), _products(page), _multigrid(page)
+    for axes, panel in zip(figure.subplots(1, len(panels), sharex=True), panels, strict=True):
+        _draw_panel(axes, panel)
+    figure.supxlabel("speedup in float64; the dashed line is the baseline", size=10)
     return figure
-
-
-def _conditions(page: str) -> str:
-    """The GPU, the versions and the scalar type, from their first mention on the page."""
-    patterns = r"NVIDIA [^(,]*\w", r"PETSc \d[\d.]*\d", r"CUDA \d[\d.]*\d", r"float\d+"
-    found = [re.search(pattern, page) for pattern in patterns]
-    if not all(found):
-        raise ValueError(f"{PAGE.name} must name the NVIDIA GPU, PETSc, CUDA and the scalar type")
-    gpu, *versions = (" ".join(each[0].split()) for each in found if each)
-    return f"one {gpu} ({', '.join(versions)})"
 
 
 def main() -> None:

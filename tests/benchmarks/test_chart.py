@@ -11,19 +11,20 @@ pytestmark = pytest.mark.filterwarnings("error::UserWarning", "error::RuntimeWar
 
 def test_the_chart_follows_the_tables():
     page = chart.PAGE.read_text()
-    problem, row = next(iter(chart.table_under(page, "The large suite").items()))
-    old = f"| {problem} | {row['rows']} | {row['entries']} | {row['aijcusparse']} |"
-    figure = chart.draw(page.replace(old, old.replace(row["aijcusparse"] + " |", "1,234 |")))
-    (axes,) = figure.axes
-    heights = [[bar.get_height() for bar in series] for series in axes.containers]
-    ours = chart.table_under(page, "Our types")
-    del ours["mean"]
-    assert heights[0][0] == 1234
-    assert heights[3] == [float(each["autocuda"].split()[0]) for each in ours.values()]
-    assert axes.get_ylim()[0] == 0
-    assert "NVIDIA" in figure.get_suptitle()
+    rows = chart.table_under(page, "Beside AmgX")
+    old = f"| {rows[0]['AmgX']} | {rows[0]['speedup']} |"
+    figure = chart.draw(page.replace(old, f"| {rows[0]['AmgX']} | 0.25 |"))
+    solves, products, multigrid = (
+        [[bar.get_width() for bar in series] for series in axes.containers] for axes in figure.axes
+    )
+    assert multigrid == [[0.25, *(float(row["speedup"]) for row in rows[1:])]]
+    assert solves[0][0] == float(chart.table_under(page, "PETSc's own solvers")[0]["speedup"])
+    first = chart.table_under(page, "Our types")[0]
+    assert first["autocuda"].endswith(f"({products[0][0]:.2f})")
+    assert first["autocuda, symmetric values"].endswith(f"({products[1][0]:.2f})")
+    assert all(axes.get_xlim()[0] == 0 for axes in figure.axes)
 
 
-def test_the_chart_refuses_tables_that_do_not_match():
-    with pytest.raises(ValueError, match="different problems"):
-        chart.draw(chart.PAGE.read_text().replace("| 5-point, ", "| 9-point, ", 1))
+def test_the_chart_names_a_missing_table():
+    with pytest.raises(ValueError, match="Beside AmgX"):
+        chart.draw(chart.PAGE.read_text().replace("### Beside AmgX", "### AmgX"))
