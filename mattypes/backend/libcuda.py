@@ -10,6 +10,7 @@ from types import SimpleNamespace
 from typing import Any
 
 LIBRARY = "libcuda.so.1"
+STREAM_NON_BLOCKING, EVENT_DISABLE_TIMING = 1, 2  # The flags of these names, after CU_.
 
 # The keys are symbols, which fix the version of each interface. These calls keep Python's lock.
 _QUICK = {

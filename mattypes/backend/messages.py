@@ -14,7 +14,6 @@ from . import graphs, libcuda
 from .context import Context
 from .streams import LEGACY
 
-_NON_BLOCKING, _DISABLE_TIMING = 1, 2  # CU_STREAM_NON_BLOCKING, CU_EVENT_DISABLE_TIMING
 _HIGHEST_PRIORITY = -100  # The driver clamps it.
 _RELAXED = 2  # CU_STREAM_CAPTURE_MODE_RELAXED
 _NOT_READY = 600  # CUDA_ERROR_NOT_READY
@@ -42,10 +41,12 @@ class MessageStream:
     def __init__(self, context: Context, recording: Any, commit: Commit) -> None:
         self._context, self._recording, self.commit = context, recording, commit
         self._cu = cu = libcuda.load()
-        create = functools.partial(libcuda.output, cu.cuStreamCreateWithPriority, _NON_BLOCKING)
+        create = functools.partial(
+            libcuda.output, cu.cuStreamCreateWithPriority, libcuda.STREAM_NON_BLOCKING
+        )
         # With a high priority, a message does not wait for all the blocks of a long SpMV.
         self._side, self._origin = create(_HIGHEST_PRIORITY), create(0)
-        self._event = libcuda.output(cu.cuEventCreate, _DISABLE_TIMING)
+        self._event = libcuda.output(cu.cuEventCreate, libcuda.EVENT_DISABLE_TIMING)
         self._travelling: list[Message] = []
 
     def start(self, message: Message) -> None:

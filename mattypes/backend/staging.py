@@ -21,7 +21,6 @@ from .streams import LEGACY
 # Waking a thread, or handing it the interpreter's lock, takes as long as copying some 100 KiB.
 _LEAST_PIECE_BYTES, _PIECE_BYTES = 2 << 20, 4 << 20
 _BUFFERS_PER_THREAD = 2  # One is filled while the other travels.
-_NON_BLOCKING, _DISABLE_TIMING = 1, 2  # CU_STREAM_NON_BLOCKING, CU_EVENT_DISABLE_TIMING
 
 Transfer = tuple[np.ndarray, int]
 """A flat array on the host, and its address on the GPU."""
@@ -75,7 +74,9 @@ class Staging:
     @functools.cached_property
     def _stream(self) -> int:
         """Its copies neither wait for the default stream's kernels nor hold them up."""
-        return libcuda.output(libcuda.load().cuStreamCreateWithPriority, _NON_BLOCKING, 0)
+        return libcuda.output(
+            libcuda.load().cuStreamCreateWithPriority, libcuda.STREAM_NON_BLOCKING, 0
+        )
 
     def download(self, transfers: Sequence[Transfer]) -> None:
         def receive(piece: np.ndarray, pinned: np.ndarray, address: int) -> None:
@@ -122,7 +123,7 @@ class Staging:
         try:
             return self._idle_events.get_nowait()
         except queue.Empty:
-            return libcuda.output(libcuda.load().cuEventCreate, _DISABLE_TIMING)
+            return libcuda.output(libcuda.load().cuEventCreate, libcuda.EVENT_DISABLE_TIMING)
 
 
 def _pieces(transfers: Sequence[Transfer], step: int) -> list[Transfer]:

@@ -15,7 +15,6 @@ from .base import Array
 from .context import Context
 
 LEGACY = 1  # CU_STREAM_LEGACY; the driver takes 0 for it too.
-_DISABLE_TIMING = 2  # CU_EVENT_DISABLE_TIMING
 
 
 class _Thread(threading.local):
@@ -115,7 +114,7 @@ class Streams:
         try:
             handle = self._idle_events.pop()
         except IndexError:
-            handle = libcuda.output(self._cu.cuEventCreate, _DISABLE_TIMING)
+            handle = libcuda.output(self._cu.cuEventCreate, libcuda.EVENT_DISABLE_TIMING)
         event = _Event(self._idle_events, handle)
         self._cu.cuEventRecord(handle, stream)
         return event

@@ -108,12 +108,16 @@ def holds_everywhere(test: Callable[[slice], Any], size: int, step: int) -> bool
     return not failed
 
 
+def equal(first: np.ndarray, second: np.ndarray) -> bool:
+    """`np.array_equal` of two flat arrays."""
+    return first.size == second.size and holds_everywhere(
+        lambda piece: np.array_equal(first[piece], second[piece]), first.size, PIECE_SIZE
+    )
+
+
 def same_bits(first: np.ndarray, second: np.ndarray) -> bool:
     """Compare two flat arrays of one type. NaN equals itself, and -0 differs from 0."""
-    if first.size != second.size:
-        return False
-    first, second = (array.view(f"u{min(array.itemsize, 8)}") for array in (first, second))
-    return holds_everywhere(lambda k: np.array_equal(first[k], second[k]), first.size, PIECE_SIZE)
+    return equal(*(array.view(f"u{min(array.itemsize, 8)}") for array in (first, second)))
 
 
 def copy(array: np.ndarray, dtype: Any = None) -> np.ndarray:

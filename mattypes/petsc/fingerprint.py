@@ -13,10 +13,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from ..backend import threads
+from ..sparse.sampling import spread_indices
 from . import capi, structs
 
 _SAMPLE_SIZE = 256  # Each sampled value costs a cache miss.
-_GOLDEN = (5**0.5 - 1) / 2  # Its multiples do not alias with the period of any stencil.
 
 
 class EditWatch:
@@ -71,4 +71,4 @@ class Fingerprint:
 
 @functools.lru_cache(64)
 def _sample(size: int) -> np.ndarray:
-    return np.sort((np.arange(_SAMPLE_SIZE) * _GOLDEN % 1 * size).astype(np.intp))
+    return np.sort(spread_indices(np, _SAMPLE_SIZE, size, np.intp))

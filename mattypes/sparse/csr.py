@@ -126,14 +126,8 @@ def pattern_from_linear_indices(xp: Any, shape: tuple[int, int], keys: Array) ->
 def same_pattern(first: Pattern, second: Pattern) -> bool:
     return first is second or (
         first.shape == second.shape
-        and _same_indices(first.offsets, second.offsets)
-        and _same_indices(first.columns, second.columns)
-    )
-
-
-def _same_indices(first: Array, second: Array) -> bool:
-    return first.size == second.size and threads.holds_everywhere(
-        lambda piece: np.array_equal(first[piece], second[piece]), first.size, threads.PIECE_SIZE
+        and threads.equal(first.offsets, second.offsets)
+        and threads.equal(first.columns, second.columns)
     )
 
 

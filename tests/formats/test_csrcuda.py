@@ -16,12 +16,15 @@ def create(gpu, monkeypatch):
     return lambda matrix: mattypes.create("csrcuda", matrix, device="cuda")
 
 
+def in_random_rows(columns, used_rows, shape, rng, dtype):
+    rows = rng.integers(0, used_rows, columns.size)
+    return with_values(sp.csr_array((np.ones(rows.size), (rows, columns)), shape), rng, dtype)
+
+
 @pytest.mark.quick_gpu
 def test_a_power_law_graph_has_hubs(create, dtype, rng):
     columns = rng.permutation(2000)[(2000 * rng.random(9000) ** 5).astype(int)]
-    rows = rng.integers(0, 1500, columns.size)
-    pattern = sp.csr_array((np.ones(rows.size), (rows, columns)), (1600, 2000))
-    matrix = with_values(pattern, rng, dtype)
+    matrix = in_random_rows(columns, 1500, (1600, 2000), rng, dtype)
     A = create(matrix)
     assert f"{512 // dtype.itemsize} hubs" in A.describe()
     assert_all_products(A, matrix, rng)
@@ -31,9 +34,7 @@ def test_a_power_law_graph_has_hubs(create, dtype, rng):
 def test_more_hubs_than_the_cache_holds(create, monkeypatch, dtype, rng):
     monkeypatch.setattr(hubs, "_BYTES", 100 * 1024)
     columns = (110_000 * rng.random(120_000) ** 2).astype(int)
-    rows = rng.integers(0, 3000, columns.size)
-    pattern = sp.csr_array((np.ones(rows.size), (rows, columns)), (3000, 110_000))
-    matrix = with_values(pattern, rng, dtype)
+    matrix = in_random_rows(columns, 3000, (3000, 110_000), rng, dtype)
     A = create(matrix)
     assert f"{100 * 1024 // dtype.itemsize} hubs" in A.describe()
     assert_all_products(A, matrix, rng)

@@ -12,6 +12,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...backend import Array, Backend, numba_kernel
+from ...sparse.sampling import spread_indices
 
 _SWEEPS, _COOLING_SWEEPS, _NOISE = 32, 6, 0.5
 _THIN_DEGREE, _THIN_SWEEPS = 10, 96  # With fewer neighbours, as in 2-D, a part is wider.
@@ -30,8 +31,7 @@ class Graph(NamedTuple):
 def grow(backend: Backend, graph: Graph, parts: int) -> Array:
     """Return each vertex's part, from 1 to `parts`, or 0 for the islands and the far ends."""
     xp, edges = backend.xp, graph.neighbours.size
-    # Multiples of the golden ratio are spread evenly, and do not alias with any grid.
-    picked = xp.sort((xp.arange(parts) * 0.6180339887498949 % 1 * edges).astype(xp.int32))
+    picked = xp.sort(spread_indices(xp, parts, edges, xp.int32))
     seeds = xp.searchsorted(graph.offsets, picked, side="right") - 1
     old, new = xp.zeros(graph.size, xp.int32), xp.empty(graph.size, xp.int32)
     xp.maximum.at(old, seeds, xp.arange(1, parts + 1, dtype=xp.int32))

@@ -14,6 +14,7 @@ from ....backend import Array
 from ....core.layout import Source
 from ....sparse.csr import Pattern
 from ....sparse.dense_blocks import block_pattern
+from ....sparse.sampling import spread_indices
 from ....sparse.segments import exclusive_scan, sorted_unique
 from ...block_detection import block_size
 from .. import partition
@@ -90,7 +91,7 @@ def _side(source: Source) -> int:
 def _is_grid(xp: Any, pattern: Pattern, side: int) -> bool:
     """Whether most sampled rows begin and end as the row of the node before, moved by one node."""
     offsets, columns, count = pattern.offsets, pattern.columns, pattern.shape[0] - side
-    rows = (xp.arange(_SAMPLED_ROWS) * 0.6180339887498949 % 1 * count).astype(xp.int32)
+    rows = spread_indices(xp, _SAMPLED_ROWS, count, xp.int32)
     ends = offsets[rows[:, None] + xp.asarray([0, 1, side, side + 1])] - xp.asarray([0, 1, 0, 1])
     outer = columns[xp.clip(ends, 0, columns.size - 1)]
     return bool((outer[:, 2:] - outer[:, :2] == side).all(axis=1).mean() > 0.75)
