@@ -8,9 +8,10 @@ constexpr int THREADS = 256;
 
 template <typename Value>
 __device__ inline Scalar own_sum(const BlockRows& A, int row, int r, int lane, const Scalar* x) {
-    if constexpr (WIDTH % 2 == 0 && sizeof(Scalar) <= 8)
+    if constexpr (WIDTH % 2 == 0 && sizeof(Scalar) <= 8) {
         if (reinterpret_cast<unsigned long long>(x) % sizeof(Pair<Scalar>) == 0)
             return partial_sum<Value, HEIGHT, WIDTH, true>(A, row, r, lane, x);
+    }
     return partial_sum<Value, HEIGHT, WIDTH>(A, row, r, lane, x);
 }
 

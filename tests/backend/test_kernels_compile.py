@@ -1,5 +1,6 @@
 """Every kernel is declared, and compiles in every scalar type. This needs NVRTC and no GPU."""
 
+import re
 from pathlib import Path
 
 import pytest
@@ -102,6 +103,13 @@ def test_each_kernel_of_the_file_is_declared(file):
 def test_each_declared_kernel_has_its_file():
     files = {str(kernel.source.path.relative_to(PACKAGE)) for kernel in declared_kernels()}
     assert files == set(FILES)
+
+
+def test_a_branch_that_may_be_discarded_has_braces():
+    # Otherwise CUDA 13.0 can drop, with a discarded loop, the unrolled loop that follows it.
+    bare = re.compile(r"if constexpr [^;{\n]*\n|[^#]else\s+(?:#pragma|for |while )")
+    sources = {str(path): (PACKAGE / path).read_text() for path in package_files("*.cu*")}
+    assert {file: found for file, text in sources.items() if (found := bare.findall(text))} == {}
 
 
 def assert_compiles(nvrtc, file, dtype, macros, architecture):

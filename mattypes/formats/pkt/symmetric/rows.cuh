@@ -133,7 +133,7 @@ __device__ __forceinline__ void multiply_rows(const PacketArrays& A, const Value
     }
 #pragma unroll
     for (int n = 0; n < HALO_AT_ONCE; ++n) halo_x[n] = columns[n] < 0 ? Scalar{} : x[columns[n]];
-    if constexpr (SIDE == 1)
+    if constexpr (SIDE == 1) {  // The entries travel while the block still waits for x.
 #pragma unroll
         for (int n = 0; n < ROUNDS; ++n) {
             const int first = from_lane(rows[n].start, 0) + WARP;
@@ -141,6 +141,7 @@ __device__ __forceinline__ void multiply_rows(const PacketArrays& A, const Value
             prefetch(A.codes + first, count);
             prefetch(values + first, count);
         }
+    }
 
 #pragma unroll
     for (int n = 0, k = threadIdx.x; n < HALO_AT_ONCE; ++n, k += THREADS)
