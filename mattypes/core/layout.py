@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
@@ -51,6 +51,8 @@ class Source:
     """Returns the index of (j, i) for each entry (i, j), or None if A is not bitwise symmetric."""
     counters: Counters
     """The matrix's transfer counts, to pass to `backend.upload` and `backend.download`."""
+    memo: dict[Any, Any] = field(default_factory=dict)
+    """Where `propose` may leave its work for the constructor. It lasts for one set-up."""
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,6 @@ from scipy.spatial import Delaunay
 import mattypes
 from mattypes import solvers
 from mattypes.formats.pkt.partition import METHODS
-from mattypes.formats.pkt.symmetric import planning
 from mattypes.formats.pkt.symmetric.limits import LONGEST_ROW
 from reference import (
     assert_all_products,
@@ -129,7 +128,18 @@ def test_autocuda_takes_it_while_a_large_mesh_is_symmetric(gpu, small_cache, sid
         assert ("chose pkt" in A.describe()) == is_packed
         assert_product(A @ x, matrix, x)
     assert "chose pkt" not in A.convert("autocuda", symmetric_storage=False).describe()
-    assert not planning._PROPOSED
+
+
+def test_a_proposal_that_lost_is_not_used_for_later_values(gpu, small_cache, rng):
+    matrix = symmetric(mesh(300, 5), rng, np.dtype(np.float32))
+    A, x = mattypes.create("pkt", matrix, device="cuda"), random_values(rng, 1500, matrix.dtype)
+    assert layout_of(A).mirrored
+    A.scale(2)
+    assert "chose bsr" in A.convert("autocuda").describe()
+    nonsymmetric = with_values(matrix, rng, matrix.dtype).tocoo()
+    A.set_values(*nonsymmetric.coords, nonsymmetric.data)
+    A.assemble()
+    assert_product(A @ x, nonsymmetric.tocsr(), x)
 
 
 def test_autocuda_leaves_it_where_it_does_not_pay(gpu, small_cache, rng):

@@ -6,7 +6,6 @@ import dataclasses
 import math
 from dataclasses import dataclass
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -48,10 +47,6 @@ class Plan:
     bytes_per_entry: float
 
 
-# autocuda would otherwise partition twice: for the proposal and for the layout.
-_PROPOSED: WeakKeyDictionary[Pattern, Plan] = WeakKeyDictionary()
-
-
 def look_ahead(source: Source) -> Plan | None:
     """The plan, if symmetric packets are the best that the matrix can have."""
     if source.settings["symmetric_storage"] is False or not _is_large(source):
@@ -62,15 +57,16 @@ def look_ahead(source: Source) -> Plan | None:
     plan = _make_plan(source, side)
     if isinstance(plan, str) or plan.remainder > _WORST_REMAINDER:
         return None
-    _PROPOSED[source.pattern] = plan
+    source.memo[Plan] = plan  # autocuda would otherwise partition again for the layout.
     return plan
 
 
 def take_plan(source: Source) -> Plan | str | None:
     """The plan, or why there is none although the user has asked for symmetric storage."""
-    if source.pattern not in _PROPOSED and not look_ahead(source):
+    if Plan not in source.memo and not look_ahead(source):
         return _make_plan(source, _side(source)) if source.settings["symmetric_storage"] else None
-    return _PROPOSED.pop(source.pattern)
+    plan: Plan = source.memo.pop(Plan)
+    return plan
 
 
 def _is_large(source: Source) -> bool:
@@ -102,8 +98,8 @@ def _make_plan(source: Source, side: int) -> Plan | str:
     if not pattern.entries:
         return "there are no entries"
     blocks = block_pattern(backend, pattern, (side, side)) if side > 1 else None
-    if blocks is None:  # A copy, as `_PROPOSED` must not keep its own key alive.
-        side, blocks = 1, dataclasses.replace(pattern)
+    if blocks is None:
+        side, blocks = 1, pattern
     lengths = blocks.lengths()
     if int(lengths.max()) > LONGEST_ROW:
         return "some rows are long"
