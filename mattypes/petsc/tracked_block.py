@@ -10,6 +10,7 @@ import numpy as np
 from ..backend.counters import Counters
 from ..core.offload import Mask, Offload
 from ..core.spec import StorageSpec
+from ..sparse.conversion import canonical
 from ..sparse.csr import Csr, Pattern, check_index_range, scalar_type
 from . import capi
 from .fingerprint import EditWatch
@@ -21,12 +22,16 @@ UPLOADS = itertools.count(1)
 
 
 def borrowed_csr(handle: int) -> Csr:
-    """A sequential AIJ matrix as CSR over PETSc's arrays. Only 64-bit indices are copied."""
+    """A sequential AIJ matrix as CSR over PETSc's arrays. 64-bit indices are copied.
+
+    So is a matrix with unsorted or repeated columns. PETSc takes those unchecked from a user's
+    arrays, passes them on to copies, and multiplies them correctly.
+    """
     shape, offsets, columns, values = capi.mat.csr_arrays(handle)
     scalar_type(values.dtype)
     check_index_range(max(*shape, columns.size), "rows, columns or entries on one rank")
     offsets, columns = (array.astype(np.int32, copy=False) for array in (offsets, columns))
-    return Csr(Pattern(shape, offsets, columns), values)
+    return canonical(Csr(Pattern(shape, offsets, columns), values))
 
 
 class TrackedBlock:

@@ -59,6 +59,17 @@ def to_csr(source: Any, dtype: Any = None) -> Csr:
     return Csr(Pattern(matrix.shape, offsets, columns), matrix.data)
 
 
+def canonical(matrix: Csr) -> Csr:
+    """`matrix` itself if its columns are sorted and distinct, or else a copy that has such."""
+    shape, offsets, columns = matrix.pattern.shape, matrix.pattern.offsets, matrix.pattern.columns
+    if not columns.size or _is_canonical(shape, matrix.values, columns, offsets):
+        return matrix
+
+    import scipy.sparse
+
+    return to_csr(scipy.sparse.csr_array((matrix.values, columns, offsets), shape=shape))
+
+
 def _is_canonical(shape: tuple[int, int], values: Any, columns: Any, offsets: Any) -> bool:
     """Whether these CSR arrays are valid, with sorted and distinct columns and no spare room.
 

@@ -13,7 +13,7 @@ import systems  # noqa: E402
 from mattypes.backend import threads  # noqa: E402
 from mattypes.core import registry  # noqa: E402
 from mattypes.petsc import capi, fingerprint  # noqa: E402
-from petsc_support import SCALAR, WORLD, dense, fill, load, mat, own_rows, solve  # noqa: E402
+from petsc_support import SCALAR, WORLD, dense, fill, load, mat, own_rows, solve, times  # noqa: E402
 
 SAME, OPTION = PETSc.Mat.Structure.SAME, PETSc.Mat.Option
 MATRIX = systems.definite(6, SCALAR)
@@ -32,12 +32,12 @@ def _on_each_device(device, options):
     options(mattypes_device=device)
 
 
-def over_arrays(matrix):
+def over_arrays(matrix, stored=lambda block: block):
     """The matrix, and the values of this rank's diagonal block, which stay the user's."""
     rows = own_rows(matrix)
     first, last = (WORLD.scan(rows.shape[0]) - count for count in (rows.shape[0], 0))
     is_own = (np.arange(rows.shape[1]) >= first) & (np.arange(rows.shape[1]) < last)
-    blocks = rows[:, first:last], sp.csr_array(rows @ sp.diags_array(1.0 * ~is_own))
+    blocks = stored(rows[:, first:last]), sp.csr_array(rows @ sp.diags_array(1.0 * ~is_own))
     blocks[1].eliminate_zeros()
     blocks[1].sort_indices()
     arrays = [
@@ -259,3 +259,25 @@ def test_one_entry_of_large_arrays_of_the_users(solver, monkeypatch):
     solve(ours, b)
     block.data[-1] *= 2
     assert_allclose(solve(ours, b), solve(theirs, b), atol=1e-9)
+
+
+def backwards(block):
+    order = np.lexsort((-block.indices, block.tocoo().row))
+    return sp.csr_array((block.data[order], block.indices[order], block.indptr), block.shape)
+
+
+def in_halves(block):
+    arrays = np.repeat(block.data / 2, 2), np.repeat(block.indices, 2), 2 * block.indptr
+    return sp.csr_array(arrays, block.shape)
+
+
+@pytest.mark.parametrize("kind", ["sellcuda", "bsr", "pkt", "csrcuda", "autocuda"])
+@pytest.mark.parametrize("stored", [backwards, in_halves])
+def test_unsorted_and_repeated_columns_of_the_users(kind, stored, options):
+    options(mat_symmetric_storage=True)
+    matrix = sp.csr_array(sp.kron(MATRIX, [[2, 1], [1, 2]]))
+    (A, block), x = over_arrays(matrix, stored), systems.rhs(matrix)
+    assert_allclose(times(A.copy().convert(kind), x), matrix @ x, atol=1e-9)
+    assert_allclose(times(A.convert(kind), x), matrix @ x, atol=1e-9)
+    block.data *= 2
+    assert_allclose(times(A, x), times(A.copy().convert("aij"), x), atol=1e-9)
