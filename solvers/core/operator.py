@@ -151,7 +151,10 @@ class DeviceOperator(ABC):
         return None
 
     def reordered(self) -> tuple[Array, DeviceOperator] | None:
-        """A symmetric permutation under which `apply` is faster, and the permuted operator."""
+        """A symmetric permutation under which `apply` is faster, and the permuted operator.
+
+        Only the products of that operator are in the new order.
+        """
         return None
 
     def row_norms(self) -> Array | None:
