@@ -45,9 +45,11 @@ MACROS = {
     "formats/pkt/symmetric/fused.cu": [PLAIN | PACKETS | {"OWN_ORDER": False, "SINGLE": True}],
     "solvers/krylov/cg.cu": [{}, {"COLUMN_COUNT": 5}],
     "formats/sliced/kernels.cu": [
-        PLAIN | {"SLICE_THREADS": 32, "MIRRORED": False, "DOT": False},
-        BLOCKS | {"SLICE_THREADS": 64, "MIRRORED": True, "DOT": True},
-        block_macros((2, 5), height=4) | {"SLICE_THREADS": 8, "MIRRORED": False, "DOT": True},
+        PLAIN | {"SLICE_THREADS": 32, "MIRRORED": True, "LOOKS_AHEAD": True, "DOT": False},
+        PLAIN | {"SLICE_THREADS": 32, "MIRRORED": False, "LOOKS_AHEAD": False, "DOT": False},
+        BLOCKS | {"SLICE_THREADS": 64, "MIRRORED": True, "LOOKS_AHEAD": False, "DOT": True},
+        block_macros((2, 5), height=4)
+        | {"SLICE_THREADS": 8, "MIRRORED": False, "LOOKS_AHEAD": False, "DOT": True},
     ],
     "formats/sliced/fused.cu": [
         PLAIN | {"SLICE_THREADS": 32, "MIRRORED": True, "SINGLE": False},

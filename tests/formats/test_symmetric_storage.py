@@ -8,6 +8,7 @@ import scipy.sparse as sp
 from numpy.testing import assert_array_equal
 
 import mattypes
+from mattypes.formats.sliced import cuda
 from reference import (
     PATTERNS,
     assert_all_products,
@@ -134,3 +135,14 @@ def test_a_large_grid_gets_it_by_default(gpu, name, rng):
     assert_product(A @ x, matrix, x)
     assert not is_mirrored(A.convert(name, symmetric_storage=False))
     assert not is_mirrored(mattypes.create(name, laplacian(20, 3), device="cuda"))
+
+
+@pytest.mark.parametrize("side", [29, 64])
+def test_the_prefetch_for_later_blocks_changes_no_bit(gpu, side, dtype, rng, monkeypatch):
+    matrix, x = symmetric(laplacian(side), rng, dtype), random_values(rng, side**2, dtype)
+    create = functools.partial(mattypes.create, "sellcuda", device="cuda", symmetric_storage=True)
+    without = create(matrix) @ x
+    monkeypatch.setattr(gpu, "cache_bytes", 0)
+    monkeypatch.setattr(cuda, "_LOOKAHEAD_BYTES", cuda._MOST_LOOKAHEAD_SHARE)
+    assert_array_equal(create(matrix) @ x, without)
+    assert_product(without, matrix, x)

@@ -13,7 +13,17 @@ import systems  # noqa: E402
 from mattypes.backend import threads  # noqa: E402
 from mattypes.core import registry  # noqa: E402
 from mattypes.petsc import capi, fingerprint  # noqa: E402
-from petsc_support import SCALAR, WORLD, dense, fill, load, mat, own_rows, solve, times  # noqa: E402
+from petsc_support import (  # noqa: E402
+    SCALAR,
+    WORLD,
+    dense,
+    fill,
+    load,
+    mat,
+    own_rows,
+    solve,
+    times,
+)
 
 SAME, OPTION = PETSc.Mat.Structure.SAME, PETSc.Mat.Option
 MATRIX = systems.definite(6, SCALAR)

@@ -18,6 +18,8 @@ _SELL_UPDATE = Kernel(Path(__file__).with_name("fused.cu"), "sell_update")
 _SELL_SPMM = Kernel(Path(__file__).with_name("spmm.cu"), "sell_spmm")
 _MIN_THREADS = 256  # Per block, as in rows.cuh.
 _GATHERS_FOR_A_COPY, _LEAST_GATHERS = 8, 1 << 24  # For each element of X, and in all.
+# Beyond this share, the running blocks' values fill the L2 cache, and a prefetch evicts them.
+_LOOKAHEAD_BYTES, _MOST_LOOKAHEAD_SHARE = 1 << 20, 12 << 10
 _MOST_STAGED_BYTES = 128  # Of a block in shared memory.
 
 
@@ -45,7 +47,18 @@ def bind_spmv(
     """Return the SpMV. If `dots` is given, each warp also writes its part of y^H x there."""
     arguments, macros = _operands(A, stored)
     dtype, grid = stored.values.dtype, _grid(A, stored.height)
-    return _SELL_SPMV.bind(backend, dtype, grid, *arguments, dots, **macros, DOT=dots is not None)
+    ahead = _lookahead(backend, stored.values, grid[0]) if macros["MIRRORED"] else None
+    macros |= {"LOOKS_AHEAD": ahead is not None, "DOT": dots is not None}
+    return _SELL_SPMV.bind(backend, dtype, grid, *arguments, ahead or (0, 0, 0), dots, **macros)
+
+
+def _lookahead(backend: Backend, values: Array, blocks: int) -> tuple[int, int, int] | None:
+    """The `Lookahead` of kernels.cu, or None where a prefetch does not pay."""
+    share = (values.size // max(blocks, 1) // 4 + 1) * 4  # Whole pieces of 16 bytes in any type.
+    share_bytes = share * values.itemsize
+    if share_bytes > _MOST_LOOKAHEAD_SHARE or values.nbytes <= backend.cache_bytes:
+        return None
+    return _LOOKAHEAD_BYTES // share_bytes, values.size, share
 
 
 def bind_update(

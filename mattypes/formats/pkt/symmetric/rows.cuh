@@ -7,6 +7,7 @@
 // A mailbox has one writer at a time, so the sums need no atomics and are the same on every run.
 #pragma once
 #include "blocks.cuh"
+#include "prefetch.cuh"
 #include "slices.cuh"
 
 constexpr int SIDE = BLOCK_ROWS, WARPS = THREADS / WARP;
@@ -36,15 +37,6 @@ struct OwnRow {
 __device__ inline int slice_of_round(int round) {
     const int warp = threadIdx.x / WARP;
     return round * WARPS + (round % 2 ? WARPS - 1 - warp : warp);
-}
-
-// Starts to bring a slice's entries into the L2 cache, while the block still waits for x.
-template <typename T>
-__device__ inline void prefetch(const T* first, int count) {
-#if __CUDA_ARCH__ >= 900 && defined(__CUDACC__)
-    if (own_lane() == 0 && count)
-        asm volatile("cp.async.bulk.prefetch.L2.global [%0], %1;" ::"l"(first), "r"(count * int(sizeof(T))));
-#endif
 }
 
 __device__ inline OwnRow find_row(const PacketArrays& A, Packet packet, int local_slice) {
