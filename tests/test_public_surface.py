@@ -32,7 +32,7 @@ PUBLIC = {
     "Pattern": "shape offsets columns longest_row entries lengths",
     "Proposal": "cost reason",
     "SolverType": "kind name context help least_squares",
-    "Source": "backend pattern dtype settings block mirror counters",
+    "Source": "backend pattern dtype settings block mirror counters memo",
     "io.read_matrix": "path triangle scalars",
     "io.read_vector": "path scalars",
     "io.write_vector": "path values",
