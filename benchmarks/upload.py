@@ -13,6 +13,7 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+import numpy as np
 import petsc4py
 
 petsc4py.init(sys.argv)
@@ -62,14 +63,19 @@ def copies(case: Case, gpu: Backend, rounds: int = _ROUNDS) -> dict[str, float]:
 
 @contextmanager
 def from_scipy(case: Case, gpu: Backend, type_name: str) -> Iterator[Trial]:
-    x, y = gpu.xp.asarray(case.x), gpu.xp.asarray(case.blank_y())
+    with gpu.active():
+        x, y = gpu.xp.asarray(case.x), gpu.xp.asarray(case.blank_y())
     made: list[mattypes.Matrix] = []
 
     def set_up() -> timing.Action:
         made.append(mattypes.create(type_name, case.matrix, device="cuda"))
         return lambda: made[0].mult(x, y)
 
-    yield Trial(set_up, y.get)
+    def result() -> np.ndarray:
+        with gpu.active():
+            return np.asarray(y.get())
+
+    yield Trial(set_up, result)
     made[0].destroy()
 
 
@@ -96,7 +102,8 @@ def first_spmv(case: Case, gpu: Backend, name: str, path: Implementation) -> flo
 def report(problem: problems.Problem) -> None:
     PETSc.Options()["mattypes_device"] = "cuda"
     gpu = devices.select("cuda")
-    case = Case(problem.matrix(gpu.xp))
+    with gpu.active():
+        case = Case(problem.matrix(gpu.xp))
     times = copies(case, gpu)
     for name, path in paths(case, gpu).items():
         runs = [first_spmv(case, gpu, name, path) for _ in range(_ROUNDS + 1)]
