@@ -33,12 +33,13 @@ def test_a_power_law_graph_has_hubs(create, dtype, rng):
 
 def test_more_hubs_than_the_cache_holds(create, monkeypatch, dtype, rng):
     monkeypatch.setattr(hubs, "_BYTES", 100 * 1024)
-    columns = (110_000 * rng.random(120_000) ** 2).astype(int)
+    columns = (110_000 * rng.random(120_000) ** 3).astype(int)
     matrix = in_random_rows(columns, 3000, (3000, 110_000), rng, dtype)
     A = create(matrix)
     assert f"{100 * 1024 // dtype.itemsize} hubs" in A.describe()
     assert_all_products(A, matrix, rng)
 
 
-def test_a_grid_has_none(create):
-    assert "hubs" not in create(laplacian(50)).describe()
+@pytest.mark.parametrize("side", [17, 20, 50])
+def test_a_grid_has_none(create, side):
+    assert "hubs" not in create(laplacian(side)).describe()

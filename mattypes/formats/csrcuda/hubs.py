@@ -24,6 +24,10 @@ def find_hubs(source: Source) -> Array:
         sample, uses = pattern.columns[::_SAMPLING_STEP], xp.zeros(columns, xp.int32)
         xp.add.at(uses, sample, 1)
         hubs = xp.argsort(-uses, kind="stable")[:count]
-        if int(uses[hubs].sum()) >= _LEAST_SHARE * sample.size:
+        # The sample would flatter the columns that it has chosen, so all entries are counted.
+        is_hub = xp.zeros(columns, bool)
+        is_hub[hubs] = True
+        share = int(xp.count_nonzero(is_hub[pattern.columns])) / pattern.entries
+        if share >= count / columns + _LEAST_SHARE:
             return hubs.astype(xp.int32)
     return xp.empty(0, xp.int32)
