@@ -2,6 +2,7 @@ import contextlib
 import functools
 import os
 import shutil
+import signal
 import sys
 import types
 import weakref
@@ -118,6 +119,14 @@ def gpu():
             malloc=lambda size: cuda.MemoryPointer(cuda.Memory(size), 0), free_bytes=int
         )
     return opened
+
+
+@pytest.fixture
+def interruptible():
+    """A shell's background job ignores SIGINT, and so would its children."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
 
 
 @pytest.fixture(scope="session")

@@ -122,14 +122,6 @@ def test_a_matrix_that_ilu_cannot_take_gets_a_way_out():
     assert "try -options_file preonly-qrcuda" in explain(caught.value)
 
 
-@pytest.fixture
-def interruptible():
-    """A shell's background job ignores SIGINT, and so would its children."""
-    before = signal.signal(signal.SIGINT, signal.default_int_handler)
-    yield
-    signal.signal(signal.SIGINT, before)
-
-
 def test_an_interrupt_while_writing_leaves_nothing(tmp_path, interruptible):
     program = """
 import os, signal, sys, mattypes.cli

@@ -15,6 +15,7 @@ import numpy as np
 from . import libcuda
 from .base import Array
 from .context import Context
+from .signals import postponing_interrupt
 
 # Allocating and freeing wait for the GPU, and would be most of a small matrix's set-up.
 SMALL_BYTES = 1 << 18
@@ -122,7 +123,8 @@ class DeviceMemory:
     def __init__(self, context: Context, xp: Any) -> None:
         self._context, self._xp, self._thread = context, xp, _Thread()
         with context:
-            self.scratch = xp.cuda.MemoryPool(self._grow_scratch)
+            # CuPy's sorts would take a Ctrl-C in their allocator for a lack of memory.
+            self.scratch = xp.cuda.MemoryPool(postponing_interrupt(self._grow_scratch))
             self.transit, self.small = xp.cuda.MemoryPool(), xp.cuda.MemoryPool()
         self.kept: weakref.WeakValueDictionary[int, Array] = weakref.WeakValueDictionary()
 

@@ -4,14 +4,12 @@ from __future__ import annotations
 
 import _thread
 import ctypes
-import dis
-import functools
 import signal
 from collections.abc import Callable, Iterable
 from ctypes import c_char_p, c_int, c_void_p
-from types import CodeType
 from typing import Any
 
+from ...backend.signals import without_check_at_entry
 from .errors import ERROR_IN_LIBRARY, report
 from .library import Handle, HandleOut, Int, Real, ReportedError, check
 
@@ -58,7 +56,8 @@ def to_c(signature: str, function: Callable[..., None], *, passes_interrupt: boo
         _ = [*pending]  # Python would look for signals after a call, but does not after this.
         return 0
 
-    guarded.__code__ = _without_signal_check_at_entry(guarded.__code__)
+    # ctypes would drop an exception from there, and give PETSc an undefined error code.
+    guarded.__code__ = without_check_at_entry(guarded.__code__)
     pointer = ctypes.CFUNCTYPE(c_int, *SIGNATURES[signature])(guarded)
     ctypes.pythonapi.Py_IncRef(ctypes.py_object(pointer))  # PETSc keeps the address until exit.
     return ctypes.cast(pointer, c_void_p).value or 0
@@ -74,17 +73,3 @@ def from_c(signature: str, address: int | None) -> Callable[..., None]:
         return lambda *arguments: None
     function = ctypes.PYFUNCTYPE(c_int, *SIGNATURES[signature])(address)
     return lambda *arguments: check(function(*arguments))
-
-
-@functools.cache
-def _without_signal_check_at_entry(code: CodeType) -> CodeType:
-    """Python raises a pending Ctrl-C as a function starts, before the function's `try`.
-
-    ctypes would drop that exception and give PETSc an undefined error code. Python skips the check
-    at a RESUME instruction that is marked as following a `yield from`.
-    """
-    instructions = bytearray(code.co_code)
-    for instruction in dis.get_instructions(code):
-        if instruction.opname == "RESUME":
-            instructions[instruction.offset + 1] = 2
-    return code.replace(co_code=bytes(instructions))
