@@ -31,7 +31,7 @@ class Panel(NamedTuple):
 
 
 def table_under(page: str, heading: str) -> Table:
-    found = re.search(rf"^#+ {heading}\n[^|#]*((?:\|.*\n)+)", page, re.MULTILINE)
+    found = re.search(rf"^#+ {heading}\n(?:(?![|#]).*\n)*((?:\|.*\n)+)", page, re.MULTILINE)
     if found is None:
         raise ValueError(f"{PAGE.name} has no table under the heading {heading!r}")
     header, _, *rows = (
@@ -48,7 +48,7 @@ def _products(page: str) -> Panel:
         name: [float(row[column].split()[1].strip("()")) for row in rows]
         for name, column in columns.items()
     }
-    title = "One product\nover PETSc, and cuSPARSE's CSR and BSR\n(H100, release 0.1)"
+    title = "One product\nover the best of PETSc and cuSPARSE\n(H100)"
     return Panel(title, [row["problem"] for row in rows], speedups)
 
 
@@ -82,7 +82,7 @@ def _draw_panel(axes: Axes, panel: Panel) -> None:
     axes.spines[["top", "right"]].set_visible(False)
     axes.set_title(panel.title, size=10)
     if count > 1:
-        axes.legend(loc="lower left", bbox_to_anchor=(0.53, 0), frameon=False, handlelength=1)
+        axes.legend(loc="lower left", bbox_to_anchor=(0.52, 0.25), frameon=False, handlelength=1)
 
 
 def draw(page: str) -> Figure:
