@@ -106,9 +106,6 @@ class Workspace:
         return sums
 
 
-DIVISOR = 2
-
-
 class _GpuWorkspace(Workspace):
     def __init__(self, space: VectorSpace, state_type: type, max_sums: int) -> None:
         super().__init__(space, state_type)
@@ -117,7 +114,7 @@ class _GpuWorkspace(Workspace):
         self._max_blocks = backend.resident_threads // _THREADS
         self._block_sums = backend.zeros(max_sums * self._max_blocks, wide)
         if space.size < 2 * backend.resident_threads:  # Starting blocks then outweighs their work.
-            self._max_blocks = max(self._max_blocks // DIVISOR, 1)
+            self._max_blocks = max(self._max_blocks // 2, 1)
         self._record = np.zeros(1, translation.record_type(state_type, space.dtype))
         self._device_state = backend.zeros(self._record.nbytes, np.dtype(np.uint8))
         self._rank_sums = None
