@@ -109,9 +109,8 @@ class Gathered:
     def _send_rows(self, matrix: PETSc.Mat) -> tuple[Any, ...]:
         """Each block's shapes, row ends and columns; the ghosts' columns; the blocks' values."""
         upload = functools.partial(self.team.upload, counters=self.counters)
-        blocks = []
-        for handle in capi.mat.mpiaij_blocks(matrix.handle):
-            pattern = borrowed_csr(handle).pattern
+        blocks, borrowed = [], [*map(borrowed_csr, capi.mat.mpiaij_blocks(matrix.handle))]
+        for pattern in (block.pattern for block in borrowed):
             shapes = self.team.gather((*pattern.shape, pattern.entries))
             check_index_range(int(np.sum(shapes, axis=0).max()), "rows or entries on one GPU")
             blocks.append((shapes, upload(pattern.offsets[1:]), upload(pattern.columns)))
@@ -119,7 +118,7 @@ class Gathered:
         ghosts, new_starts = capi.mat.ghost_columns(matrix.handle), self._renumbered(starts)
         holders = np.searchsorted(starts, ghosts, "right") - 1
         shifts = new_starts - new_starts[self.team.ranks[0]] - starts[:-1]
-        return blocks, upload(ghosts + shifts[holders]), self._send_values(matrix.handle)
+        return blocks, upload(ghosts + shifts[holders]), [upload(each.values) for each in borrowed]
 
     def _renumbered(self, starts: np.ndarray) -> np.ndarray:
         """Each rank's first index in the owners' numbering."""
