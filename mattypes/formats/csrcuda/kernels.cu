@@ -25,6 +25,26 @@ __device__ inline Complex load_from_l2(const Complex* address) {
     return {pair.x, pair.y};
 }
 
+// Loads an entry's index or value. With hubs, an index or a double takes no line of that cache from them.
+template <typename T>
+__device__ inline T load_entry(const T* address) {
+    return load_once(address);
+}
+
+#if HUBS && __CUDA_ARCH__ >= 700 && defined(__CUDACC__)
+__device__ inline int load_entry(const int* address) {
+    int index;
+    asm volatile("ld.global.nc.L1::no_allocate.s32 %0, [%1];" : "=r"(index) : "l"(address));
+    return index;
+}
+
+__device__ inline double load_entry(const double* address) {
+    double value;
+    asm volatile("ld.global.nc.L1::no_allocate.f64 %0, [%1];" : "=d"(value) : "l"(address));
+    return value;
+}
+#endif
+
 extern "C" __global__ void __launch_bounds__(256, sizeof(Scalar) > 8 ? 3 : HUBS ? 6 : 4)
     csr_spmv(int tile_count, const int* __restrict__ first_rows, const int* __restrict__ columns,
              const Scalar* __restrict__ values, Scalar* __restrict__ carries, int column_count,
@@ -36,7 +56,7 @@ extern "C" __global__ void __launch_bounds__(256, sizeof(Scalar) > 8 ? 3 : HUBS 
     int index[ITEMS_PER_THREAD];
     Scalar product[ITEMS_PER_THREAD];
 #pragma unroll
-    for (int k = 0; k < ITEMS_PER_THREAD; ++k) index[k] = load_once(columns + first + k * WARP);
+    for (int k = 0; k < ITEMS_PER_THREAD; ++k) index[k] = load_entry(columns + first + k * WARP);
 #pragma unroll
     for (int k = 0; k < ITEMS_PER_THREAD; ++k) {
         const int column = index[k] & NO_COLUMN;
@@ -45,7 +65,7 @@ extern "C" __global__ void __launch_bounds__(256, sizeof(Scalar) > 8 ? 3 : HUBS 
         if (column < column_count) factor = HUBS ? load_from_l2(x + column) : x[column];
         if (HUBS && hub < CACHED_HUBS && column != NO_COLUMN) factor = x_at_hubs[hub];
         if (HUBS && int(hub) >= int(CACHED_HUBS) && column != NO_COLUMN) factor = load_from_l2(x_at_hubs + hub);
-        product[k] = load_once(values + first + k * WARP) * factor;
+        product[k] = load_entry(values + first + k * WARP) * factor;
     }
 
     int row_ends = 0;
