@@ -48,20 +48,20 @@ def _products(page: str) -> Panel:
         name: [float(row[column].split()[1].strip("()")) for row in rows]
         for name, column in columns.items()
     }
-    title = "One product\nover the best of PETSc and cuSPARSE\n(H100)"
+    title = "One product\nover the best of PETSc and cuSPARSE"
     return Panel(title, [row["problem"] for row in rows], speedups)
 
 
 def _solves(page: str) -> Panel:
     rows = [row for row in table_under(page, "PETSc's own solvers") if row["speedup"]]
     problems = [f"{row['problem'].split()[0]}, {row['rows']} rows\n{row['solver']}" for row in rows]
-    title = "A script's set-up and solve\nover PETSc's aijcusparse\n(H200)"
+    title = "A script's set-up and solve\nover PETSc's aijcusparse"
     return Panel(title, problems, {"": [float(row["speedup"]) for row in rows]})
 
 
 def _multigrid(page: str) -> Panel:
     rows = table_under(page, "Beside AmgX")
-    title = "Multigrid's set-up and solve\nover AmgX\n(H200)"
+    title = "Multigrid's set-up and solve\nover AmgX"
     speedups = [float(row["speedup"]) for row in rows]
     return Panel(title, [row["problem"] for row in rows], {"": speedups})
 
