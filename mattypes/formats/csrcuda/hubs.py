@@ -20,13 +20,14 @@ def find_hubs(source: Source) -> Array:
     xp, pattern = source.backend.xp, source.pattern
     count, columns = _BYTES // source.dtype.itemsize, pattern.shape[1]
     is_large = pattern.entries >= _LEAST_ENTRIES and 4 * count < columns <= pattern.entries
-    if source.backend.name == "cuda" and is_large and columns + count < INDEX_LIMIT:
+    packed = min(max(count, columns // 8), 4 * count)  # Fewer gathers from x then miss the L2.
+    if source.backend.name == "cuda" and is_large and columns + packed < INDEX_LIMIT:
         sample, uses = pattern.columns[::_SAMPLING_STEP], xp.zeros(columns, xp.int32)
         xp.add.at(uses, sample, 1)
-        hubs = xp.argsort(-uses, kind="stable")[:count]
+        hubs = xp.argsort(-uses, kind="stable")[:packed]
         # The sample would flatter the columns that it has chosen, so all entries are counted.
         is_hub = xp.zeros(columns, bool)
-        is_hub[hubs] = True
+        is_hub[hubs[:count]] = True
         share = int(xp.count_nonzero(is_hub[pattern.columns])) / pattern.entries
         if share >= count / columns + _LEAST_SHARE:
             return hubs.astype(xp.int32)
